@@ -1,0 +1,63 @@
+#[=======================================================================[.rst:
+CudaBloat
+---------
+
+Measure every CUDA target of this project after it links, and fail the build
+when one is over budget.
+
+.. code-block:: cmake
+
+  project(solver LANGUAGES CXX CUDA)
+  include(CudaBloat)
+
+Each target gets ``<artifact>.cudabloat.json`` beside its artifact.  Budgets
+come from ``[[tool.cudabloat.budget]]`` in the project's ``pyproject.toml``,
+from target properties, and from :command:`cudabloat_budget`.
+
+Variables
+^^^^^^^^^
+
+``CUDABLOAT_MODE``
+  ``error``, ``warn`` or ``off``.  It overrides ``mode`` in ``pyproject.toml``.
+
+``CUDABLOAT_CONFIG``
+  The TOML file to read in place of the project's ``pyproject.toml``.
+
+``CUDABLOAT_OUTPUT_DIR``
+  A folder that gets a copy of each manifest.
+
+``CUDABLOAT_PYTHON``
+  The Python interpreter that has the ``cudabloat`` package.
+
+``CUDABLOAT_MAX_<METRIC>``
+  Initializes the target property of the same name.
+
+Target properties
+^^^^^^^^^^^^^^^^^
+
+``CUDABLOAT``
+  ``ON`` or ``OFF`` overrides the guess whether the target has device code.
+
+``CUDABLOAT_MAX_<METRIC>``
+  An upper bound, such as ``CUDABLOAT_MAX_FILE_SIZE "40 MiB"``.  Generator
+  expressions work, and an empty value sets no bound.
+#]=======================================================================]
+
+if(CMAKE_VERSION VERSION_LESS 3.21)
+  message(FATAL_ERROR "CudaBloat needs CMake 3.21 or later, and this is ${CMAKE_VERSION}.")
+endif()
+
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.21...4.5)
+
+if(NOT COMMAND _cudabloat_start)
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/attach.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/budgets.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/describe.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/python.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/steps.cmake")
+  _cudabloat_start()
+endif()
+set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_INCLUDERS "${CMAKE_CURRENT_SOURCE_DIR}")
+
+cmake_policy(POP)

@@ -1,0 +1,23 @@
+# find_package(CudaBloat) does what include(CudaBloat) does, and makes that command work too.
+#
+# The wheel installs this file twice: beside the module, and in <prefix>/share/cmake/CudaBloat.
+
+file(GLOB _cudabloat_modules
+     "${CMAKE_CURRENT_LIST_DIR}/../../../[Ll]ib*/site-packages/cudabloat/cmake/CudaBloat.cmake"
+     "${CMAKE_CURRENT_LIST_DIR}/../../../lib*/python*/*-packages/cudabloat/cmake/CudaBloat.cmake")
+if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/CudaBloat.cmake")
+  set(_cudabloat_modules "${CMAKE_CURRENT_LIST_DIR}/CudaBloat.cmake")
+endif()
+
+if(_cudabloat_modules)
+  list(GET _cudabloat_modules 0 _cudabloat_folder)
+  get_filename_component(_cudabloat_folder "${_cudabloat_folder}/.." ABSOLUTE)
+  list(APPEND CMAKE_MODULE_PATH "${_cudabloat_folder}")
+  include("${_cudabloat_folder}/CudaBloat.cmake")
+else()
+  set(CudaBloat_FOUND FALSE)
+  set(CudaBloat_NOT_FOUND_MESSAGE
+      "The Python package is not in this prefix. Pass -DCudaBloat_DIR=$(cudabloat --cmake-dir).")
+endif()
+unset(_cudabloat_folder)
+unset(_cudabloat_modules)

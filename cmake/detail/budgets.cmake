@@ -1,0 +1,118 @@
+# Budgets that are declared in CMake. They reach Python as lines of key=value: CMake cannot escape
+# JSON, and such lines carry quotes, semicolons and Unicode intact.
+
+#[=======================================================================[.rst:
+.. command:: cudabloat_budget
+
+  Declare a budget for one target, as ``[[tool.cudabloat.budget]]`` does.
+
+  .. code-block:: cmake
+
+    cudabloat_budget(<target>
+      [WHEN <condition>=<pattern>...]
+      [WHERE <dimension>=<pattern>...]
+      [EXCEPT <dimension>=<pattern>...]
+      [EACH <dimension>...]
+      [MAX <metric>=<amount>...]
+      [MIN <metric>=<amount>...]
+      [REQUIRE <mnemonic>...]
+      [FORBID <mnemonic>...]
+      [REASON <text>]
+      [OPTIONAL])
+
+  Patterns for one dimension are alternatives.  Values may hold generator
+  expressions, and a bound that comes out empty is left out.
+#]=======================================================================]
+function(cudabloat_budget target)
+  set(tables WHEN WHERE EXCEPT MAX MIN)
+  set(lists EACH REQUIRE FORBID)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIONAL" "REASON" "${tables};${lists}")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "cudabloat_budget: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR "cudabloat_budget: no value after ${arg_KEYWORDS_MISSING_VALUES}")
+  elseif(NOT TARGET "${target}")
+    message(FATAL_ERROR "cudabloat_budget: there is no target \"${target}\".")
+  endif()
+  get_property(real_name TARGET ${target} PROPERTY NAME)
+  get_property(imported TARGET ${target} PROPERTY IMPORTED)
+  get_property(type TARGET ${target} PROPERTY TYPE)
+  if(imported OR type MATCHES "^(INTERFACE_LIBRARY|UTILITY)$")
+    message(FATAL_ERROR "cudabloat_budget: \"${target}\" has no artifact that this project builds.")
+  endif()
+
+  set(lines "budget=${CMAKE_CURRENT_LIST_FILE}\n")
+  foreach(keyword IN LISTS tables lists ITEMS REASON)
+    string(TOLOWER "${keyword}" key)
+    foreach(value IN LISTS arg_${keyword})
+      if(keyword IN_LIST tables AND NOT value MATCHES "=")
+        message(FATAL_ERROR "cudabloat_budget: ${keyword} takes <name>=<value>, not \"${value}\".")
+      endif()
+      string(REPLACE "\n" " " value "${value}")
+      string(APPEND lines "budget.${key}=${value}\n")
+    endforeach()
+  endforeach()
+  if(arg_OPTIONAL)
+    string(APPEND lines "budget.optional=\n")
+  endif()
+  set_property(TARGET ${real_name} APPEND_STRING PROPERTY _CUDABLOAT_BUDGETS "${lines}")
+endfunction()
+
+function(_cudabloat_define_properties)
+  list(TRANSFORM ARGN PREPEND CUDABLOAT_MAX_ OUTPUT_VARIABLE properties)
+  set_property(GLOBAL PROPERTY _CUDABLOAT_PROPERTIES ${properties})
+  if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.23)
+    # This marks the targets whose properties CMake initializes: those made from here on.
+    set(_CUDABLOAT_INITIALIZED ON CACHE INTERNAL "")
+    foreach(property IN LISTS properties ITEMS _CUDABLOAT_INITIALIZED)
+      define_property(TARGET PROPERTY ${property} INITIALIZE_FROM_VARIABLE ${property})
+    endforeach()
+  endif()
+endfunction()
+
+# Set <out> to the lines for the budgets of <target>, with those of the given properties.
+function(_cudabloat_budget_lines out target)
+  get_property(known GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
+  get_property(initialized TARGET ${target} PROPERTY _CUDABLOAT_INITIALIZED)
+  get_property(directory TARGET ${target} PROPERTY BINARY_DIR)
+  get_property(lines TARGET ${target} PROPERTY _CUDABLOAT_BUDGETS)
+  _cudabloat_mentioned_properties(mentioned "${directory}")
+  set(properties ${ARGN} ${mentioned})
+  list(REMOVE_DUPLICATES properties)
+
+  foreach(property IN LISTS properties)
+    get_target_property(value ${target} ${property})
+    set(inherited "")
+    if(property IN_LIST mentioned)
+      get_directory_property(inherited DIRECTORY "${directory}" DEFINITION ${property})
+    endif()
+    if(value STREQUAL "value-NOTFOUND")
+      if(inherited STREQUAL "" OR (initialized AND property IN_LIST known))
+        continue()
+      endif()
+      set(value "${inherited}")
+    endif()
+    if(value STREQUAL inherited)
+      string(APPEND lines "variable=${property}=${value}\n")
+    else()
+      string(APPEND lines "property=${property}=${value}\n")
+    endif()
+  endforeach()
+  set(${out} "${lines}" PARENT_SCOPE)
+endfunction()
+
+# CMake cannot list a target's properties, so a misspelt one would be a gate that never fires.
+# Set <out> to the names that a directory's variables and its CMakeLists.txt mention.
+function(_cudabloat_mentioned_properties out directory)
+  get_property(done DIRECTORY "${directory}" PROPERTY _CUDABLOAT_MENTIONED SET)
+  if(NOT done)
+    get_property(source_dir DIRECTORY "${directory}" PROPERTY SOURCE_DIR)
+    file(READ "${source_dir}/CMakeLists.txt" code)
+    string(REGEX MATCHALL "CUDABLOAT_MAX_[A-Za-z0-9_.]+" names "${code}")
+    get_property(variables DIRECTORY "${directory}" PROPERTY VARIABLES)
+    list(FILTER variables INCLUDE REGEX "^CUDABLOAT_MAX_")
+    set_property(DIRECTORY "${directory}" PROPERTY _CUDABLOAT_MENTIONED "${names};${variables}")
+  endif()
+  get_property(names DIRECTORY "${directory}" PROPERTY _CUDABLOAT_MENTIONED)
+  set(${out} "${names}" PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,132 @@
+# The build steps of the targets that are measured.
+#
+# POST_BUILD makes `--target foo` enforce foo's budgets. A companion target, foo_cudabloat, does
+# what POST_BUILD cannot: it checks again without a link, brings back a deleted manifest, and covers
+# OBJECT libraries and directories that CMake had left before the include. After a link both run,
+# and the second finds its work done.
+#
+# All that a verdict depends on must be known to the build tool, or a failed build could turn green
+# without a change. So budgets arrive in files and on the command line, never in the environment.
+
+function(_cudabloat_add_steps)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  _cudabloat_describe_build("${state}/build.txt")
+  _cudabloat_call(plan errors plan build.txt)
+  if(NOT errors STREQUAL "")
+    # CMake leaves an indented line unwrapped.
+    string(REPLACE "\n" "\n " errors " ${errors}")
+    message(FATAL_ERROR "CudaBloat cannot apply the budgets:\n${errors}")
+  endif()
+
+  # OBJECT libraries come first, as the targets that link them check them too.
+  foreach(line IN LISTS plan)
+    string(REPLACE " " ";" words "${line}")
+    list(POP_FRONT words verb)
+    cmake_language(CALL _cudabloat_${verb} ${words})
+  endforeach()
+endfunction()
+
+# Measure <target>. <digest> changes with its budgets from TOML. The other arguments are the OBJECT
+# libraries that it links, which cannot have a POST_BUILD of their own.
+function(_cudabloat_measure target in_all digest)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
+  _cudabloat_budget_lines(budgets ${target} ${properties})
+  _cudabloat_outputs(files manifest ${target})
+  get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
+
+  set(job "${target}.$<CONFIG>")
+  string(CONCAT request
+    "target=${target}\n"
+    "config=$<CONFIG>\n"
+    "files=${files}\n"
+    "manifest=${manifest}\n"
+    "objects=$<TARGET_OBJECTS:${target}>\n"
+    "sources=$<TARGET_PROPERTY:${target},SOURCES>\n"
+    "binary_dir=${binary_dir}\n")
+  foreach(name IN ITEMS CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_TOOLKIT_VERSION
+                        CMAKE_CUDA_COMPILER_VERSION CMAKE_CUDA_COMPILER_ID)
+    get_directory_property(value DIRECTORY "${binary_dir}" DEFINITION ${name})
+    string(APPEND request "${name}=${value}\n")
+  endforeach()
+  file(GENERATE OUTPUT "${state}/${job}.request" CONTENT "${request}${budgets}" TARGET ${target})
+
+  # A changed command makes the build tool link again, which is how `--target foo` notices an edited
+  # budget. LINK_DEPENDS would not do: Ninja ignores it on static libraries.
+  string(SHA1 token "${digest}${budgets}")
+  string(SUBSTRING "${token}" 0 12 token)
+  string(REGEX MATCHALL "\\$<[^\n]*>" expressions "${budgets}")
+  foreach(expression IN LISTS expressions)
+    string(APPEND token "$<MAKE_C_IDENTIFIER:${expression}>")
+  endforeach()
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${token}")
+  set(jobs "")
+  foreach(library IN LISTS ARGN)
+    list(APPEND jobs "${library}.$<CONFIG>")
+    string(APPEND token
+           "$<TARGET_GENEX_EVAL:${library},$<TARGET_PROPERTY:${library},_CUDABLOAT_TOKEN>>")
+  endforeach()
+  _cudabloat_command(command check "--token=${token}" "${job}" ${jobs})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+
+  # $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
+  _cudabloat_command(command check "${job}")
+  _cudabloat_add_stamp(${target}_cudabloat ${in_all} "${job}"
+    COMMAND ${command}
+    DEPENDS "${files}" "${state}/${job}.request" "${state}/${target}.plan"
+    DEPFILE "${state}/${job}.d"
+    COMMENT "Checking the CUDA budgets of ${target}")
+  add_dependencies(${target}_cudabloat ${target})
+  set_property(TARGET ${target}_cudabloat PROPERTY ADDITIONAL_CLEAN_FILES
+               "${manifest}" "${state}/${job}.done")
+endfunction()
+
+# A pattern in a budget for several targets need match in only one of them, which shows only when
+# all are built. The arguments are those targets.
+function(_cudabloat_audit)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
+  list(TRANSFORM jobs REPLACE ".+" "${state}/\\0.stamp" OUTPUT_VARIABLE stamps)
+  list(TRANSFORM ARGN APPEND _cudabloat OUTPUT_VARIABLE companions)
+  _cudabloat_command(command audit ${jobs})
+  _cudabloat_add_stamp(cudabloat_patterns ON "cudabloat_patterns.$<CONFIG>"
+    COMMAND ${command}
+    DEPENDS ${stamps}
+    COMMENT "Checking that the patterns of CUDA budgets match")
+  add_dependencies(cudabloat_patterns ${companions})
+endfunction()
+
+# Set <out_files> to what is measured for <target>, and <out_manifest> to where the result goes.
+function(_cudabloat_outputs out_files out_manifest target)
+  get_property(type TARGET ${target} PROPERTY TYPE)
+  if(type STREQUAL "OBJECT_LIBRARY")
+    get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
+    get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+    if(multi_config)
+      string(APPEND folder "/$<CONFIG>")
+    endif()
+    set(${out_files} "$<TARGET_OBJECTS:${target}>" PARENT_SCOPE)
+    set(${out_manifest} "${folder}/${target}.cudabloat.json" PARENT_SCOPE)
+  else()
+    set(${out_files} "$<TARGET_FILE:${target}>" PARENT_SCOPE)
+    set(${out_manifest} "$<TARGET_FILE:${target}>.cudabloat.json" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Add the target <name>, which runs a custom command until it has succeeded on its inputs.
+function(_cudabloat_add_stamp name in_all job)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  set(stamp "${state}/${job}.stamp")
+  add_custom_command(
+    OUTPUT "${stamp}"
+    ${ARGN}
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    WORKING_DIRECTORY "${state}"
+    VERBATIM)
+  set(all "")
+  if(in_all)
+    set(all ALL)
+  endif()
+  add_custom_target(${name} ${all} DEPENDS "${stamp}")
+  set_property(TARGET ${name} PROPERTY FOLDER CudaBloat)
+endfunction()

@@ -1,0 +1,107 @@
+"""The section and symbol tables of little-endian ELF64, for cubins and their hosts alike.
+
+A large library holds over a million cubin sections. pyelftools takes 57 s over those of
+libtorch_cuda and `struct` takes 2 s, so the tables stay plain tuples.
+"""
+
+from functools import cached_property
+from struct import Struct
+
+from cudabloat.binary.damage import Buffer, Damage, take, unpack
+
+MAGIC = b"\x7fELF"
+ELF64_LSB = MAGIC + b"\x02\x01"
+EM_CUDA = 190
+ET_REL, ET_EXEC = 1, 2
+SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOBITS, SHT_REL = 2, 3, 4, 8, 9
+SHT_SYMTAB_SHNDX = 18
+SHF_ALLOC, SHF_EXECINSTR, SHF_INFO_LINK = 0x2, 0x4, 0x40
+STT_FUNC, STT_FILE = 2, 4
+SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
+
+Section = tuple[int, int, int, int, int, int, int, int]
+"""name, type, flags, address, offset, size, link, info"""
+NAME, TYPE, FLAGS, ADDRESS, OFFSET, SIZE, LINK, INFO = range(8)
+Symbol = tuple[int, int, int, int, int, int]
+"""name, info (binding and type), other, section, value, size"""
+
+SYMBOL = Struct("<IBBHQQ")
+_HEADER = Struct("<8xB7xHHI8xQQI2xHHHHH")
+_SECTION = Struct("<IIQQQQII16x")
+_TWO_BYTES = Struct("<H")
+
+
+def is_cubin(head: Buffer) -> bool:
+    return head[:4] == MAGIC and len(head) >= 20 and _TWO_BYTES.unpack(head[18:20])[0] == EM_CUDA
+
+
+class Elf:
+    """The header and the section table of a file."""
+
+    def __init__(self, data: Buffer) -> None:
+        if data[:6] != ELF64_LSB:
+            raise Damage("not a 64-bit little-endian ELF file")
+        self.data = data
+        header: tuple[int, ...] = unpack(_HEADER, data, 0, "the ELF header")
+        self.abi_version, self.type, self.machine, self.version = header[:4]
+        segments_at, sections_at, self.flags = header[4:7]
+        segment_size, segment_count, section_size, count, self.names_index = header[7:]
+
+        self.sections: list[Section] = []
+        if sections_at:
+            if section_size != _SECTION.size:
+                raise Damage(f"section headers of {section_size} bytes, where ELF has 64")
+            # Counts too large for the header stand in the first section's.
+            first = unpack(_SECTION, data, sections_at, "the section table")
+            count = count or first[SIZE]
+            if self.names_index == SHN_XINDEX:
+                self.names_index = first[LINK]
+            table = take(data, sections_at, count * _SECTION.size, "the section table")
+            self.sections = list(_SECTION.iter_unpack(table))
+        take(data, segments_at, segment_count * segment_size, "the program header table")
+        self.tables_end = max(
+            _HEADER.size,
+            sections_at + len(self.sections) * _SECTION.size,
+            segments_at + segment_count * segment_size,
+        )
+
+    def contents(self, index: int) -> memoryview:
+        if not 0 < index < len(self.sections):
+            raise Damage(f"a link to section {index}, which does not exist")
+        section = self.sections[index]
+        return take(self.data, section[OFFSET], section[SIZE], f"section {index}")
+
+    def find(self, section_type: int) -> int | None:
+        """The index of the first section of a type."""
+        indexes = (i for i, section in enumerate(self.sections) if section[TYPE] == section_type)
+        return next(indexes, None)
+
+    def symbols(self, index: int) -> list[Symbol]:
+        """The symbols of a table. Those in no section have the section 0."""
+        table = self.contents(index)
+        if len(table) % SYMBOL.size:
+            raise Damage("a symbol table ends in the middle of a symbol")
+        symbols: list[Symbol] = list(SYMBOL.iter_unpack(table))
+        if len(self.sections) < SHN_LORESERVE:
+            return symbols
+        return [
+            (name, info, other, self.home(index, number, section), value, size)
+            for number, (name, info, other, section, value, size) in enumerate(symbols)
+        ]
+
+    def home(self, table: int, number: int, section: int) -> int:
+        """The section of a symbol, also in a file with more sections than its field can count."""
+        if section < SHN_LORESERVE:
+            return section
+        extension = self._extensions.get(table) if section == SHN_XINDEX else None
+        if extension is None:
+            return 0
+        return int.from_bytes(take(extension, number * 4, 4, "a symbol's section"), "little")
+
+    @cached_property
+    def _extensions(self) -> dict[int, memoryview]:
+        return {
+            section[LINK]: self.contents(index)
+            for index, section in enumerate(self.sections)
+            if section[TYPE] == SHT_SYMTAB_SHNDX
+        }

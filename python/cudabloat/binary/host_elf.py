@@ -1,0 +1,118 @@
+"""ELF libraries, executables and objects."""
+
+import io
+import re
+
+import numpy as np
+
+from cudabloat.binary import elf
+from cudabloat.binary.damage import Damage, decode, string_at, take
+from cudabloat.binary.elf import Elf
+from cudabloat.binary.layout import Layout, Span
+from cudabloat.model import Part
+
+_SYMBOL = np.dtype(
+    [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("home", "<u2"), ("value", "<u8"), ("", "V8")]
+)
+_NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
+# An object has a section per inline function; the linker would merge them under these names.
+_MERGED = re.compile(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
+_SHT_PROGBITS = 1
+_EXECUTABLE = 1
+
+
+def read_layout(data: memoryview) -> Layout:
+    if data[:6] == elf.ELF64_LSB:
+        host = Elf(data)
+        if host.sections:
+            return _from_sections(host)
+    return _from_segments(data)
+
+
+def _format(elf_type: int, has_interpreter: bool) -> str:
+    if elf_type == elf.ET_REL:
+        return "object file"
+    return "executable" if elf_type == elf.ET_EXEC or has_interpreter else "shared library"
+
+
+def _from_sections(host: Elf) -> Layout:
+    names = bytes(host.contents(host.names_index))
+    spans: dict[int, Span] = {}
+    for index, (name_at, kind, flags, _, offset, size, _, _) in enumerate(host.sections):
+        if size and kind not in (0, elf.SHT_NOBITS):
+            merged = _MERGED.match(names, name_at)
+            name = decode(merged[0] if merged else string_at(names, name_at))
+            take(host.data, offset, size, f"the section {name}")
+            spans[index] = Span(offset, offset + size, name, _part(name, kind, flags))
+    fatbin_sections = [index for index, span in spans.items() if span.holds_only_fatbins]
+    return Layout(
+        _format(host.type, any(span.section == ".interp" for span in spans.values())),
+        list(spans.values()),
+        host.type != elf.ET_REL,
+        _source_stems(host, fatbin_sections),
+    )
+
+
+def _part(name: str, kind: int, flags: int) -> Part:
+    if flags & elf.SHF_EXECINSTR:
+        return "code"
+    if name.startswith((".debug", ".zdebug", ".rela.debug")):
+        return "debug"
+    unwinding = name.startswith((".eh_frame", ".gcc_except_table"))
+    return "data" if kind == _SHT_PROGBITS and not unwinding else "metadata"
+
+
+def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
+    """nvcc points a local symbol `fatbinData` at each fatbin, after its unit's file symbol."""
+    table = host.find(elf.SHT_SYMTAB) if fatbin_sections else None
+    if not table:
+        return {}
+    entries = host.contents(table)
+    symbols = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
+    strings = host.contents(host.sections[table][elf.LINK])
+    files = np.flatnonzero(symbols["info"] == elf.STT_FILE)
+    homes = [index for index in fatbin_sections if index < elf.SHN_LORESERVE]
+    candidates = (symbols["info"] == 0) & np.isin(symbols["home"], [*homes, elf.SHN_XINDEX])
+    stems = {}
+    for number in np.flatnonzero(candidates).tolist():
+        name, _, _, home, address, _ = symbols[number].item()
+        home, before = host.home(table, number, home), np.searchsorted(files, number)
+        if strings[name : name + 11] == b"fatbinData\0" and before and home in fatbin_sections:
+            file_at = int(symbols["name"][files[before - 1]])
+            file = bytes(strings[file_at : file_at + 512]).partition(b"\0")[0]
+            if unit := _NVCC_UNIT.fullmatch(decode(file)):
+                section = host.sections[home]
+                stems[section[elf.OFFSET] + address - section[elf.ADDRESS]] = unit[1]
+    return stems
+
+
+def _from_segments(data: memoryview) -> Layout:
+    """For files without a section table, and those of another class or byte order."""
+    # Importing pyelftools takes as long as reading a small library, so it waits until needed.
+    from elftools.common.exceptions import ELFError
+    from elftools.common.utils import struct_parse
+    from elftools.elf.structs import ELFStructs
+
+    if len(data) < 6 or data[4] not in (1, 2) or data[5] not in (1, 2):
+        raise Damage("the ELF header has no valid class and byte order")
+    structs = ELFStructs(little_endian=data[5] == 1, elfclass=32 * data[4])
+    structs.create_basic_structs()
+    try:
+        header = struct_parse(structs.Elf_Ehdr, io.BytesIO(data[:64]))
+        structs.create_advanced_structs(header.e_type, header.e_machine)
+        size = header.e_phentsize * header.e_phnum
+        table = io.BytesIO(take(data, header.e_phoff, size, "the program header table"))
+        segments = [struct_parse(structs.Elf_Phdr, table) for _ in range(header.e_phnum)]
+    except ELFError as error:
+        raise Damage(f"the ELF headers are corrupt ({error})") from None
+
+    spans = []
+    for segment in segments:
+        if segment.p_type == "PT_LOAD":
+            start, size = segment.p_offset, segment.p_filesz
+            take(data, start, size, "a segment")
+            spans.append(Span(start, start + size, None, "code" if segment.p_flags & _EXECUTABLE else "data"))
+    elf_type = {"ET_REL": elf.ET_REL, "ET_EXEC": elf.ET_EXEC}.get(header.e_type, 0)
+    has_interpreter = any(segment.p_type == "PT_INTERP" for segment in segments)
+    spans = spans or [Span(0, len(data), None, "data")]
+    return Layout(_format(elf_type, has_interpreter), spans, elf_type != elf.ET_REL)

@@ -1,0 +1,49 @@
+"""How a host file is divided, whatever its format."""
+
+from typing import NamedTuple
+
+from cudabloat.model import Part
+
+# PE cuts the names of sections to 8 bytes.
+_LINKED_FATBINS, _RELOCATABLE_FATBINS = ".nv_fatb", "__nv_rel"
+
+
+class Span(NamedTuple):
+    """A section, a segment or a table."""
+
+    start: int
+    end: int
+    section: str | None
+    part: Part
+
+    @property
+    def is_relocatable_code(self) -> bool:
+        return (self.section or "").startswith(_RELOCATABLE_FATBINS)
+
+    @property
+    def holds_only_fatbins(self) -> bool:
+        return self.is_relocatable_code or (self.section or "").startswith(_LINKED_FATBINS)
+
+
+class Layout(NamedTuple):
+    format: str
+    spans: list[Span]
+    linked: bool = False
+    """In a linked file, relocatable device code is a leftover of the device link."""
+    source_stems: dict[int, str] = {}  # noqa: RUF012
+    """For the offsets of fatbins, their sources' names without the extension."""
+
+    def cover(self, size: int) -> list[Span]:
+        """Spans that hold each of `size` bytes once; what lies between sections is container."""
+        spans, position = [], 0
+        for span in sorted(self.spans, key=lambda span: span.start):
+            if span.start > position:
+                spans.append(Span(position, span.start, None, "container"))
+            elif span.start < position:
+                span = span._replace(start=position)
+            if span.end > span.start:
+                spans.append(span)
+            position = max(span.start, span.end)
+        if position < size:
+            spans.append(Span(position, size, None, "container"))
+        return spans

@@ -1,0 +1,69 @@
+"""Asking nvdisasm for the mnemonics that our tables lack."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from cudabloat.arch import Arch
+from cudabloat.binary.findings import Findings
+from cudabloat.binary.opcodes import INSTRUCTION_SIZE, code_of
+from cudabloat.model import UNKNOWN_OPCODE
+from cudabloat.toolkit import find_tool, run_tool
+
+_REFUSED = re.compile(r"at address 0x([0-9a-f]+)")
+_INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(?:@\S+\s+)?([A-Z][A-Z0-9_]*)")
+
+
+def disassemble(nvdisasm: Path, arch: Arch, instructions: Iterable[bytes]) -> dict[bytes, str]:
+    """The mnemonics of those raw instructions that nvdisasm accepts."""
+    remaining = list(instructions)
+    with tempfile.TemporaryDirectory() as folder:
+        raw = Path(folder, "instructions")
+        while remaining:
+            raw.write_bytes(b"".join(remaining))
+            command = (nvdisasm, "--binary", f"SM{arch.number}{arch.suffix}", "-ndf", raw)
+            result = run_tool(command, check=False)
+            if not result.returncode:
+                return {
+                    remaining[int(address, 16) // INSTRUCTION_SIZE]: mnemonic
+                    for address, mnemonic in _INSTRUCTION.findall(result.stdout)
+                }
+            # One illegal instruction suppresses the whole listing, but each is reported.
+            refused = {int(at, 16) // INSTRUCTION_SIZE for at in _REFUSED.findall(result.stderr)}
+            accepted = [item for index, item in enumerate(remaining) if index not in refused]
+            if len(accepted) == len(remaining):
+                break
+            remaining = accepted
+    return {}
+
+
+def name_the_rest(images: Iterable[Findings], near: Path | None) -> None:
+    """Move unnamed instructions to their mnemonics, with one sample per architecture and code."""
+    by_arch: dict[str, list[Findings]] = defaultdict(list)
+    for findings in images:
+        if findings.unnamed:
+            by_arch[findings.contents.arch].append(findings)
+    nvdisasm = find_tool("nvdisasm", near) if by_arch else None
+    for label, group in by_arch.items():
+        if nvdisasm and (arch := Arch.parse(label)):
+            samples = {code_of(sample): sample for item in group for sample in item.unnamed}
+            named = disassemble(nvdisasm, arch, samples.values())
+            mnemonics = {code_of(sample): mnemonic for sample, mnemonic in named.items()}
+            for findings in group:
+                _rename(findings, mnemonics)
+
+
+def _rename(findings: Findings, mnemonics: dict[int, str]) -> None:
+    contents = findings.contents
+    opcodes, unnamed = contents.opcodes, contents.opcodes[UNKNOWN_OPCODE]
+    for sample, counts in findings.unnamed.items():
+        if mnemonic := mnemonics.get(code_of(sample)):
+            column = opcodes.setdefault(mnemonic, [0] * len(unnamed))
+            for function, count in counts.items():
+                column[function] += count
+                unnamed[function] -= count
+    if not any(unnamed):
+        del opcodes[UNKNOWN_OPCODE], contents.unknown["opcodes"]
+    contents.opcodes = dict(sorted(opcodes.items()))

@@ -1,0 +1,139 @@
+"""PTX modules: text, divided between its functions.
+
+A function runs from its `.entry` or `.func` line to the last closing brace before the next
+declaration. Matching braces one by one would be too slow for the 390 MB of PTX in libcufft.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xxhash import xxh3_64_hexdigest
+
+from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, decode
+from cudabloat.binary.findings import Findings
+from cudabloat.model import Category, Contents
+from cudabloat.symbols import source_of, unit_hash
+
+_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TARGET = re.compile(rb"\.target\s+(?:sm|compute)_(\d{1,10}[af]?)")
+_RELEASE = re.compile(rb"release (\d{1,3}\.\d{1,3})")
+_LINKAGE = re.compile(rb"[ \t]*(?:\.(visible|weak|extern)[ \t]+)?")
+_DECLARATION = re.compile(
+    rb"\.(entry|func)\s*(?:\.attribute\s*\([^()]*(?:\([^()]*\)\s*)?\)\s*)?(?:\([^()]*\)\s*)?([\w$%]+)"
+)
+_BODY_OR_END = re.compile(rb"\{|\)\s*(?:\.noreturn\s*)?;")
+_THREADS = re.compile(rb"\.(?:max|req)ntid\s+(\d{1,4})(?:\s*,\s*(\d{1,4}))?(?:\s*,\s*(\d{1,4}))?")
+_LINE_INFO = re.compile(rb"\n[ \t]*\.(?:loc|file)\s[^\n]*")
+_DEBUG_SECTION = re.compile(rb"\.section\s+\.(?:nv_)?debug")
+# Labels, stack frames and calls are numbered through the module.
+_NUMBERED = re.compile(rb"\$L__BB\d+_|__local_depot\d+")
+_HEAD = 4096
+
+
+class _Declaration(NamedTuple):
+    start: int
+    name_end: int
+    name: bytes
+    is_kernel: bool
+    private: bool
+
+
+def is_ptx(head: Buffer) -> bool:
+    return _COMMENT.sub(b"", bytes(head)).lstrip().startswith(b".version")
+
+
+def check_complete(text: Buffer) -> None:
+    """Notice a cut file. Inside a fatbin, the entry's size does that."""
+    code = _COMMENT.sub(b"", bytes(text)).rstrip(b"\0 \t\r\n")
+    unfinished = code.rfind(b".entry") > code.rfind(b"}") and not code.endswith(b";")
+    if unfinished or code.count(b"{") != code.count(b"}"):
+        raise Damage("truncated: a function is not closed")
+
+
+def read_ptx(data: Buffer) -> Findings:
+    text = bytes(data)
+    target = _TARGET.search(text)
+    if not target:
+        raise Damage("its payload is not PTX: there is no .target line")
+    release = _RELEASE.search(text, 0, _HEAD)
+    contents = Contents(
+        arch=f"compute_{target[1].decode()}",
+        common={},
+        symbols=[],
+        roles=[],
+        private=[],
+        digests=[],
+        sizes={},
+        launch_bounds=[],
+        toolkit=release[1].decode() if release else None,
+    )
+    declarations = list(_declarations(text))
+    # The compiler puts the file table and the debug sections after the last function.
+    tail = declarations[-1].start if declarations else 0
+    has_line_info = text.find(b".loc\t", tail, tail + MAX_NAME_LENGTH) >= 0
+    debug_section = _DEBUG_SECTION.search(text, tail) if has_line_info else None
+    code_end = debug_section.start() if debug_section else len(text)
+
+    symbols: list[str] = []
+    sizes: dict[Category, list[int]] = {"debug": [], "ptx": []}
+    limits = [*(declaration.start for declaration in declarations[1:]), code_end]
+    for declaration, limit in zip(declarations, limits):
+        opening = _BODY_OR_END.search(text, declaration.name_end, limit)
+        if not opening or opening[0] != b"{":
+            continue
+        end = _closing_brace(text, opening.end(), limit)
+        body = text[declaration.name_end : end]
+        code = _LINE_INFO.sub(b"", body) if has_line_info else body
+        symbols.append(decode(declaration.name))
+        sizes["debug"].append(len(body) - len(code))
+        sizes["ptx"].append(end - declaration.start - sizes["debug"][-1])
+        contents.roles.append("kernel" if declaration.is_kernel else "function")
+        contents.private.append(declaration.private)
+        contents.digests.append(_digest(code, declaration.name, symbols[-1]))
+        threads = _THREADS.search(text, declaration.name_end, opening.start())
+        x, y, z = map(int, threads.groups(b"1")) if threads else (0, 0, 0)
+        contents.launch_bounds.append(x * y * z or None)
+
+    contents.sizes = {category: column for category, column in sizes.items() if any(column)}
+    common = Counter[Category](debug=len(text) - code_end)
+    common["ptx"] = code_end - sum(map(sum, sizes.values()))
+    contents.common = dict(+common)
+    contents.source = next(filter(None, map(source_of, symbols)), None)
+    return Findings(contents, symbols)
+
+
+def _declarations(text: bytes) -> Iterator[_Declaration]:
+    for position in sorted([*_find_all(text, b".entry"), *_find_all(text, b".func")]):
+        # A directive starts its line; anywhere else it is part of a comment or a string.
+        line = text.rfind(b"\n", max(position - 64, 0), position) + 1
+        linkage = _LINKAGE.fullmatch(text, line, position)
+        if linkage and (match := _DECLARATION.match(text, position, position + 2 * MAX_NAME_LENGTH)):
+            yield _Declaration(line, match.end(), match[2], match[1] == b"entry", not linkage[1])
+
+
+def _find_all(text: bytes, word: bytes) -> Iterator[int]:
+    position = text.find(word)
+    while position >= 0:
+        yield position
+        position = text.find(word, position + len(word))
+
+
+def _closing_brace(text: bytes, start: int, limit: int) -> int:
+    """The end of a body, which the initialisers of variables (`= {1, 2};`) may follow."""
+    while (limit := text.rfind(b"}", start, limit)) >= 0:
+        if text[limit + 1 : limit + 2] not in (b";", b",", b"}"):
+            return limit + 1
+    raise Damage("a function is not closed")
+
+
+def _digest(code: bytes, name: bytes, symbol: str) -> str:
+    """A digest of the text without the function's name and its place in the module."""
+    code = code.replace(name + b"_param_", b"")
+    if unit := unit_hash(symbol):
+        code = code.replace(unit.encode(), b"")
+    for mark in (b"$L__BB", b"__local_depot"):
+        if (start := code.find(mark)) >= 0 and (numbered := _NUMBERED.match(code, start)):
+            code = code.replace(numbered[0], b"")
+    return xxh3_64_hexdigest(code)

@@ -1,0 +1,139 @@
+"""Measuring a file: survey it, read the images that are new, and put the artifact together."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cudabloat.binary.damage import MAX_IMAGE_SIZE, MAX_UNPACKED_TOTAL
+from cudabloat.binary.findings import Findings
+from cudabloat.binary.sources import name_sources
+from cudabloat.binary.survey import Payload, Site, Survey
+from cudabloat.binary.workers import READERS, Outcomes, Progress, read_payloads
+from cudabloat.errors import InputError
+from cudabloat.files import printable
+from cudabloat.model import UNKNOWN_OPCODE, Artifact, Image
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    """None of these changes a measured figure."""
+
+    jobs: int | None = None
+    progress: Progress | None = None
+    previous: Artifact | None = None
+    """An earlier measurement by this version, whose unchanged images need no reading."""
+    objects: Mapping[Path, str] = field(default_factory=dict)
+    """The source of each object file that may have gone into the artifact."""
+    compiler_folder: Path | None = None
+    """Where to look for nvdisasm first."""
+
+
+def scan(path: Path, options: ScanOptions) -> Artifact:
+    """Measure one file."""
+    return _measure(path, printable(path.name), options, lambda survey: survey.add_file(path))
+
+
+def scan_objects(name: str, objects: Mapping[Path, str], options: ScanOptions) -> Artifact:
+    """Measure loose object files as the members of one artifact, under the names given."""
+
+    def add_all(survey: Survey) -> str:
+        for path, member in objects.items():
+            survey.add_file(path, member)
+        return "object library"
+
+    return _measure(name, name, options, add_all)
+
+
+def _measure(
+    origin: Path | str, name: str, options: ScanOptions, fill: Callable[[Survey], str]
+) -> Artifact:
+    with ExitStack() as cleanup:
+
+        @cache
+        def scratch() -> Path:
+            import tempfile
+
+            folder = tempfile.TemporaryDirectory(prefix="cudabloat-", ignore_cleanup_errors=True)
+            return Path(cleanup.enter_context(folder))
+
+        survey = Survey(scratch)
+        file_format = fill(survey)
+        wanted = [(site, *pair) for site in survey.sites for pair in _worth_reading(site)]
+        outcomes = _read(origin, [payload for _, payload, _ in wanted], options)
+        compiled = list(_compiled_sites(options.objects, scratch))
+
+    found: dict[str, Findings] = {}
+    for site, payload, images in wanted:
+        for key, image in zip(payload.keys, images):
+            outcome = outcomes.get(key)
+            if isinstance(outcome, Findings):
+                found[key] = outcome
+                image.contents, image.arch = key, image.arch or outcome.contents.arch
+            elif outcome:
+                image.damaged = True
+                where = ", ".join(filter(None, (site.place, image.arch and f"{image.arch} image")))
+                survey.problems.append(printable(f"{where}: {outcome}" if where else outcome))
+    if any(findings.unnamed for findings in found.values()):
+        from cudabloat.binary.nvdisasm import name_the_rest
+
+        name_the_rest(found.values(), options.compiler_folder)
+
+    symbols = sorted({symbol for findings in found.values() for symbol in findings.symbols})
+    numbers = {symbol: number for number, symbol in enumerate(symbols)}
+    contents = {
+        key: replace(findings.contents, symbols=[numbers[name] for name in findings.symbols])
+        for key, findings in found.items()
+    }
+    artifact = Artifact(name, file_format, 0, survey.members, symbols, contents)
+    artifact.file_size = sum(member.file_size for member in survey.members)
+    artifact.problems = survey.problems
+    _mark_unlabelled_prelinks(artifact, survey.sites)
+    name_sources(survey.sites, contents, compiled)
+    return artifact
+
+
+def _worth_reading(site: Site) -> list[tuple[Payload, list[Image]]]:
+    readable = [pair for pair in site.payloads if any(image.kind in READERS for image in pair[1])]
+    if site.fatbin.prelink and readable:
+        # Pre-link copies never run. One is enough to tell which functions this source defines.
+        return [min(readable, key=lambda pair: (pair[1][0].kind != "sass", pair[0].entry.unpacked_size))]
+    return readable
+
+
+def _read(origin: Path | str, payloads: Sequence[Payload], options: ScanOptions) -> Outcomes:
+    outcomes: Outcomes = {}
+    if previous := options.previous:
+        for key, contents in previous.contents.items():
+            # An nvdisasm may have been installed since, and could name what was unknown.
+            if UNKNOWN_OPCODE not in contents.opcodes:
+                outcomes[key] = Findings(contents, [previous.symbols[i] for i in contents.symbols])
+    total = sum(min(payload.entry.unpacked_size, MAX_IMAGE_SIZE) for payload in payloads)
+    if total > MAX_UNPACKED_TOTAL:
+        raise InputError(
+            f"{origin}: its images unpack to {total:,} bytes, over the limit of {MAX_UNPACKED_TOTAL:,}"
+        )
+    new = {p.keys: p for p in payloads if not all(key in outcomes for key in p.keys)}
+    return outcomes | read_payloads(list(new.values()), options.jobs, options.progress)
+
+
+def _compiled_sites(
+    objects: Mapping[Path, str], scratch: Callable[[], Path]
+) -> Iterator[tuple[Site, str]]:
+    for path, source in objects.items():
+        if path.is_file():
+            survey = Survey(scratch)
+            survey.add_file(path, source)
+            yield from ((site, source) for site in survey.sites)
+
+
+def _mark_unlabelled_prelinks(artifact: Artifact, sites: list[Site]) -> None:
+    """Without a section table, pre-link copies show only as relocatable cubins."""
+    if artifact.format in ("shared library", "executable"):
+        for site in sites:
+            keys = (image.contents for image in site.fatbin.images if image.contents)
+            if not site.fatbin.section and any(artifact.contents[key].relocatable for key in keys):
+                site.fatbin.prelink = True

@@ -1,0 +1,121 @@
+"""The second pass: unpack and read each payload, in several processes when there is much."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from cudabloat.binary.compression import check_claim, decompress
+from cudabloat.binary.cubin import read_cubin
+from cudabloat.binary.damage import Buffer, Damage
+from cudabloat.binary.findings import Findings
+from cudabloat.binary.ptx import read_ptx
+from cudabloat.binary.survey import Payload
+from cudabloat.errors import ConfigError, CudaBloatError
+from cudabloat.model import Kind
+
+Progress = Callable[[int, int], None]
+"""Called with the work done and the work in all."""
+Outcomes = dict[str, Findings | str]
+"""For the key of each image, its findings or the cause of its damage."""
+
+READERS: dict[Kind, Callable[[Buffer], Findings]] = {"sass": read_cubin, "ptx": read_ptx}
+
+_DEFAULT_JOBS = 8
+# Work is measured in unpacked bytes, and any image costs as much as 64 KiB of them.
+_WORK_PER_IMAGE = 64 * 1024
+_WORK_PER_BATCH = 8 * 1024**2
+_WORK_PER_PROCESS = 32 * 1024**2
+
+
+def read_payloads(payloads: Sequence[Payload], jobs: int | None, progress: Progress | None) -> Outcomes:
+    batches = list(_batches(payloads))
+    total = sum(work for work, _ in batches)
+    processes = min(jobs or default_jobs(), total // _WORK_PER_PROCESS, len(batches))
+    work = [batch for _, batch in batches]
+    results = _in_processes(work, processes) if processes > 1 else map(_read_batch, work)
+    outcomes: Outcomes = {}
+    done = 0
+    for (size, _), result in zip(batches, results):
+        for outcome in result.values():
+            if isinstance(outcome, Findings):
+                # Each architecture repeats the same long names.
+                outcome.symbols = list(map(sys.intern, outcome.symbols))
+        outcomes |= result
+        done += size
+        if progress:
+            progress(done, total)
+    return outcomes
+
+
+def default_jobs() -> int:
+    if text := os.environ.get("CUDABLOAT_JOBS"):
+        if not (text.isascii() and text.isdigit() and int(text) > 0):
+            raise ConfigError(f"CUDABLOAT_JOBS is '{text}', which is not a number above 0")
+        return int(text)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _DEFAULT_JOBS)
+
+
+def _batches(payloads: Sequence[Payload]) -> Iterator[tuple[int, list[Payload]]]:
+    """The largest first, so that no process is left with a long one at the end."""
+    batch: list[Payload] = []
+    work = 0
+    for payload in sorted(payloads, key=lambda payload: -payload.entry.unpacked_size):
+        batch.append(payload)
+        work += payload.entry.unpacked_size + _WORK_PER_IMAGE
+        if work >= _WORK_PER_BATCH:
+            yield work, batch
+            batch, work = [], 0
+    if batch:
+        yield work, batch
+
+
+def _read_batch(batch: list[Payload]) -> Outcomes:
+    outcomes: Outcomes = {}
+    for path, base, entry, keys in batch:
+        try:
+            check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
+            with path.open("rb", buffering=0) as file:
+                file.seek(base + entry.payload_start)
+                data = decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
+            for key, slot in zip(keys, entry.slots):
+                if slot.kind in READERS:
+                    outcomes[key] = READERS[slot.kind](data[slot.offset : slot.offset + slot.size])
+        except Damage as damage:
+            outcomes |= dict.fromkeys(keys, str(damage))
+        except MemoryError:
+            outcomes |= dict.fromkeys(keys, f"no memory for its {entry.unpacked_size:,} bytes")
+    return outcomes
+
+
+def _in_processes(batches: list[list[Payload]], processes: int) -> Iterator[Outcomes]:
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    # A fork has numpy loaded already, and does not run the caller's script again.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(processes, context, initializer=_serve_parent)
+    try:
+        yield from pool.map(_read_batch, batches)
+    except BrokenProcessPool:
+        raise CudaBloatError(
+            "a worker process was killed; if memory ran out, lower --jobs or CUDABLOAT_JOBS"
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _serve_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+    import multiprocessing
+    import threading
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,0 +1,1 @@
+"""Budgets: their record, where they are declared, and the verdicts on them."""

@@ -1,0 +1,173 @@
+"""One budget, from the table that declares it. A budget that could never fire is refused here."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, TypeVar, get_args
+
+from cudabloat.arch import conceivable_labels
+from cudabloat.dimensions import ARCH, Dimension, dimension
+from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
+from cudabloat.metrics import Metric, metric
+from cudabloat.model import Declaration
+from cudabloat.patterns import Pattern, matches_one_of
+from cudabloat.query import Filter
+from cudabloat.units import parse_amount
+
+Mode = Literal["error", "warn", "off"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+CONDITIONS = ("config", "cuda")
+KEYS = (
+    *("target", "when", "where", "except", "each"),
+    *("max", "min", "require", "forbid", "reason", "optional"),
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`require` is a minimum of one in every kernel, and `forbid` a maximum of none."""
+
+    kind: Literal["max", "min", "require", "forbid"]
+    metric: Metric
+    limit: int
+
+    @property
+    def is_upper(self) -> bool:
+        return self.kind in ("max", "forbid")
+
+
+@dataclass(frozen=True)
+class Budget:
+    place: str
+    table: dict[str, object]
+    """The budget as it was written."""
+    mode: Mode
+    targets: list[Pattern]
+    """Empty for every target."""
+    when: dict[str, list[Pattern]]
+    where: Filter
+    exclude: Filter
+    each: list[Dimension]
+    bounds: list[Bound]
+    reason: str | None
+    optional: bool
+
+    def covers(self, target: str) -> bool:
+        return not self.targets or matches_one_of(self.targets, target)
+
+    @property
+    def named(self) -> list[Dimension]:
+        """Where matching nothing is a mistake; `kind = "ptx"` may well find no PTX."""
+        return [by for by in self.where if by is not ARCH and not by.vocabulary]
+
+    @property
+    def can_miss(self) -> bool:
+        """Whether selecting nothing is an error."""
+        lower = any(not bound.is_upper for bound in self.bounds)
+        return not self.optional and (bool(self.named) or lower)
+
+
+def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
+    place, table = declaration.place, declaration.table
+
+    def field(key: str, parse: Callable[[object], T], default: T) -> T:
+        try:
+            return parse(table[key]) if key in table else default
+        except CudaBloatError as error:
+            raise ConfigError(f"{key}: {error}", place) from None
+
+    for key in table:
+        if key not in KEYS:
+            raise ConfigError(_unknown_key(key), place)
+    bounds = [
+        *field("max", lambda value: list(_bounds("max", value)), []),
+        *field("min", lambda value: list(_bounds("min", value)), []),
+        *field("require", lambda v: [Bound("require", metric(f"op.{m}"), 1) for m in _texts(v)], []),
+        *field("forbid", lambda v: [Bound("forbid", metric(f"op.{m}"), 0) for m in _texts(v)], []),
+    ]
+    if not bounds:
+        raise ConfigError("this budget bounds nothing; give it max, min, require or forbid", place)
+    return Budget(
+        place=place,
+        table=table,
+        mode=mode,
+        targets=field("target", _patterns, []),
+        when=field("when", _conditions, {}),
+        where=field("where", _filter, {}),
+        exclude=field("except", _filter, {}),
+        each=field("each", lambda value: list(map(dimension, _texts(value))), []),
+        bounds=bounds,
+        reason=field("reason", lambda value: " ".join(expect(value, str).split()), "") or None,
+        optional=field("optional", lambda value: expect(value, bool), False),
+    )
+
+
+def parse_mode(value: object, place: str) -> Mode:
+    for mode in MODES:
+        if str(value).lower() == mode:
+            return mode
+    raise ConfigError(unknown_name("mode", str(value), MODES), place)
+
+
+def expect(value: object, wanted: type[T]) -> T:
+    if not isinstance(value, wanted):
+        names: dict[type, str] = {str: "a string", bool: "true or false", dict: "a table, { key = value }"}
+        raise ConfigError(f"expected {names[wanted]}, not {value!r}")
+    return value
+
+
+def _unknown_key(key: str) -> str:
+    try:
+        return f"'{key}' is a metric, which belongs in a bound: max = {{ {metric(key).name} = ... }}"
+    except CudaBloatError:
+        return unknown_name("key", key, KEYS)
+
+
+def _texts(value: object) -> list[str]:
+    if value == []:
+        raise ConfigError("the list is empty")
+    return [expect(item, str) for item in (value if isinstance(value, list) else [value])]
+
+
+def _patterns(value: object) -> list[Pattern]:
+    return list(map(Pattern, _texts(value)))
+
+
+def _conditions(value: object) -> dict[str, list[Pattern]]:
+    conditions = {}
+    for name, texts in expect(value, dict).items():
+        if name not in CONDITIONS:
+            raise ConfigError(unknown_name("condition", name, CONDITIONS))
+        conditions[name] = [Pattern(text, ignore_case=True) for text in _texts(texts)]
+    return conditions
+
+
+def _filter(value: object) -> Filter:
+    parsed = {dimension(name): _patterns(texts) for name, texts in expect(value, dict).items()}
+    for by, patterns in parsed.items():
+        for pattern in patterns:
+            if by.vocabulary and not pattern.matches_any(by.vocabulary):
+                raise ConfigError(unknown_name(by.name, pattern.text, by.vocabulary))
+            if by is ARCH and not pattern.matches_any(_every_arch()):
+                raise ConfigError(
+                    f"no architecture can match '{pattern.text}'; they read sm_90, sm_90a, compute_90"
+                )
+    return parsed
+
+
+_every_arch = cache(conceivable_labels)
+
+
+def _bounds(kind: Literal["max", "min"], value: object, prefix: str = "") -> Iterator[Bound]:
+    table: Mapping[str, object] = expect(value, dict)
+    for name, amount in table.items():
+        if name == "op" and not prefix:  # TOML reads op.LDG = 1 as a table inside a table
+            yield from _bounds(kind, amount, "op.")
+            continue
+        bounded = metric(prefix + name)
+        try:
+            yield Bound(kind, bounded, parse_amount(amount, bounded.unit))
+        except ConfigError as error:
+            raise ConfigError(f"{bounded.name}: {error}") from None

@@ -1,0 +1,140 @@
+"""Show where the bytes are, and what each kernel uses."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudabloat.cli import shared
+from cudabloat.errors import CudaBloatError, Exit, QueryError
+from cudabloat.files import printable
+from cudabloat.program import complain
+
+if TYPE_CHECKING:
+    from cudabloat.inputs import Input
+    from cudabloat.render.overview import View
+    from cudabloat.table import Table
+
+_CUBLOATY_SORTS = {"file": "file_size", "size": "unpacked_size"}
+_TREE_TOP = 20
+_INCOMPLETE = "INCOMPLETE: the figures cover only what could be read"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_inputs(parser)
+    shared.add_grouping(parser)
+    parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
+    parser.add_argument("-r", "--filter", metavar="REGEX", help="keep the functions whose name or symbol has a match, in any case")
+    parser.add_argument("-s", "--sort", metavar="METRIC", help="rank by a metric; 'file' is file_size and 'size' unpacked_size")
+    parser.add_argument("--mangled", action="store_true", help="show symbols in place of names")
+    shared.add_output(parser)
+    parser.add_argument(
+        "--manifest", type=Path, metavar="FILE",
+        help="write the manifest, reusing unchanged images from FILE; alone, it prints one line",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.dimensions import dimension
+    from cudabloat.metrics import metric
+    from cudabloat.query import parse_filter
+    from cudabloat.table import Table
+
+    # A misspelt name should not wait for a large library to be read.
+    options.by = [dimension(name) for name in dict.fromkeys(options.by)]
+    options.show = list(dict.fromkeys(map(metric, options.show)))
+    options.sort = options.sort and metric(_CUBLOATY_SORTS.get(options.sort, options.sort))
+    options.where = parse_filter(shared.grouped(options.where))
+
+    inputs = _write_manifest(options) if options.manifest else shared.read_inputs(options.inputs, options)
+    table = Table([artifact for _, artifact in inputs])
+    damaged = any(item.damage for item in inputs)
+    if options.manifest and not (options.format or options.output or options.by or options.show):
+        from cudabloat.render.verdicts import summary_line
+
+        if not damaged:
+            print(summary_line(table))
+    else:
+        as_tree = options.by or options.format == "csv"
+        render = _tree if as_tree else _overview
+        shared.emit(render(table, _view(table, options), inputs, options), options)
+    return shared.report_damage(inputs) if damaged else Exit.FINE
+
+
+def _write_manifest(options: argparse.Namespace) -> "list[Input]":
+    from cudabloat.manifest import read_for_reuse, write_manifest
+
+    destination = options.manifest
+    if destination.exists() and any(destination.samefile(path) for path in options.inputs):
+        raise CudaBloatError(f"{destination}: the manifest would replace an input")
+    inputs = shared.read_inputs(options.inputs, options, read_for_reuse(destination))
+    if len(inputs) > 1:
+        raise CudaBloatError(f"a manifest describes one file, and the inputs are {len(inputs)}")
+    if not inputs[0].damage:
+        write_manifest(inputs[0].artifact, destination)
+    return inputs
+
+
+def _view(table: "Table", options: argparse.Namespace) -> "View":
+    from cudabloat.arch import arch_order
+    from cudabloat.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.metrics import METRICS
+    from cudabloat.patterns import Pattern
+    from cudabloat.query import select
+    from cudabloat.render.overview import View
+
+    rows = select(table, options.where)
+    if options.arch:
+        of_arch = select(table, {ARCH: [Pattern(options.arch)]})
+        if not of_arch.any():
+            present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
+            raise QueryError(f"there is no code for '{options.arch}'; the architectures are {present}")
+        rows &= of_arch
+    named = rows
+    if options.filter:
+        pattern = [Pattern(f"re:{options.filter}", ignore_case=True)]
+        by_name = KERNEL.labels(table).where(lambda name: any(map(pattern[0].matches, (name, f"void {name}"))))
+        named = rows & (by_name | select(table, {SYMBOL: pattern}))
+    if not named.any():
+        complain("warning", "nothing matches the filters")
+    sort = options.sort or (options.show[0] if options.show else METRICS["file_size"])
+    return View(rows, named, sort, options.show, options.top, options.full_names, options.mangled)
+
+
+def _overview(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
+    if options.format == "json":
+        from cudabloat.render.cubloaty import report_document
+
+        file = printable(", ".join(map(str, options.inputs)))
+        return _json(report_document(table, view, file), inputs)
+    from cudabloat.render.overview import overview
+
+    page = overview(table, view)
+    page.heading += [_INCOMPLETE] * any(item.damage for item in inputs)
+    return shared.render_page(page, options)
+
+
+def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
+    from cudabloat.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.metrics import METRICS
+    from cudabloat.query import query
+    from cudabloat.render import data, sheets
+
+    by = [SYMBOL if one is KERNEL and view.mangled else one for one in options.by or [KERNEL, ARCH]]
+    shown = view.show or [METRICS["file_size"], METRICS["unpacked_size"]]
+    total = query(table, view.named, by, list(dict.fromkeys([view.sort, *shown])))
+    names = [metric.name for metric in shown]
+    if options.format == "csv":
+        return data.tree_csv(data.prune(total, view.top), by, names)
+    if options.format == "json":
+        return _json(data.tree_document(data.prune(total, view.top), by, names), inputs)
+    top = _TREE_TOP if view.top is None else view.top
+    sheet = sheets.tree_sheet(total, by, shown, top, view.full_names)
+    heading = [_INCOMPLETE] * any(item.damage for item in inputs)
+    return shared.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)
+
+
+def _json(document: dict[str, object], inputs: "list[Input]") -> str:
+    from cudabloat.render.data import to_json
+
+    problems = [printable(damage) for item in inputs if (damage := item.damage)]
+    return to_json({**document, "incomplete": problems} if problems else document)

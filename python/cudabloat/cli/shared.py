@@ -1,0 +1,151 @@
+"""The arguments and the plumbing that verbs have in common."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudabloat.errors import Exit
+from cudabloat.files import write_atomically
+from cudabloat.program import complain
+
+if TYPE_CHECKING:
+    from cudabloat.binary.workers import Progress
+    from cudabloat.inputs import Input
+    from cudabloat.model import Artifact
+    from cudabloat.render.sheets import Page
+
+FORMATS = ("table", "json", "csv", "markdown")
+
+_PATIENCE_SECONDS = 1
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j", "--jobs", type=_positive, metavar="N",
+        help="the most worker processes (default: CUDABLOAT_JOBS, or the cores up to 8)",
+    )
+    parser.add_argument("-v", "--verbose", action="store_true", help="say what was read, on stderr")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help="a binary, wheel, manifest or folder"
+    )
+    add_reading(parser)
+
+
+def add_grouping(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--by", type=names, action="extend", default=[], metavar="DIMENSIONS", help="group, such as arch,template")
+    parser.add_argument(
+        "--where", type=assignment, action="append", default=[], metavar="DIMENSION=PATTERN",
+        help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
+    )
+    parser.add_argument("--show", type=names, action="extend", default=[], metavar="METRICS", help="such as file_size,registers,op.LDG")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-f", "--format", choices=FORMATS, help="default: table")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
+    parser.add_argument("-n", "--top", type=_count, metavar="N", help="the N largest of each list")
+    parser.add_argument("--full-names", action="store_true", help="never shorten a name")
+    parser.add_argument("--no-color", action="store_true", help="plain text; NO_COLOR does the same")
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.strip(), value
+
+
+def grouped(assignments: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
+    """Patterns for one dimension are alternatives."""
+    return {name: [value for key, value in assignments if key == name] for name, _ in assignments}
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
+    return int(text)
+
+
+def _positive(text: str) -> int:
+    if not _count(text):
+        raise argparse.ArgumentTypeError("expected a number above 0")
+    return int(text)
+
+
+def read_inputs(
+    paths: Sequence[Path], options: argparse.Namespace, previous: "Artifact | None" = None
+) -> "list[Input]":
+    from cudabloat.binary.scan import ScanOptions
+    from cudabloat.inputs import open_inputs
+
+    with _progress() as progress:
+        inputs = open_inputs(paths, ScanOptions(options.jobs, progress, previous))
+    for path, artifact in inputs if options.verbose else ():
+        images = sum(len(fatbin.images) for member in artifact.members for fatbin in member.fatbins)
+        reused = len(artifact.contents.keys() & previous.contents.keys()) if previous else 0
+        counts = f"{images:,} images, {len(artifact.contents):,} distinct, {reused:,} reused"
+        complain("note", f"{path}: {artifact.format}, {counts}")
+        for problem in artifact.problems[1:]:
+            complain("note", f"{path}: {problem}")
+    return inputs
+
+
+def report_damage(inputs: "Sequence[Input]") -> Exit:
+    damaged = [damage for item in inputs if (damage := item.damage)]
+    for damage in damaged:
+        complain("error", damage)
+    return Exit.COULD_NOT_TELL if damaged else Exit.FINE
+
+
+@contextmanager
+def _progress() -> "Iterator[Progress | None]":
+    """A bar on the terminal, once the work has proved long."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    start, bars = time.monotonic(), []
+    with ExitStack() as cleanup:
+
+        def update(done: int, total: int) -> None:
+            if not bars and time.monotonic() - start > _PATIENCE_SECONDS:
+                from rich.console import Console
+                from rich.progress import Progress as Bar
+
+                # Its own refresh would need a thread, in a process that forks.
+                bar = Bar(console=Console(stderr=True), transient=True, auto_refresh=False)
+                bars.append((cleanup.enter_context(bar), bar.add_task("reading images")))
+            for bar, task in bars:
+                bar.update(task, completed=done, total=total, refresh=True)
+
+        yield update
+
+
+def emit(text: str, options: argparse.Namespace) -> None:
+    if options.output:
+        write_atomically(options.output, text.encode(errors="backslashreplace"))
+    else:
+        sys.stdout.write(text)
+
+
+def render_page(page: "Page", options: argparse.Namespace) -> str:
+    if options.format == "markdown":
+        from cudabloat.render.markdown import to_markdown
+
+        return to_markdown(page)
+    from cudabloat.render.terminal import to_terminal
+
+    is_terminal = sys.stdout.isatty() and not options.output
+    color = is_terminal and not options.no_color and not os.environ.get("NO_COLOR")
+    return to_terminal(page, is_terminal, color, options.full_names)

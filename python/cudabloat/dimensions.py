@@ -1,0 +1,112 @@
+"""The dimensions: the labels by which rows are selected and grouped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cudabloat import bodies
+from cudabloat.errors import QueryError, unknown_name
+from cudabloat.model import KINDS, PARTS
+from cudabloat.names import namespace_of
+from cudabloat.table import CATEGORIES, Labels, Mask, Table
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    help: str
+    compute: Callable[[Table], Labels[str]]
+    vocabulary: tuple[str, ...] | None = None
+    """Every possible label, where those are fixed."""
+
+    def labels(self, table: Table) -> Labels[str]:
+        return table.cached(self.compute)
+
+    def applies(self, table: Table) -> Mask:
+        """The rows that have a label."""
+        return self.labels(table).codes.astype(bool)
+
+
+def _of_body(column: Callable[[Table], Labels[str]]) -> Callable[[Table], Labels[str]]:
+    return lambda table: table.cached(column).take(table.body)
+
+
+def _source(table: Table) -> Labels[str]:
+    of_places = [place.fatbin and place.fatbin.source for place in table.places]
+    both = Labels.of([*of_places, *table.cached(bodies.sources).tolist()])
+    return both.take(np.where(table.body < 0, table.place, len(of_places) + table.body))
+
+
+def _namespace(table: Table) -> Labels[str]:
+    templates = TEMPLATE.labels(table)
+    return Labels.of(name and namespace_of(name) for name in templates.names).take(templates.codes)
+
+
+TARGET = Dimension(
+    "target",
+    "CMake target; for an input that has none, its file name",
+    lambda table: table.by_place(lambda place: place.artifact.target),
+)
+FILE = Dimension("file", "input file", lambda table: table.by_place(lambda p: p.artifact.file))
+MEMBER = Dimension(
+    "member",
+    "member of an archive, a wheel or an OBJECT library",
+    lambda table: table.by_place(lambda place: place.member.name),
+)
+SOURCE = Dimension(
+    "source", "translation unit; its path in the project where the build knows it", _source
+)
+SECTION = Dimension(
+    "section", "section of the host file", lambda table: table.by_place(lambda p: p.section)
+)
+KIND = Dimension(
+    "kind",
+    "`host`, `sass`, `ptx`, `lto` or `other`",
+    lambda table: table.by_place(lambda place: place.item.kind),
+    KINDS,
+)
+ARCH = Dimension(
+    "arch",
+    "architecture, such as `sm_90a`, `compute_90` or `lto_90`",
+    lambda table: table.by_place(lambda place: place.image and place.image.arch),
+)
+PART = Dimension(
+    "part",
+    "`code`, `data`, `metadata`, `debug`, `container` or `prelink`",
+    lambda table: Labels[str].of(PARTS).take(table.part),
+    PARTS,
+)
+NAMESPACE = Dimension("namespace", "scope of a function, such as `cub::detail`", _namespace)
+TEMPLATE = Dimension(
+    "template", "qualified name without arguments, such as `blas::gemm`", _of_body(bodies.templates)
+)
+KERNEL = Dimension(
+    "kernel", "stable signature, such as `blas::gemm<half, 256>(half*)`", _of_body(bodies.kernels)
+)
+SYMBOL = Dimension("symbol", "mangled name, as it stands in the file", _of_body(bodies.symbols))
+
+DIMENSIONS = {
+    dimension.name: dimension
+    for dimension in (
+        *(TARGET, FILE, MEMBER, SOURCE, SECTION, KIND, ARCH, PART),
+        *(NAMESPACE, TEMPLATE, KERNEL, SYMBOL),
+    )
+}
+
+# The views need these, but users have no name for them.
+CATEGORY = Dimension(
+    "category", "finer than `part`", lambda table: Labels[str].of(CATEGORIES).take(table.category)
+)
+ROLE = Dimension(
+    "role",
+    "`kernel`, `function` or `callee`",
+    lambda table: Labels[str].of(table.cached(bodies.roles).tolist()).take(table.body),
+)
+DIGEST = Dimension("digest", "content of a body", _of_body(bodies.digests))
+
+
+def dimension(name: str) -> Dimension:
+    if name not in DIMENSIONS:
+        raise QueryError(unknown_name("dimension", name, DIMENSIONS))
+    return DIMENSIONS[name]

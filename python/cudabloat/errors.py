@@ -1,0 +1,60 @@
+"""The failures that a user is told about, and the exit statuses that they lead to."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    FINE = 0
+    OVER_BUDGET = 1
+    COULD_NOT_TELL = 2
+
+
+class CudaBloatError(Exception):
+    """A failure whose message is complete without a traceback."""
+
+    def __init__(self, message: str, place: str | None = None) -> None:
+        super().__init__(message, place)
+        self.message = message
+        self.place = place
+        """The `file:line` to mend, for editors that follow compiler errors."""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class InputError(CudaBloatError):
+    """A binary or a manifest that cannot be read."""
+
+
+class ConfigError(CudaBloatError):
+    """A budget or a setting that cannot be applied."""
+
+
+class QueryError(CudaBloatError):
+    """A dimension, metric, pattern or kernel that does not exist."""
+
+
+class ToolError(CudaBloatError):
+    """A program that is missing or failed."""
+
+
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
+    return by_folded[found[0]] if found else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about a misspelt `word`; empty when nothing is close."""
+    found = nearest(word, choices)
+    return f"; did you mean '{found}'?" if found else ""
+
+
+def unknown_name(what: str, word: str, choices: Iterable[str]) -> str:
+    """The message for a `word` that is not in a closed vocabulary."""
+    known = list(choices)
+    hint = did_you_mean(word, known) or f"; choose from {', '.join(known)}"
+    return f"unknown {what} '{word}'{hint}"

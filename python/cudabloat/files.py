@@ -1,0 +1,41 @@
+"""Writing files whole or not at all, and showing their names safely."""
+
+import os
+import re
+from pathlib import Path
+
+from cudabloat.errors import CudaBloatError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def write_atomically(path: Path, *chunks: bytes) -> None:
+    """Replace `path`, so that a reader sees the old file or the new one."""
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must stay what it is
+            path.write_bytes(b"".join(chunks))
+            return
+        final = path.resolve()
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft = final.with_name(f".cudabloat-{os.urandom(8).hex()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                file.writelines(chunks)
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CudaBloatError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def printable(text: str) -> str:
+    """`text` with escapes for whatever would steer a terminal or cannot be encoded."""
+    if text.isprintable():
+        return text
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def relative_label(path: Path, root: Path) -> str:
+    """A name for `path` that is the same on every machine: from `root`, or else the bare name."""
+    inside = path.is_relative_to(root)
+    return printable(path.relative_to(root).as_posix() if inside else path.name)

@@ -1,0 +1,68 @@
+"""Pairing a target's object files with its sources. CMake lists the two in unrelated orders."""
+
+import os
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from cudabloat.files import relative_label
+from cudabloat.hook.job import Job
+
+_HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+
+
+def sources_of_objects(job: Job) -> dict[Path, str]:
+    """For each object file whose source can be told, that source's name in the project."""
+    plan = job.plan
+    folders = [Path(plan["list_files"][0]).parent, Path(job.request["binary_dir"])]
+    by_stem: dict[str, list[Path]] = defaultdict(list)
+    for item in job.request.items("sources"):
+        source = next((f / item for f in folders if (f / item).exists()), folders[0] / item)
+        by_stem[_stem(source)].append(Path(os.path.normpath(source)))
+
+    paired = {}
+    for path in map(Path, job.request.items("objects")):
+        if found := _source_of(path, by_stem[_stem(path)], folders):
+            generated = found.is_relative_to(plan["build"]) and plan["build"] != plan["root"]
+            paired[path] = relative_label(found, Path(plan["build" if generated else "root"]))
+    return paired
+
+
+def device_objects(job: Job) -> dict[Path, str]:
+    """Those that may hold device code."""
+    marked = {Path(source).name for source in job.plan["marked_cuda"]}
+    return {
+        path: source
+        for path, source in sources_of_objects(job).items()
+        if not source.endswith(_HOST_SUFFIXES) or Path(source).name in marked
+    }
+
+
+def _source_of(path: Path, candidates: list[Path], folders: list[Path]) -> Path | None:
+    """An object is named after its source's path from the target's source or binary folder."""
+    name = _spelling(path.with_suffix("").as_posix().replace("/./", "/"))
+    matches = [
+        (len(tail), source)
+        for source in candidates
+        for tail in (*(_tail(source, folder) for folder in folders), f"/{_spelling(source.name)}")
+        if name.endswith(tail)
+    ]
+    if matches:
+        return max(matches)[1]
+    # Visual Studio and PTX outputs drop the source's extension.
+    compiled = [source for source in candidates if source.suffix == ".cu"]
+    return compiled[0] if len(compiled) == 1 else None
+
+
+def _tail(source: Path, folder: Path) -> str:
+    same_drive = source.anchor == folder.anchor
+    relative = Path(os.path.relpath(source, folder)) if same_drive else source
+    return f"/{_spelling(relative.as_posix())}"
+
+
+def _spelling(path: str) -> str:
+    return re.sub(r"[ :]", "_", path.replace("../", "__/"))
+
+
+def _stem(path: Path) -> str:
+    return _spelling(path.name).partition(".")[0]

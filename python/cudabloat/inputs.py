@@ -1,0 +1,87 @@
+"""From the paths that a user names to artifacts: binaries, wheels, manifests and folders."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cudabloat.binary.scan import ScanOptions, scan
+from cudabloat.binary.survey import HEAD_SIZE, identify
+from cudabloat.errors import InputError
+from cudabloat.files import printable
+from cudabloat.manifest import SUFFIX, is_manifest, read_manifest
+from cudabloat.model import Artifact
+
+
+class Input(NamedTuple):
+    path: Path
+    artifact: Artifact
+
+    @property
+    def damage(self) -> str | None:
+        """One message for all that could not be read."""
+        problems = self.artifact.problems
+        more = f" (and {len(problems) - 1:,} more)" if len(problems) > 1 else ""
+        return f"{self.path}: {problems[0]}{more}" if problems else None
+
+
+def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
+    files: dict[Path, tuple[Path, str | None]] = {}
+    for path in paths:
+        found = [(f, f.relative_to(path).as_posix()) for f in _folder(path)] if path.is_dir() else None
+        for file, name in found or [(path, None)]:
+            # libfoo.so and libfoo.so.1 are usually links to one file.
+            files.setdefault(Path(os.path.realpath(file)), (file, name))
+
+    inputs: list[Input] = []
+    for file, name in files.values():
+        if is_manifest(_head(file)):
+            artifact = read_manifest(file)
+            # CUDABLOAT_OUTPUT_DIR may keep its copies inside the build tree.
+            if name and artifact.build and any(artifact == other.artifact for other in inputs):
+                continue
+        else:
+            artifact = scan(file, options)
+            artifact.file = printable(name) if name else artifact.file
+        inputs.append(Input(file, artifact))
+
+    uses = Counter(artifact.file for _, artifact in inputs)
+    for path, artifact in inputs:
+        if uses[artifact.file] > 1:
+            name = artifact.file.rpartition("/")[2]
+            artifact.file = printable(path.with_name(name).as_posix())
+    return inputs
+
+
+def _head(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        with path.open("rb") as file:
+            return file.read(HEAD_SIZE)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+
+
+def _folder(folder: Path) -> list[Path]:
+    """The manifests of a build tree; in any other folder, the binaries too."""
+    files = sorted(_walk(folder), key=lambda file: (file.is_symlink(), file))
+    manifests = [file for file in files if file.name.endswith(SUFFIX)]
+    if (folder / "CMakeFiles").is_dir():
+        if not manifests:
+            raise InputError(f"{folder}: this build tree has no manifests; include(CudaBloat) and build it")
+        return manifests
+    described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in manifests}
+    binaries = [f for f in files if os.path.realpath(f) not in described and identify(_head(f))]
+    if not manifests and not binaries:
+        raise InputError(f"{folder}: there is no binary or manifest in this folder")
+    return manifests + binaries
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot read it: {error.strerror}")
+
+    for parent, _, names in os.walk(folder, onerror=refuse):
+        yield from (file for name in names if (file := Path(parent, name)).is_file())

@@ -1,0 +1,140 @@
+"""The manifest: an artifact as versioned JSON, which answers every query without the binary."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from cudabloat import __version__, binary
+from cudabloat.errors import InputError
+from cudabloat.files import write_atomically
+from cudabloat.model import RESOURCES, Artifact, Contents, Record
+
+SUFFIX = ".cudabloat.json"
+FORMAT_VERSION = 1
+
+_SEAL = re.compile(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
+_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+
+
+class Manifest(Record):
+    """A CudaBloat manifest.
+
+    `reader` identifies the code that measured the images, and `checksum` covers the bytes before
+    its own line. The next measurement reuses unchanged images only if both still hold.
+    """
+
+    format_version: Literal[1]
+    generator: str
+    reader: str
+    artifact: Artifact
+    checksum: str = ""
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Manifest)}
+
+
+def is_manifest(head: bytes) -> bool:
+    return head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+
+
+def write_manifest(artifact: Artifact, *paths: Path) -> None:
+    manifest = Manifest(1, f"cudabloat {__version__}", _reader(), artifact)
+    body = msgspec.json.encode(manifest)[:-1]
+    seal = f',\n"checksum":"{xxh3_64_hexdigest(body)}"}}\n'.encode()
+    for path in paths:
+        write_atomically(path, body, seal)
+
+
+def read_manifest(path: Path) -> Artifact:
+    return _parse(path)[0].artifact
+
+
+def read_for_reuse(path: Path) -> Artifact | None:
+    """The previous measurement, if it can be trusted. Anything else is simply measured again."""
+    try:
+        manifest, sealed = _parse(path) if path.is_file() else (None, False)
+    except InputError:
+        return None
+    return manifest.artifact if manifest and sealed and manifest.reader == _reader() else None
+
+
+@cache
+def _reader() -> str:
+    """A version number would not do: an install from git changes the code and not the number."""
+    folder = Path(binary.__file__).parent
+    digest = xxh3_64(__version__.encode())
+    for path in sorted([*folder.glob("*.py"), *folder.glob("*/*.txt")]):
+        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()
+
+
+def _parse(path: Path) -> tuple[Manifest, bool]:
+    """The manifest, and whether it is byte for byte as it was written."""
+    try:
+        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    try:
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except _UNREADABLE as error:
+        raise InputError(f"{path}: {_explain(data, error)}") from None
+    # A manifest that another program has reformatted has lost the seal's line, and is not damaged.
+    seal = _SEAL.search(data, max(len(data) - 64, 0))
+    if seal and xxh3_64_hexdigest(memoryview(data)[: seal.start()]) != manifest.checksum:
+        raise InputError(f"{path}: the manifest is damaged: its checksum does not match")
+    if fault := _inconsistency(manifest.artifact):
+        raise InputError(f"{path}: the manifest is damaged: {fault}")
+    return manifest, bool(seal)
+
+
+def _explain(data: bytes, error: Exception) -> str:
+    try:
+        version = msgspec.json.decode(data, type=_Version).format_version
+    except msgspec.ValidationError:
+        return "not a CudaBloat manifest: it has no format_version"
+    except _UNREADABLE:
+        version = FORMAT_VERSION
+    if version > FORMAT_VERSION:
+        return (
+            f"the manifest has the newer format version {version}, and cudabloat {__version__} "
+            f"reads up to {FORMAT_VERSION}; upgrade cudabloat"
+        )
+    return f"the manifest is damaged: {error}"
+
+
+def _inconsistency(artifact: Artifact) -> str | None:
+    """What the types cannot say: that lists line up, and that sizes add up."""
+    if artifact.file_size != sum(member.file_size for member in artifact.members):
+        return "its rows do not add up to the file's size"
+    unpacked = {}
+    for key, contents in artifact.contents.items():
+        if not _lines_up(contents) or max(contents.symbols, default=-1) >= len(artifact.symbols):
+            return f"the lists of the image {key} do not line up"
+        unpacked[key] = sum(contents.common.values()) + sum(map(sum, contents.sizes.values()))
+    for fatbin in (fatbin for member in artifact.members for fatbin in member.fatbins):
+        for image in fatbin.images:
+            if image.contents and not 0 < unpacked.get(image.contents, 0) == image.unpacked_size:
+                return f"the image {image.contents} is missing or has the wrong size"
+    return None
+
+
+def _lines_up(contents: Contents) -> bool:
+    columns: list[list[Any]] = [contents.roles, contents.private, contents.digests, contents.launch_bounds]
+    columns += [*contents.sizes.values(), *contents.resources.values(), *contents.opcodes.values()]
+    if contents.arch.startswith("sm_"):
+        columns.append(contents.unscheduled_digests)
+    expected = set(RESOURCES) if contents.arch.startswith("sm_") else set()
+    return (
+        contents.resources.keys() == expected
+        and "fatbin" not in {*contents.common, *contents.sizes}
+        and all(len(column) == len(contents.symbols) for column in columns)
+    )

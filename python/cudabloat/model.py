@@ -1,0 +1,220 @@
+"""What is known about one artifact. These records are also the manifest's format.
+
+    Artifact > Member > Region                  bytes that are not device images
+                      > Fatbin > Image          one cubin, PTX module or LTO-IR module
+             > Contents                         what an image holds, once per distinct payload
+
+The docstrings become the descriptions of the published JSON schema.
+"""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**48)]
+
+Kind = Literal["host", "sass", "ptx", "lto", "other"]
+Part = Literal["code", "data", "metadata", "debug", "container", "prelink"]
+Compression = Literal["lz4", "zstd"]
+Role = Literal["kernel", "function", "callee"]
+Resource = Literal["registers", "stack", "shared", "constant", "spill_stores", "spill_loads"]
+Category = Literal[
+    "code",
+    "ptx",
+    "ltoir",
+    "constant",
+    "data",
+    "capmerc",
+    "merc",
+    "info",
+    "reloc",
+    "symbols",
+    "unwind",
+    "debug",
+    "elf",
+    "fatbin",
+    "other",
+]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+PARTS: tuple[Part, ...] = get_args(Part)
+RESOURCES: tuple[Resource, ...] = get_args(Resource)
+PART_OF: dict[Category, Part] = {
+    "code": "code",
+    "ptx": "code",
+    "ltoir": "code",
+    "constant": "data",
+    "data": "data",
+    "capmerc": "metadata",
+    "merc": "metadata",
+    "info": "metadata",
+    "reloc": "metadata",
+    "symbols": "metadata",
+    # Every cubin has a .debug_frame, so a budget of no debug info must not count it.
+    "unwind": "metadata",
+    "debug": "debug",
+    "elf": "container",
+    "fatbin": "container",
+    "other": "data",
+}
+
+UNKNOWN_OPCODE = "?"
+"""Stands in `Contents.opcodes` for the instructions that could not be named."""
+
+
+class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A part of the manifest. A field that has its default value is left out of the file."""
+
+
+class Contents(Record):
+    """What a cubin or a PTX module holds. Every list has one item per function.
+
+    `common` and `sizes` divide the unpacked bytes between the image as a whole and its
+    functions. `symbols` are indexes into the artifact's symbols. A `callee` is a function that
+    lies inside a kernel's code and spills. `private` functions have internal linkage.
+    `digests` cover a function's code, constants and relocations; `unscheduled_digests` do the
+    same without the control bits. A null resource is unknown, for the reason in `unknown`.
+    """
+
+    arch: str
+    common: dict[Category, Count]
+    symbols: list[Count]
+    roles: list[Role]
+    private: list[bool]
+    digests: list[str]
+    sizes: dict[Category, list[Count]]
+    launch_bounds: list[Count | None]
+    unscheduled_digests: list[str] = []
+    resources: dict[Resource, list[Count | None]] = {}
+    opcodes: dict[str, list[Count]] = {}
+    unknown: dict[str, str] = {}
+    toolkit: str | None = None
+    relocatable: bool = False
+    source: str | None = None
+
+
+class Image(Record):
+    """One cubin, PTX module or opaque entry.
+
+    It takes `header_size` and `stored_size` bytes of its member, and `zipped_size` bytes of a
+    wheel. `contents` is a key of the artifact's contents; it is absent where the payload is
+    opaque, damaged or a pre-link copy that was left packed.
+    """
+
+    kind: Kind
+    arch: str | None
+    header_size: Count
+    stored_size: Count
+    unpacked_size: Count
+    compression: Compression | None = None
+    zipped_size: Count | None = None
+    contents: str | None = None
+    damaged: bool = False
+
+    @property
+    def file_size(self) -> int:
+        return self.header_size + self.stored_size if self.zipped_size is None else self.zipped_size
+
+
+class Fatbin(Record):
+    """The images of one translation unit or device link, or an image that stands alone."""
+
+    images: list[Image]
+    section: str | None = None
+    source: str | None = None
+    prelink: bool = False
+
+
+class Region(Record):
+    """Bytes outside any image: host code and data, headers and padding."""
+
+    kind: Kind
+    part: Part
+    size: Count
+    section: str | None = None
+    zipped_size: Count | None = None
+
+    @property
+    def file_size(self) -> int:
+        return self.size if self.zipped_size is None else self.zipped_size
+
+
+class Member(Record):
+    """A file in an archive or a wheel. The one without a name is the artifact itself."""
+
+    name: str | None = None
+    regions: list[Region] = []
+    fatbins: list[Fatbin] = []
+
+    @property
+    def file_size(self) -> int:
+        images = sum(image.file_size for fatbin in self.fatbins for image in fatbin.images)
+        return images + sum(region.file_size for region in self.regions)
+
+
+class Declaration(Record):
+    """A budget as it was written, in the shape of its TOML table."""
+
+    place: str
+    table: dict[str, object]
+
+
+class Build(Record):
+    """What the build knew about the artifact, with the budgets that its CMake code declared."""
+
+    target: str
+    config: str | None = None
+    cuda: str | None = None
+    budgets: list[Declaration] = []
+
+
+class Contributor(Record):
+    """One of the largest items behind a verdict."""
+
+    labels: dict[str, str]
+    value: int
+
+
+Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]
+
+
+class Verdict(Record):
+    """The outcome of one bound of one budget.
+
+    `unmatched` means that the budget's `patterns` select nothing in this artifact, which is an
+    error unless they select something in another one.
+    """
+
+    place: str
+    status: Status
+    message: str
+    metric: str | None = None
+    value: int | None = None
+    limit: int | None = None
+    reason: str | None = None
+    contributors: list[Contributor] = []
+    patterns: list[str] = []
+
+
+class Artifact(Record):
+    """One measured file. With any `problems` it is incomplete, and no budget passes on it."""
+
+    file: str
+    format: str
+    file_size: Count
+    members: list[Member]
+    symbols: list[str]
+    contents: dict[str, Contents]
+    build: Build | None = None
+    problems: list[str] = []
+    verdicts: list[Verdict] = []
+
+    @property
+    def target(self) -> str:
+        return self.build.target if self.build else self.file.rpartition("/")[2]
+
+    @property
+    def toolkits(self) -> list[str]:
+        """The CUDA versions that made its cubins, oldest first."""
+        versions = {contents.toolkit for contents in self.contents.values() if contents.toolkit}
+        return sorted(versions, key=lambda version: (len(version.partition(".")[0]), version))

@@ -1,0 +1,35 @@
+"""Patterns over labels: a glob over the whole label, or `re:` and a regular expression."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+
+from cudabloat.errors import QueryError
+
+
+class Pattern:
+    def __init__(self, text: str, ignore_case: bool = False) -> None:
+        self.text = text
+        flags = re.IGNORECASE if ignore_case else 0
+        self._match: Callable[[str], object]
+        try:
+            if text.startswith("re:"):
+                self._match = re.compile(text[3:], flags).search
+            else:
+                self._match = re.compile(fnmatch.translate(text), flags).match
+        except (re.error, OverflowError, RecursionError) as error:
+            raise QueryError(f"'{text}' is not a valid pattern: {error}") from None
+
+    def matches(self, label: str | None) -> bool:
+        # A label pasted from a report matches itself, though it may hold `[` and `]`.
+        return label is not None and (label == self.text or bool(self._match(label)))
+
+    def matches_any(self, labels: Iterable[str | None]) -> bool:
+        return any(map(self.matches, labels))
+
+    def __repr__(self) -> str:
+        return f"Pattern({self.text!r})"
+
+
+def matches_one_of(patterns: Iterable[Pattern], label: str | None) -> bool:
+    return any(pattern.matches(label) for pattern in patterns)

@@ -1,0 +1,139 @@
+"""The one query under every view: select rows, group them, and roll metrics up into a tree."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cudabloat.bodies import combine
+from cudabloat.dimensions import Dimension, dimension
+from cudabloat.errors import nearest
+from cudabloat.metrics import NO_VALUE, Metric, check_mnemonics
+from cudabloat.names import template_of
+from cudabloat.patterns import Pattern, matches_one_of
+from cudabloat.table import Ints, Mask, Table
+
+Filter = dict[Dimension, list[Pattern]]
+"""Selects the rows that match, in every dimension, one of its patterns."""
+
+
+class Unknown(NamedTuple):
+    cause: str
+    at_least: int
+    """What the rows that are known come to."""
+
+
+class Node(Struct, gc=False):
+    """A group of rows. A value is None where it is unknown, and where the metric does not apply."""
+
+    label: str | None
+    values: dict[str, int | None]
+    unknown: dict[str, Unknown]
+    children: list["Node"]
+
+    def __getitem__(self, metric: str) -> int | None:
+        return self.values[metric]
+
+    def known(self, metric: str) -> int:
+        """The value; where that is unknown, the least that it can be."""
+        return self.unknown[metric].at_least if metric in self.unknown else self.values[metric] or 0
+
+    def leaves(self) -> Iterator[tuple[tuple[str | None, ...], "Node"]]:
+        """Each innermost group below this one, with its labels from the outermost."""
+        for child in self.children:
+            if child.children:
+                yield from (((child.label, *labels), leaf) for labels, leaf in child.leaves())
+            else:
+                yield (child.label,), child
+
+
+def parse_filter(where: Mapping[str, str | Sequence[str]]) -> Filter:
+    return {
+        dimension(name): [Pattern(text) for text in ([texts] if isinstance(texts, str) else texts)]
+        for name, texts in where.items()
+    }
+
+
+def select(table: Table, where: Filter) -> Mask:
+    rows = np.ones(len(table), bool)
+    for by, patterns in where.items():
+        rows &= by.labels(table).where(lambda label: matches_one_of(patterns, label))  # noqa: B023
+    return rows
+
+
+def nearest_label(pattern: str, labels: Iterable[str]) -> str:
+    """The end of a message about a pattern that matches none of `labels`."""
+    word = pattern.removeprefix("re:").strip("*")
+    # People misspell the name itself, not its namespace or its arguments.
+    by_name = {template_of(label, True).rpartition("::")[2]: label for label in labels}
+    name = nearest(template_of(word, True).rpartition("::")[2], by_name, likeness=0.3)
+    return f"; did you mean '{by_name[name][:200]}'?" if name else ""
+
+
+def query(
+    table: Table, rows: Mask | None, by: Sequence[Dimension], metrics: Sequence[Metric]
+) -> Node:
+    """The total of `rows`, with a level below it for each of `by`, largest first."""
+    check_mnemonics(table, metrics)
+    chosen = np.arange(len(table)) if rows is None else rows.nonzero()[0]
+    groups = np.zeros(len(chosen), np.int64)
+    level = _roll_up(table, chosen, groups, [None], metrics)
+    root = level[0]
+    for dimension_ in by if len(chosen) else ():
+        labels = dimension_.labels(table)
+        codes = labels.codes[chosen]
+        parents, groups = groups, combine(groups, codes)
+        example = np.zeros(groups.max() + 1, np.int64)
+        example[groups] = np.arange(len(groups))
+        names = [labels.names[code] for code in codes[example].tolist()]
+        children = _roll_up(table, chosen, groups, names, metrics)
+        for parent, child in zip(parents[example].tolist(), children):
+            level[parent].children.append(child)
+        for node in level:
+            node.children.sort(
+                key=lambda child: (-child.known(metrics[0].name) if metrics else 0, child.label or "")
+            )
+        level = children
+    return root
+
+
+def _roll_up(
+    table: Table, rows: Ints, groups: Ints, labels: list[str | None], metrics: Sequence[Metric]
+) -> list[Node]:
+    nodes = [Node(label, {}, {}, []) for label in labels]
+    for metric in metrics:
+        column, name = metric.column(table), metric.name
+        totals = _ROLLUPS[metric.rollup](column.values[rows], groups, len(nodes))
+        for node, total in zip(nodes, totals.tolist()):
+            node.values[name] = None if total == NO_VALUE else total
+        if column.causes and len(column.causes.names) > 1:
+            causes = column.causes.codes[rows]
+            unknown = causes.nonzero()[0]
+            for group, code in dict(zip(groups[unknown].tolist(), causes[unknown].tolist())).items():
+                node = nodes[group]
+                node.unknown[name] = Unknown(column.causes.names[code] or "", node.known(name))
+                node.values[name] = None
+    return nodes
+
+
+def _sum(values: Ints, groups: Ints, size: int) -> Ints:
+    return np.bincount(groups, values, size).astype(np.int64)
+
+
+def _maximum(values: Ints, groups: Ints, size: int) -> Ints:
+    largest = np.full(size, NO_VALUE, np.int64)
+    np.maximum.at(largest, groups, values)
+    return largest
+
+
+def _count(values: Ints, groups: Ints, size: int) -> Ints:
+    applies = values != NO_VALUE
+    groups = groups[applies]
+    pairs = combine(groups, values[applies])
+    group_of_pair = np.zeros(pairs.max(initial=-1) + 1, np.int64)
+    group_of_pair[pairs] = groups
+    return np.bincount(group_of_pair, minlength=size).astype(np.int64)
+
+
+_ROLLUPS = {"sum": _sum, "maximum": _maximum, "count": _count}

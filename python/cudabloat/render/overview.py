@@ -1,0 +1,154 @@
+"""The default report: a few preset queries, about a screen and a half long."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cudabloat.arch import arch_order
+from cudabloat.dimensions import ARCH, FILE, KERNEL, KIND, MEMBER, PART, SOURCE, SYMBOL, TEMPLATE, Dimension
+from cudabloat.duplicates import Duplicate, find_copies, find_twins
+from cudabloat.files import printable
+from cudabloat.metrics import METRICS, Metric
+from cudabloat.query import Node, query
+from cudabloat.render.sheets import Page, Sheet, display, display_all, figure, unknown_notes
+from cudabloat.table import Mask, Table
+from cudabloat.units import format_amount, plural
+
+_MANY, _FEW = 8, 4
+
+
+@dataclass(frozen=True)
+class View:
+    """What the flags of `report` ask for."""
+
+    rows: Mask
+    """What `--where` and `--arch` select."""
+    named: Mask
+    """Those of `rows` that `--filter` leaves in the lists of functions."""
+    sort: Metric
+    show: Sequence[Metric] = ()
+    top: int | None = None
+    full_names: bool = False
+    mangled: bool = False
+
+
+def overview(table: Table, view: View) -> Page:
+    return _Overview(table, view).page()
+
+
+def _metrics(*names: str) -> list[Metric]:
+    return [METRICS[name] for name in names]
+
+
+class _Overview:
+    def __init__(self, table: Table, view: View) -> None:
+        self.table, self.view = table, view
+        self.whole = int(table.file_size.sum())
+        self.notes: dict[str, None] = {}
+
+    def page(self) -> Page:
+        sheets = [sheet for sheet in self._sheets() if sheet.rows]
+        return Page(self._heading(), sheets, list(self.notes))
+
+    def _heading(self) -> list[str]:
+        artifacts = self.table.artifacts
+        sizes = _metrics("file_size", "installed_size", "device_size", "unpacked_size", "kernels")
+        total = query(self.table, None, [], sizes)
+        size, installed, device, unpacked, kernels = (figure(total, metric) for metric in sizes)
+        first = artifacts[0]
+        name = f"{first.file}: {first.format}" if len(artifacts) == 1 else plural(len(artifacts), "file")
+        line = f"{name}, {size}" + (f" ({self.whole:,} B)" if not size.endswith(" B") else "")
+        if any(artifact.format == "wheel" for artifact in artifacts):
+            line += f", {installed} installed"
+        if not total["device_size"]:
+            return [printable(line), "no device code"]
+        toolkits = ", ".join(dict.fromkeys(v for artifact in artifacts for v in artifact.toolkits))
+        facts = [f"device code {device}", f"{unpacked} unpacked", f"{kernels} kernel{'s' * (kernels != '1')}"]
+        return [printable(line), printable(", ".join(facts + [f"CUDA {toolkits}"] * bool(toolkits)))]
+
+    def _sheets(self) -> Iterator[Sheet]:
+        table, view = self.table, self.view
+        sizes = ["device_size", "file_size"]
+        if any(artifact.format == "wheel" for artifact in table.artifacts):
+            sizes.insert(0, "installed_size")
+        if len(table.artifacts) > 1:
+            yield self._largest(FILE, view.rows, _metrics("kernels", *sizes), _MANY)
+        yield self._largest(MEMBER, view.rows, _metrics("kernels", *sizes), _FEW)
+
+        columns = _metrics("images", "kernels", "unpacked_size", "file_size")
+        groups = self._groups(ARCH, view.rows, columns)
+        groups.sort(key=lambda node: arch_order(node.label))
+        yield self._sheet("arch", [node.label or "" for node in groups], groups, columns)
+        yield self._parts()
+        yield self._largest(SOURCE, view.rows, columns[1:], _FEW)
+
+        usual = _metrics("registers", "spills", "unpacked_size", "file_size")
+        yield self._largest(TEMPLATE, view.named, view.show or [METRICS["kernels"], *usual], _MANY)
+        by = SYMBOL if view.mangled else KERNEL
+        yield self._largest(by, view.named, view.show or [METRICS["copies"], *usual], _MANY)
+        yield self._copies(find_copies(table, view.named))
+        yield self._twins(find_twins(table, view.named))
+
+    def _groups(self, by: Dimension, rows: Mask, metrics: Sequence[Metric]) -> list[Node]:
+        rows = rows & by.applies(self.table)
+        wanted = dict.fromkeys([self.view.sort, *metrics, METRICS["file_size"]])
+        total = query(self.table, rows, [by], list(wanted))
+        self.notes |= dict.fromkeys(unknown_notes(total))
+        return total.children
+
+    def _largest(self, by: Dimension, rows: Mask, metrics: Sequence[Metric], top: int) -> Sheet:
+        groups = self._groups(by, rows, metrics)
+        shown = groups[: self._top(top)]
+        labels = display_all(by, [node.label for node in shown], self.view.full_names)
+        sheet = self._sheet(by.name, labels, shown, metrics)
+        sheet.footer = f"and {len(groups) - len(shown):,} more" if len(groups) > len(shown) else ""
+        return sheet
+
+    def _parts(self) -> Sheet:
+        host, metrics = KIND.labels(self.table).equal("host"), _metrics("unpacked_size", "file_size")
+        parts = self._groups(PART, self.view.rows & ~host, metrics)
+        hosts = self._groups(KIND, self.view.rows & host, metrics)
+        for node in hosts:
+            node.values["unpacked_size"] = None
+        labels = [f"device {node.label}" for node in parts] + ["host"] * len(hosts)
+        return self._sheet("part", labels, parts + hosts, metrics)
+
+    def _sheet(self, name: str, labels: list[str], nodes: list[Node], metrics: Sequence[Metric]) -> Sheet:
+        rows = [
+            [label, *(figure(node, m) for m in metrics), f"{node.known('file_size') / (self.whole or 1):.1%}"]
+            for label, node in zip(labels, nodes)
+        ]
+        return Sheet([name], [*(metric.name for metric in metrics), "of file"], rows)
+
+    def _copies(self, found: list[Duplicate]) -> Sheet:
+        sheet = Sheet(["duplicate", "arch", "sources"], ["copies", "wasted"])
+        for duplicate in found[: self._top(_FEW)]:
+            sources = (copy.source or copy.place.member.name or "unknown" for copy in duplicate.copies)
+            sheet.rows.append([self._name(duplicate, 0), *_waste(duplicate, ", ".join(dict.fromkeys(sources)))])
+        sheet.footer = _waste_in_all(found, "on identical copies")
+        return sheet
+
+    def _twins(self, found: list[Duplicate]) -> Sheet:
+        sheet = Sheet(["same code, other name", "arch", "twin"], ["kernels", "wasted"])
+        for duplicate in found[: self._top(_FEW)]:
+            sheet.rows.append([self._name(duplicate, 0), *_waste(duplicate, self._name(duplicate, 1))])
+        sheet.footer = _waste_in_all(found, "on kernels that differ only in name")
+        return sheet
+
+    def _name(self, duplicate: Duplicate, index: int) -> str:
+        copy = duplicate.copies[index]
+        if self.view.mangled:
+            return printable(copy.symbol)
+        return display(KERNEL, copy.kernel, self.view.full_names)
+
+    def _top(self, usual: int) -> int:
+        return usual if self.view.top is None else self.view.top
+
+
+def _waste(duplicate: Duplicate, detail: str) -> list[str]:
+    wasted = format_amount(duplicate.wasted_file_size, "bytes")
+    return [duplicate.arch, printable(detail), f"{len(duplicate.copies):,}", wasted]
+
+
+def _waste_in_all(found: list[Duplicate], on: str) -> str:
+    wasted = format_amount(sum(duplicate.wasted_file_size for duplicate in found), "bytes")
+    return f"{wasted} in all {on}, in {plural(len(found), 'group')}"

@@ -1,0 +1,83 @@
+"""Tables for people, before they take the form of terminal output or of Markdown."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cudabloat.dimensions import KERNEL, Dimension
+from cudabloat.files import printable
+from cudabloat.metrics import Metric
+from cudabloat.names import short_name
+from cudabloat.query import Node
+from cudabloat.units import format_amount
+
+NO_LABEL = "(none)"
+
+
+@dataclass
+class Sheet:
+    """The columns of labels come first, and those of figures after them."""
+
+    labels: list[str]
+    figures: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    title: str = ""
+    footer: str = ""
+
+
+@dataclass
+class Page:
+    heading: list[str]
+    sheets: list[Sheet]
+    notes: list[str]
+
+
+def figure(node: Node, metric: Metric) -> str:
+    value = node.values[metric.name]
+    if value is not None:
+        return format_amount(value, metric.unit)
+    if metric.name not in node.unknown:
+        return ""
+    least = node.known(metric.name)
+    return f">= {format_amount(least, metric.unit)}" if least else "unknown"
+
+
+def display(by: Dimension, label: str | None, full_names: bool) -> str:
+    if label is None:
+        return NO_LABEL
+    return printable(short_name(label) if by is KERNEL and not full_names else label)
+
+
+def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -> list[str]:
+    """Short names, except where overloads would then look the same."""
+    short = {label: display(by, label, full_names) for label in labels}
+    uses = Counter(short.values())
+    return [short[label] if uses[short[label]] == 1 else display(by, label, True) for label in labels]
+
+
+def unknown_notes(total: Node) -> list[str]:
+    by_cause: dict[str, list[str]] = {}
+    for name, (cause, _) in total.unknown.items():
+        by_cause.setdefault(cause, []).append(name)
+    return [f"unknown {', '.join(names)}: {cause}" for cause, names in by_cause.items()]
+
+
+def tree_sheet(
+    total: Node, by: Sequence[Dimension], metrics: Sequence[Metric], top: int | None, full_names: bool
+) -> Sheet:
+    """An indented tree, with the `top` largest of each level."""
+    sheet = Sheet([" / ".join(one.name for one in by)], [metric.name for metric in metrics])
+
+    def add(parent: Node, depth: int) -> None:
+        shown, indent = parent.children[:top], "  " * depth
+        for label, node in zip(display_all(by[depth], [n.label for n in shown], full_names), shown):
+            sheet.rows.append([indent + label, *(figure(node, metric) for metric in metrics)])
+            if node.children:
+                add(node, depth + 1)
+        if rest := len(parent.children) - len(shown):
+            sheet.rows.append([f"{indent}({rest:,} more)", *[""] * len(metrics)])
+
+    if by:
+        add(total, 0)
+    sheet.rows.append(["total", *(figure(total, metric) for metric in metrics)])
+    return sheet

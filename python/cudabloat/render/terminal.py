@@ -1,0 +1,69 @@
+"""Pages for a terminal."""
+
+import io
+import shutil
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cudabloat.render.sheets import Page, Sheet
+
+_WIDTH_OF_A_PIPE = 120
+_NARROWEST_LABEL = 12
+_GAP = 2
+# A rule under the header and nothing else.
+_BOX = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
+
+
+def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) -> str:
+    width = shutil.get_terminal_size().columns if is_terminal else _WIDTH_OF_A_PIPE
+    output = io.StringIO()
+    console = Console(file=output, force_terminal=color, color_system="standard" if color else None)
+    for number, line in enumerate(page.heading):
+        console.print(Text(line, "" if number else "bold"), soft_wrap=True)
+    for sheet in page.sheets:
+        widths = _widths(sheet, None if full_names else width)
+        console.width = sum(widths) + _GAP * len(widths)
+        if output.tell():
+            console.print()
+        if sheet.title:
+            console.print(Text(sheet.title, "bold"), soft_wrap=True)
+        console.print(_table(sheet, widths))
+        if sheet.footer:
+            console.print(Text(sheet.footer, "dim"), soft_wrap=True)
+    if page.notes:
+        console.print(Text("\n" + "\n".join(page.notes), "yellow"), soft_wrap=True)
+    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
+
+
+def _widths(sheet: Sheet, limit: int | None) -> list[int]:
+    """Figures keep their width, and the longest labels give way."""
+    columns = zip([*sheet.labels, *sheet.figures], *sheet.rows)
+    widths = [max(map(cell_len, column)) for column in columns]
+    count = len(sheet.labels)
+    if limit:
+        room = limit - _GAP * (len(widths) - 1) - sum(widths[count:])
+        for done, index in enumerate(sorted(range(count), key=widths.__getitem__)):
+            widths[index] = min(widths[index], max(room // (count - done), _NARROWEST_LABEL))
+            room -= widths[index]
+    return widths
+
+
+def _table(sheet: Sheet, widths: list[int]) -> Table:
+    table = Table(box=_BOX, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim")
+    for index, (name, width) in enumerate(zip([*sheet.labels, *sheet.figures], widths)):
+        is_label = index < len(sheet.labels)
+        table.add_column(
+            Text(name),
+            justify="left" if is_label else "right",
+            style="cyan" if not index else "",
+            min_width=width,
+            max_width=width,
+            no_wrap=True,
+        )
+    for row in sheet.rows:
+        table.add_row(*map(Text, row))
+    return table

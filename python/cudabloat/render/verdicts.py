@@ -1,0 +1,82 @@
+"""Verdicts and errors in the form of compiler diagnostics. No rich here: a build should not wait."""
+
+from collections.abc import Iterator, Sequence
+
+from cudabloat.arch import arch_order
+from cudabloat.budgets.record import Budget
+from cudabloat.dimensions import ARCH
+from cudabloat.errors import Exit
+from cudabloat.files import printable
+from cudabloat.metrics import METRICS, metric
+from cudabloat.model import Contributor, Verdict
+from cudabloat.names import short_name
+from cudabloat.query import query
+from cudabloat.render.sheets import figure
+from cudabloat.table import Table
+from cudabloat.units import format_amount, plural
+
+_LONGEST_NAME = 160
+_MOST_ARCHS = 4
+
+
+def summary_line(table: Table) -> str:
+    """The one line for the one artifact of `table`."""
+    artifact = table.artifacts[0]
+    metrics = [METRICS[name] for name in ("file_size", "device_size", "kernels")]
+    total = query(table, None, [], metrics)
+    size, device, kernels = (figure(total, one) for one in metrics)
+    archs = sorted(ARCH.labels(table).present(), key=arch_order)
+    facts = [size, f"device {device}" if total["device_size"] else "no device code"]
+    if archs:
+        built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
+        facts.append(f"{kernels} kernel{'s' * (kernels != '1')} for {built_for}")
+    judged = [v for v in artifact.verdicts if v.status not in ("skipped", "unmatched")]
+    if judged:
+        met = sum(verdict.status == "passed" for verdict in judged)
+        facts.append(f"{f'{met} of ' * (met < len(judged))}{plural(len(judged), 'budget')} met")
+    return printable(f"cudabloat: {artifact.target}: {', '.join(facts)}")
+
+
+def diagnostics(
+    target: str, verdicts: Sequence[Verdict], budgets: Sequence[Budget], manifest: str | None
+) -> Iterator[str]:
+    """The lines for the verdicts that are not passes."""
+    for verdict in verdicts:
+        if verdict.status == "skipped":
+            yield printable(f"{verdict.place}: note: {target}: budget skipped: {verdict.message}")
+        elif verdict.status in ("failed", "unknown"):
+            severity = "error" if _is_fatal(verdict, budgets) else "warning"
+            reason = f" ({verdict.reason})" if verdict.reason else ""
+            yield printable(f"{verdict.place}: {severity}: {target}: {verdict.message}{reason}")
+            yield from _contributor_lines(verdict)
+            if manifest:
+                yield printable(f"    manifest: {manifest}")
+
+
+def exit_status(verdicts: Sequence[Verdict], budgets: Sequence[Budget]) -> Exit:
+    fatal = {verdict.status for verdict in verdicts if _is_fatal(verdict, budgets)}
+    if "failed" in fatal:
+        return Exit.OVER_BUDGET
+    return Exit.COULD_NOT_TELL if "unknown" in fatal else Exit.FINE
+
+
+def _is_fatal(verdict: Verdict, budgets: Sequence[Budget]) -> bool:
+    return any(budget.place == verdict.place and budget.mode == "error" for budget in budgets)
+
+
+def _contributor_lines(verdict: Verdict) -> Iterator[str]:
+    unit = metric(verdict.metric).unit if verdict.metric else "count"
+    rows = [(_describe(one), format_amount(one.value, unit)) for one in verdict.contributors]
+    left, right = (max(map(len, column), default=0) for column in zip(*rows, ("", "")))
+    for text, amount in rows:
+        yield f"    {text:<{left}}  {amount:>{right}}"
+
+
+def _describe(contributor: Contributor) -> str:
+    labels = dict(contributor.labels)
+    if "kernel" in labels:
+        name = short_name(labels["kernel"])
+        labels["kernel"] = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+    if labels.keys() == {"kind", "part"}:
+        return f"({labels['kind']} {labels['part']})"
+    return printable("  ".join(labels.values())) or "(no source)"

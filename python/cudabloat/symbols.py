@@ -1,0 +1,38 @@
+"""The marks that nvcc leaves in the names of symbols with internal linkage.
+
+Each holds the identity of the translation unit, `<hash of its path>_<length>_<file>_<tag>`:
+
+    _GLOBAL__N__<identity>          an anonymous namespace
+    _INTERNAL_<identity>            a static function or variable inside another name
+    __nv_static_<length>_<identity>_<symbol>    any such symbol in relocatable code
+"""
+
+import re
+
+_IDENTITY = re.compile(r"(?:_GLOBAL__N__|_INTERNAL_|__nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
+_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
+
+
+def without_static_prefix(symbol: str) -> str:
+    match = _STATIC_PREFIX.match(symbol)
+    return symbol[match.end() + int(match[1]) + 1 :] or symbol if match else symbol
+
+
+def unit_hash(symbol: str) -> str | None:
+    """What tells this symbol's translation unit from the others, if the symbol is private."""
+    match = _IDENTITY.search(symbol)
+    return match[1] if match else None
+
+
+def source_of(symbol: str) -> str | None:
+    """The source file that a private symbol names. nvcc spells its punctuation as `_`."""
+    match = _IDENTITY.search(symbol)
+    if not match:
+        return None
+    stem, _, extension = symbol[match.end() :][: int(match[2])].rpartition("_")
+    return f"{stem}.{extension}" if stem else None
+
+
+def without_unit(symbol: str) -> str:
+    """`symbol` without the hash of its source's path. The result is only good for comparing."""
+    return _IDENTITY.sub("", without_static_prefix(symbol))

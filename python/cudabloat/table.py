@@ -1,0 +1,214 @@
+"""Artifacts as one table, in which every byte of every file is in exactly one row.
+
+A *place* is a region or an image. A *body* is one copy of a function in an image. A *row* is the
+bytes of one category in one place, and belongs to a body or to none. Columns are numpy arrays,
+since libtorch_cuda has a million rows.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cudabloat.model import (
+    PART_OF,
+    PARTS,
+    Artifact,
+    Category,
+    Contents,
+    Fatbin,
+    Image,
+    Kind,
+    Member,
+    Part,
+    Region,
+)
+
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+T = TypeVar("T")
+Label = TypeVar("Label", bound=Hashable)
+
+CATEGORIES = list(PART_OF)
+NO_CATEGORY = -1
+
+_CATEGORY_CODES = {category: code for code, category in enumerate(CATEGORIES)}
+_OPAQUE: dict[Kind, Category] = {"lto": "ltoir", "ptx": "ptx"}
+
+
+class Labels(Generic[Label]):
+    """A column of labels, each stored once. The code 0 stands for no label."""
+
+    def __init__(self, names: list[Label | None], codes: Ints) -> None:
+        self.names, self.codes = names, codes
+
+    @classmethod
+    def of(cls, labels: Iterable[Label | None]) -> "Labels[Label]":
+        index: dict[Label | None, int] = {None: 0}
+        codes = [index.setdefault(label, len(index)) for label in labels]
+        return cls(list(index), np.array(codes, np.int64))
+
+    def take(self, indexes: Ints) -> "Labels[Label]":
+        """The labels at `indexes`, where -1 gives none."""
+        return Labels(self.names, np.append(self.codes, 0)[indexes])
+
+    def where(self, test: Callable[[Label], object]) -> Mask:
+        passes = [name is not None and bool(test(name)) for name in self.names]
+        return np.array(passes, bool)[self.codes]
+
+    def equal(self, *labels: Label) -> Mask:
+        return self.where(lambda name: name in labels)
+
+    def present(self, rows: Mask | None = None) -> list[Label]:
+        used = np.bincount(self.codes if rows is None else self.codes[rows]).nonzero()[0]
+        return [name for code in used.tolist() if (name := self.names[code]) is not None]
+
+    def tolist(self) -> list[Label | None]:
+        return [self.names[code] for code in self.codes.tolist()]
+
+
+class Place(NamedTuple):
+    artifact: Artifact
+    member: Member
+    item: Region | Image
+    fatbin: Fatbin | None = None
+    fatbin_number: int = 0
+    contents: Contents | None = None
+    """None also for a pre-link copy, whose rows belong to no function."""
+
+    @property
+    def image(self) -> Image | None:
+        return self.item if isinstance(self.item, Image) else None
+
+    @property
+    def section(self) -> str | None:
+        holder = self.item if isinstance(self.item, Region) else self.fatbin
+        return holder.section if holder else None
+
+    @property
+    def is_prelink(self) -> bool:
+        return bool(self.fatbin and self.fatbin.prelink)
+
+
+class _Run(NamedTuple):
+    """Consecutive rows of one place and category: of one body each, or a single one of none."""
+
+    place: int
+    category: int
+    part: int
+    first_body: int
+    length: int
+
+
+class Table:
+    def __init__(self, artifacts: Sequence[Artifact]) -> None:
+        self.artifacts = artifacts
+        self.places = [place for artifact in artifacts for place in _places(artifact)]
+        self._columns: dict[Hashable, object] = {}
+        counts = [len(place.contents.symbols) if place.contents else 0 for place in self.places]
+        self.place_of_body: Ints = np.repeat(np.arange(len(counts)), counts)
+
+        runs, unpacked = self._runs()
+        place, category, part, first_body, length = np.array(runs, np.int64).reshape(-1, 5).T
+        run = np.repeat(np.arange(len(runs)), length)
+        within = np.arange(len(run)) - (np.cumsum(length) - length)[run]
+        # A body keeps its row of code even when that is empty, as a callee's is.
+        kept = (unpacked > 0) | (first_body < 0)[run] | (category == _CATEGORY_CODES["code"])[run]
+        run = run[kept]
+        self.place: Ints = place[run]
+        self.body: Ints = first_body[run] + within[kept]
+        self.category: Ints = category[run]
+        self.part: Ints = part[run]
+        self.unpacked_size: Ints = unpacked[kept]
+        self.installed_size = self._installed_size()
+        self.file_size = self.installed_size
+        if any(place.item.zipped_size is not None for place in self.places):
+            totals = self.of_places(lambda place: place.item.file_size)
+            self.file_size = self._share_out(totals, self.installed_size)
+
+    def __len__(self) -> int:
+        return len(self.place)
+
+    def cached(self, compute: "Callable[[Table], T]") -> T:
+        """A column, computed on first use."""
+        if compute not in self._columns:
+            self._columns[compute] = compute(self)
+        return self._columns[compute]  # type: ignore[return-value]
+
+    def of_places(self, value: Callable[[Place], int]) -> Ints:
+        return np.fromiter(map(value, self.places), np.int64, len(self.places))
+
+    def of_bodies(self, values: Callable[[Place, Contents], Iterable[T]]) -> Iterable[T]:
+        """One item per body, from one list per image."""
+        return chain.from_iterable(values(p, p.contents) for p in self.places if p.contents)
+
+    def by_place(self, label: Callable[[Place], str | None]) -> Labels[str]:
+        return Labels.of(map(label, self.places)).take(self.place)
+
+    def is_category(self, category: Category) -> Mask:
+        mask: Mask = self.category == _CATEGORY_CODES[category]
+        return mask
+
+    def _runs(self) -> tuple[list[_Run], Ints]:
+        runs: list[_Run] = []
+        sizes: list[int] = []
+        parts = {part: code for code, part in enumerate(PARTS)}
+
+        def add(category: Category | None, part: Part | None, amounts: list[int], body: int = -1) -> None:
+            code = _CATEGORY_CODES[category] if category else NO_CATEGORY
+            runs.append(_Run(index, code, parts[part or PART_OF[category or "other"]], body, len(amounts)))
+            sizes.extend(amounts)
+
+        bodies = 0
+        for index, place in enumerate(self.places):  # noqa: B007
+            item, contents = place.item, place.contents
+            if isinstance(item, Region):
+                add(None if item.kind == "host" else "fatbin", item.part, [0])
+                continue
+            part: Part | None = "prelink" if place.is_prelink else None
+            if contents:
+                for category, size in contents.common.items():
+                    add(category, None, [size])
+                for category, column in contents.sizes.items():
+                    add(category, None, column, bodies)
+                bodies += len(contents.symbols)
+            else:
+                add(_OPAQUE.get(item.kind, "other"), part, [item.unpacked_size])
+            if item.header_size:
+                add("fatbin", part, [0])
+        return runs, np.array(sizes, np.int64)
+
+    def _installed_size(self) -> Ints:
+        """A compressed image's bytes are shared out in proportion to its unpacked bytes."""
+        stored = self.of_places(lambda p: p.item.stored_size if isinstance(p.item, Image) else p.item.size)
+        headers = self.of_places(lambda p: p.image.header_size if p.image else 0)
+        shares = self._share_out(stored, self.unpacked_size)
+        return shares + np.where(self.is_category("fatbin"), headers[self.place], 0)
+
+    def _share_out(self, totals: Ints, weights: Ints) -> Ints:
+        """Divide each place's total between its rows, exactly; without weights, to the first."""
+        first = np.searchsorted(self.place, np.arange(len(totals)))
+        weights = weights.copy()
+        if not len(weights):
+            return weights
+        weights[first[np.add.reduceat(weights, first) == 0]] = 1
+        running = np.cumsum(weights)
+        running -= (running[first] - weights[first])[self.place]
+        ratio = totals / np.add.reduceat(weights, first)
+        given = np.rint(running * ratio[self.place]).astype(np.int64)
+        shares: Ints = np.diff(given, prepend=0)
+        shares[first] = given[first]
+        return shares
+
+
+def _places(artifact: Artifact) -> Iterable[Place]:
+    for member in artifact.members:
+        for region in member.regions:
+            yield Place(artifact, member, region)
+        for number, fatbin in enumerate(member.fatbins):
+            for image in fatbin.images:
+                readable = image.contents and not fatbin.prelink
+                contents = artifact.contents[image.contents] if readable and image.contents else None
+                yield Place(artifact, member, image, fatbin, number, contents)
