@@ -130,7 +130,9 @@ def table(nvdisasm, arch, samples):
         for encoding, name in encodings(code, instructions, selectors[code]).items():
             by_mnemonic[name].append(encoding)
     print(f"{arch}: {len(by_mnemonic)} mnemonics, {len(by_code)} codes", flush=True)
-    return "".join(f"{name} {' '.join(sorted(by_mnemonic[name]))}\n" for name in sorted(by_mnemonic))
+    return "".join(
+        f"{name} {' '.join(sorted(by_mnemonic[name]))}\n" for name in sorted(by_mnemonic)
+    )
 
 
 def main():

@@ -123,7 +123,9 @@ class Library:
         contents = table.places[place].contents
         assert contents
         index = body - int(table.place_of_body.searchsorted(place))
-        opcodes = Opcodes({name: n for name, counts in contents.opcodes.items() if (n := counts[index])})
+        opcodes = Opcodes(
+            {name: n for name, counts in contents.opcodes.items() if (n := counts[index])}
+        )
         if not opcodes or UNKNOWN_OPCODE in opcodes:
             unknown["opcodes"] = contents.unknown.get("opcodes", "PTX has no SASS instructions")
         sources = table.cached(bodies.sources)
@@ -131,7 +133,9 @@ class Library:
             name=KERNEL.labels(table).present(rows)[0],
             symbol=SYMBOL.labels(table).present(rows)[0],
             arch=ARCH.labels(table).present(rows)[0],
-            sources=tuple(filter(None, dict.fromkeys(sources.names[sources.codes[c]] for c in copies))),
+            sources=tuple(
+                filter(None, dict.fromkeys(sources.names[sources.codes[c]] for c in copies))
+            ),
             digest=contents.digests[index],
             opcodes=None if "opcodes" in unknown else opcodes,
             unknown=unknown,

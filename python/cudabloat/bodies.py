@@ -83,7 +83,9 @@ def kernels(table: Table) -> Labels[str]:
 
     source_names = table.cached(sources).take(suspects).tolist()
     places = [table.places[index] for index in table.place_of_body[suspects].tolist()]
-    tags = [source or f"fatbin {place.fatbin_number}" for source, place in zip(source_names, places)]
+    tags = [
+        source or f"fatbin {place.fatbin_number}" for source, place in zip(source_names, places)
+    ]
     keys = [(id(p.artifact), name) for p, name in zip(places, labels.take(suspects).tolist())]
     tags_of = defaultdict(set)
     for key, tag in zip(keys, tags):

@@ -64,7 +64,9 @@ def _groups(table: Table, rows: Mask, candidates: Mask, identity: Ints) -> list[
         per_body(table.file_size)[chosen].tolist(),
         per_body(table.unpacked_size)[chosen].tolist(),
     ):
-        groups[key].append(Copy(kernel, symbol, source, table.places[place], file_size, unpacked_size))
+        groups[key].append(
+            Copy(kernel, symbol, source, table.places[place], file_size, unpacked_size)
+        )
     found = [
         Duplicate((image := copies[0].place.image) and image.arch or "", copies)
         for copies in groups.values()

@@ -29,7 +29,9 @@ class Input(NamedTuple):
 def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     files: dict[Path, tuple[Path, str | None]] = {}
     for path in paths:
-        found = [(f, f.relative_to(path).as_posix()) for f in _folder(path)] if path.is_dir() else None
+        found = (
+            [(f, f.relative_to(path).as_posix()) for f in _folder(path)] if path.is_dir() else None
+        )
         for file, name in found or [(path, None)]:
             # libfoo.so and libfoo.so.1 are usually links to one file.
             files.setdefault(Path(os.path.realpath(file)), (file, name))
@@ -70,7 +72,9 @@ def _folder(folder: Path) -> list[Path]:
     manifests = [file for file in files if file.name.endswith(SUFFIX)]
     if (folder / "CMakeFiles").is_dir():
         if not manifests:
-            raise InputError(f"{folder}: this build tree has no manifests; include(CudaBloat) and build it")
+            raise InputError(
+                f"{folder}: this build tree has no manifests; include(CudaBloat) and build it"
+            )
         return manifests
     described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in manifests}
     binaries = [f for f in files if os.path.realpath(f) not in described and identify(_head(f))]

@@ -39,7 +39,10 @@ class _Version(msgspec.Struct):
 
 
 def schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Manifest)}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **msgspec.json.schema(Manifest),
+    }
 
 
 def is_manifest(head: bytes) -> bool:
@@ -128,7 +131,12 @@ def _inconsistency(artifact: Artifact) -> str | None:
 
 
 def _lines_up(contents: Contents) -> bool:
-    columns: list[list[Any]] = [contents.roles, contents.private, contents.digests, contents.launch_bounds]
+    columns: list[list[Any]] = [
+        contents.roles,
+        contents.private,
+        contents.digests,
+        contents.launch_bounds,
+    ]
     columns += [*contents.sizes.values(), *contents.resources.values(), *contents.opcodes.values()]
     if contents.arch.startswith("sm_"):
         columns.append(contents.unscheduled_digests)

@@ -85,9 +85,7 @@ def _of_kernels(identity: Callable[[Table], Ints]) -> Callable[[Table], Column]:
     return compute
 
 
-def _of_bodies(
-    table: Table, values: Callable[[Contents], list[int | None]], topic: str
-) -> Column:
+def _of_bodies(table: Table, values: Callable[[Contents], list[int | None]], topic: str) -> Column:
     """A column from a list per image, in which None is unknown for the reason under `topic`."""
     items = list(table.of_bodies(lambda _, contents: values(contents)))
     known = np.array([0 if item is None else item for item in items] + [NO_VALUE], np.int64)
@@ -97,7 +95,9 @@ def _of_bodies(
 
 def _causes(table: Table, unknown: Mask, topic: str) -> Labels[str]:
     def cause(place: Place) -> str | None:
-        return place.contents.unknown.get(topic, "not recorded") if place.contents else _damage(place)
+        return (
+            place.contents.unknown.get(topic, "not recorded") if place.contents else _damage(place)
+        )
 
     causes = table.by_place(cause)
     return Labels(causes.names, causes.codes * (unknown | (table.cached(_damaged_rows).codes > 0)))
@@ -128,7 +128,9 @@ def _undecodable(table: Table) -> Mask:
 def _instructions(table: Table) -> Column:
     unknown = table.cached(_undecodable)
     counted = table.is_category("code") & ~unknown
-    return Column(table.unpacked_size // INSTRUCTION_SIZE * counted, _causes(table, unknown, "opcodes"))
+    return Column(
+        table.unpacked_size // INSTRUCTION_SIZE * counted, _causes(table, unknown, "opcodes")
+    )
 
 
 def _counts(table: Table, mnemonic: str) -> Ints:
@@ -160,9 +162,19 @@ def _per_kernel(name: str, text: str, unit: Unit, compute: Callable[[Table], Col
 METRICS = {
     metric.name: metric
     for metric in (
-        _size("file_size", "bytes on disk; in a wheel, of the wheel", lambda t: Column(t.file_size)),
-        _size("installed_size", "bytes on disk once a wheel is unzipped", lambda t: Column(t.installed_size)),
-        _size("device_size", "bytes on disk that are not `host`", lambda t: Column(t.file_size * _device(t))),
+        _size(
+            "file_size", "bytes on disk; in a wheel, of the wheel", lambda t: Column(t.file_size)
+        ),
+        _size(
+            "installed_size",
+            "bytes on disk once a wheel is unzipped",
+            lambda t: Column(t.installed_size),
+        ),
+        _size(
+            "device_size",
+            "bytes on disk that are not `host`",
+            lambda t: Column(t.file_size * _device(t)),
+        ),
         _size(
             "unpacked_size",
             "bytes of device images after decompression",
@@ -173,30 +185,63 @@ METRICS = {
             "bytes of SASS after decompression",
             lambda t: Column(t.unpacked_size * t.is_category("code"), t.cached(_damaged_rows)),
         ),
-        _size("ptx_size", "bytes on disk of PTX", _bytes_where(lambda t: KIND.labels(t).equal("ptx"))),
+        _size(
+            "ptx_size", "bytes on disk of PTX", _bytes_where(lambda t: KIND.labels(t).equal("ptx"))
+        ),
         _size(
             "debug_size",
             "bytes on disk of device debug and line info",
             _bytes_where(lambda table: PART.labels(table).equal("debug") & _device(table)),
         ),
-        _size("duplicate_size", "bytes on disk of identical copies after the first", _bytes_where(_repeated)),
+        _size(
+            "duplicate_size",
+            "bytes on disk of identical copies after the first",
+            _bytes_where(_repeated),
+        ),
         Metric("images", "cubins and PTX modules", "count", "count", _images),
-        Metric("kernels", "distinct kernels", "count", "count", _of_kernels(lambda t: KERNEL.labels(t).codes)),
-        Metric("copies", "kernel bodies, in SASS and in PTX", "count", "count", _of_kernels(lambda t: t.body)),
+        Metric(
+            "kernels",
+            "distinct kernels",
+            "count",
+            "count",
+            _of_kernels(lambda t: KERNEL.labels(t).codes),
+        ),
+        Metric(
+            "copies",
+            "kernel bodies, in SASS and in PTX",
+            "count",
+            "count",
+            _of_kernels(lambda t: t.body),
+        ),
         Metric("instructions", "SASS instructions", "count", "sum", _instructions, needs_sass=True),
         _per_kernel("registers", "registers per thread", "count", _resource("registers")),
-        _per_kernel("stack", "stack per thread, with the callees' frames", "bytes", _resource("stack")),
+        _per_kernel(
+            "stack", "stack per thread, with the callees' frames", "bytes", _resource("stack")
+        ),
         _per_kernel("shared", "static shared memory per block", "bytes", _resource("shared")),
         _per_kernel("constant", "the kernel's own constant banks", "bytes", _resource("constant")),
-        _per_kernel("spill_stores", "spills to local memory", "bytes", _resource("spill_stores", topic="spills")),
-        _per_kernel("spill_loads", "reloads of spills", "bytes", _resource("spill_loads", topic="spills")),
+        _per_kernel(
+            "spill_stores",
+            "spills to local memory",
+            "bytes",
+            _resource("spill_stores", topic="spills"),
+        ),
+        _per_kernel(
+            "spill_loads", "reloads of spills", "bytes", _resource("spill_loads", topic="spills")
+        ),
         _per_kernel(
             "spills",
             "`spill_stores` and `spill_loads` together",
             "bytes",
             _resource("spill_stores", "spill_loads", topic="spills"),
         ),
-        Metric("launch_bounds", "threads per block in `__launch_bounds__`", "count", "maximum", _launch_bounds),
+        Metric(
+            "launch_bounds",
+            "threads per block in `__launch_bounds__`",
+            "count",
+            "maximum",
+            _launch_bounds,
+        ),
     )
 }
 

@@ -35,7 +35,9 @@ def run_program(work: Callable[[], int]) -> int:
         # The reader, such as `head`, has left; Python must not try to flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        complain("error", ": ".join(map(str, filter(None, (error.filename, error.strerror or error)))))
+        complain(
+            "error", ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
+        )
     except MemoryError:
         complain("error", "out of memory")
     except Exception as error:

@@ -92,7 +92,10 @@ def query(
             level[parent].children.append(child)
         for node in level:
             node.children.sort(
-                key=lambda child: (-child.known(metrics[0].name) if metrics else 0, child.label or "")
+                key=lambda child: (
+                    -child.known(metrics[0].name) if metrics else 0,
+                    child.label or "",
+                )
             )
         level = children
     return root
@@ -110,7 +113,9 @@ def _roll_up(
         if column.causes and len(column.causes.names) > 1:
             causes = column.causes.codes[rows]
             unknown = causes.nonzero()[0]
-            for group, code in dict(zip(groups[unknown].tolist(), causes[unknown].tolist())).items():
+            for group, code in dict(
+                zip(groups[unknown].tolist(), causes[unknown].tolist())
+            ).items():
                 node = nodes[group]
                 node.unknown[name] = Unknown(column.causes.names[code] or "", node.known(name))
                 node.values[name] = None

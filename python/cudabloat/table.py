@@ -156,9 +156,13 @@ class Table:
         sizes: list[int] = []
         parts = {part: code for code, part in enumerate(PARTS)}
 
-        def add(category: Category | None, part: Part | None, amounts: list[int], body: int = -1) -> None:
+        def add(
+            category: Category | None, part: Part | None, amounts: list[int], body: int = -1
+        ) -> None:
             code = _CATEGORY_CODES[category] if category else NO_CATEGORY
-            runs.append(_Run(index, code, parts[part or PART_OF[category or "other"]], body, len(amounts)))
+            runs.append(
+                _Run(index, code, parts[part or PART_OF[category or "other"]], body, len(amounts))
+            )
             sizes.extend(amounts)
 
         bodies = 0
@@ -182,7 +186,9 @@ class Table:
 
     def _installed_size(self) -> Ints:
         """A compressed image's bytes are shared out in proportion to its unpacked bytes."""
-        stored = self.of_places(lambda p: p.item.stored_size if isinstance(p.item, Image) else p.item.size)
+        stored = self.of_places(
+            lambda p: p.item.stored_size if isinstance(p.item, Image) else p.item.size
+        )
         headers = self.of_places(lambda p: p.image.header_size if p.image else 0)
         shares = self._share_out(stored, self.unpacked_size)
         return shares + np.where(self.is_category("fatbin"), headers[self.place], 0)
@@ -210,5 +216,7 @@ def _places(artifact: Artifact) -> Iterable[Place]:
         for number, fatbin in enumerate(member.fatbins):
             for image in fatbin.images:
                 readable = image.contents and not fatbin.prelink
-                contents = artifact.contents[image.contents] if readable and image.contents else None
+                contents = (
+                    artifact.contents[image.contents] if readable and image.contents else None
+                )
                 yield Place(artifact, member, image, fatbin, number, contents)

@@ -196,7 +196,12 @@ class _Reader:
         return shared, constant
 
     def _spills(
-        self, name: bytes, code: Buffer, marks: list[int], stack: int | None, callees: list[elf.Symbol]
+        self,
+        name: bytes,
+        code: Buffer,
+        marks: list[int],
+        stack: int | None,
+        callees: list[elf.Symbol],
     ) -> _Spills:
         if marks and self.decodable:
             # ptxas reports a callee's spills apart from those of the kernel that it lies in.

@@ -36,7 +36,9 @@ def bare_image(
 ) -> Find:
     unpacked = unpacked if packing else size
     slots = (Slot(kind, None, 0, unpacked),)
-    return Find(start, start + size, [Entry(start, start + size, start, size, packing, unpacked, slots)])
+    return Find(
+        start, start + size, [Entry(start, start + size, start, size, packing, unpacked, slots)]
+    )
 
 
 def find_device_code(data: memoryview, start: int, end: int) -> Iterator[Find]:

@@ -144,7 +144,9 @@ def _slot(entry: memoryview, header: _Header, offset: int, size: int) -> Slot:
     if header.kind not in _KINDS:
         return Slot("other", None, offset, size)
     kind, prefix = _KINDS[header.kind]
-    suffix = "a" if header.flags & _ARCH_SPECIFIC else "f" if header.flags & _FAMILY_SPECIFIC else ""
+    suffix = (
+        "a" if header.flags & _ARCH_SPECIFIC else "f" if header.flags & _FAMILY_SPECIFIC else ""
+    )
     identifier = ""
     if header.identifier_size:
         identifier = decode(take(entry, header.identifier_at, header.identifier_size, "a name"))

@@ -12,7 +12,14 @@ from cudabloat.binary.layout import Layout, Span
 from cudabloat.model import Part
 
 _SYMBOL = np.dtype(
-    [("name", "<u4"), ("info", "u1"), ("other", "u1"), ("home", "<u2"), ("value", "<u8"), ("", "V8")]
+    [
+        ("name", "<u4"),
+        ("info", "u1"),
+        ("other", "u1"),
+        ("home", "<u2"),
+        ("value", "<u8"),
+        ("", "V8"),
+    ]
 )
 _NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 # An object has a section per inline function; the linker would merge them under these names.
@@ -111,7 +118,9 @@ def _from_segments(data: memoryview) -> Layout:
         if segment.p_type == "PT_LOAD":
             start, size = segment.p_offset, segment.p_filesz
             take(data, start, size, "a segment")
-            spans.append(Span(start, start + size, None, "code" if segment.p_flags & _EXECUTABLE else "data"))
+            spans.append(
+                Span(start, start + size, None, "code" if segment.p_flags & _EXECUTABLE else "data")
+            )
     elf_type = {"ET_REL": elf.ET_REL, "ET_EXEC": elf.ET_EXEC}.get(header.e_type, 0)
     has_interpreter = any(segment.p_type == "PT_INTERP" for segment in segments)
     spans = spans or [Span(0, len(data), None, "data")]

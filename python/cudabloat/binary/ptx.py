@@ -109,7 +109,9 @@ def _declarations(text: bytes) -> Iterator[_Declaration]:
         # A directive starts its line; anywhere else it is part of a comment or a string.
         line = text.rfind(b"\n", max(position - 64, 0), position) + 1
         linkage = _LINKAGE.fullmatch(text, line, position)
-        if linkage and (match := _DECLARATION.match(text, position, position + 2 * MAX_NAME_LENGTH)):
+        if linkage and (
+            match := _DECLARATION.match(text, position, position + 2 * MAX_NAME_LENGTH)
+        ):
             yield _Declaration(line, match.end(), match[2], match[1] == b"entry", not linkage[1])
 
 

@@ -100,7 +100,9 @@ def _worth_reading(site: Site) -> list[tuple[Payload, list[Image]]]:
     readable = [pair for pair in site.payloads if any(image.kind in READERS for image in pair[1])]
     if site.fatbin.prelink and readable:
         # Pre-link copies never run. One is enough to tell which functions this source defines.
-        return [min(readable, key=lambda pair: (pair[1][0].kind != "sass", pair[0].entry.unpacked_size))]
+        return [
+            min(readable, key=lambda pair: (pair[1][0].kind != "sass", pair[0].entry.unpacked_size))
+        ]
     return readable
 
 

@@ -178,7 +178,9 @@ class Survey:
         offset = f"offset {find.start:#x}" if find.start else None
         place = ", ".join(filter(None, (member.name, section, offset)))
         site = Site(member, Fatbin([], section, prelink=prelink), place, stem, [])
-        header_end = find.entries[0].start if find.entries else find.start if find.damage else find.end
+        header_end = (
+            find.entries[0].start if find.entries else find.start if find.damage else find.end
+        )
         part: Part = "prelink" if prelink else "container"
         _add_region(window, member, find.start, header_end, section, "other", part)
         for entry in find.entries:
@@ -246,7 +248,13 @@ class Survey:
 
 
 def _add_region(
-    window: _Window, member: Member, start: int, end: int, section: str | None, kind: Kind, part: Part
+    window: _Window,
+    member: Member,
+    start: int,
+    end: int,
+    section: str | None,
+    kind: Kind,
+    part: Part,
 ) -> None:
     if end <= start:
         return
@@ -269,7 +277,9 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
     weights = [slot.size for slot in entry.slots]
     shares = (share_out(total, weights) for total in (header, entry.payload_size, zipped or 0))
     return [
-        Image(slot.kind, slot.arch, own_header, stored, slot.size, entry.compression, zipped and cost)
+        Image(
+            slot.kind, slot.arch, own_header, stored, slot.size, entry.compression, zipped and cost
+        )
         for slot, own_header, stored, cost in zip(entry.slots, *shares)
     ]
 
@@ -277,7 +287,9 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
 def _payload(window: _Window, entry: Entry) -> Payload:
     seed = xxh3_64_intdigest(window.data[entry.payload_start :][: entry.payload_size])
     keys = (
-        xxh3_64_hexdigest(f"{entry.compression} {slot.kind} {slot.offset} {slot.size}".encode(), seed)
+        xxh3_64_hexdigest(
+            f"{entry.compression} {slot.kind} {slot.offset} {slot.size}".encode(), seed
+        )
         for slot in entry.slots
     )
     return Payload(window.path, window.base, entry, tuple(keys))

@@ -28,7 +28,9 @@ _WORK_PER_BATCH = 8 * 1024**2
 _WORK_PER_PROCESS = 32 * 1024**2
 
 
-def read_payloads(payloads: Sequence[Payload], jobs: int | None, progress: Progress | None) -> Outcomes:
+def read_payloads(
+    payloads: Sequence[Payload], jobs: int | None, progress: Progress | None
+) -> Outcomes:
     batches = list(_batches(payloads))
     total = sum(work for work, _ in batches)
     processes = min(jobs or default_jobs(), total // _WORK_PER_PROCESS, len(batches))
@@ -78,7 +80,9 @@ def _read_batch(batch: list[Payload]) -> Outcomes:
             check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
             with path.open("rb", buffering=0) as file:
                 file.seek(base + entry.payload_start)
-                data = decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
+                data = decompress(
+                    file.read(entry.payload_size), entry.compression, entry.unpacked_size
+                )
             for key, slot in zip(keys, entry.slots):
                 if slot.kind in READERS:
                     outcomes[key] = READERS[slot.kind](data[slot.offset : slot.offset + slot.size])

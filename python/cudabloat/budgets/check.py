@@ -76,14 +76,18 @@ class _Check:
             yield from map(self._bound, self.budget.bounds)
 
     def _verdict(self, status: Status, message: str, patterns: Sequence[str] = ()) -> Verdict:
-        return Verdict(self.budget.place, status, message, reason=self.budget.reason, patterns=[*patterns])
+        return Verdict(
+            self.budget.place, status, message, reason=self.budget.reason, patterns=[*patterns]
+        )
 
     def _condition(self, facts: Facts) -> Verdict | None:
         for name, patterns in self.budget.when.items():
             fact = facts[name]
             if fact is not None and not any(matches_one_of(patterns, s) for s in _spellings(fact)):
                 wanted = " or ".join(pattern.text for pattern in patterns)
-                return self._verdict("skipped", f"it is for {name} {wanted}, and this is {fact or 'none'}")
+                return self._verdict(
+                    "skipped", f"it is for {name} {wanted}, and this is {fact or 'none'}"
+                )
         for name in self.budget.when:
             # Without device code there is no toolkit, and nothing that depends on one.
             if facts[name] is None and name == "cuda" and not self.table.artifacts[0].contents:
@@ -98,7 +102,9 @@ class _Check:
 
     def _damage(self) -> Verdict | None:
         incomplete = self.table.artifacts[0].problems
-        return self._verdict("unknown", "could not tell: the file is damaged") if incomplete else None
+        return (
+            self._verdict("unknown", "could not tell: the file is damaged") if incomplete else None
+        )
 
     def _missing_arch(self) -> Verdict | None:
         patterns = self.budget.where.get(ARCH, [])
@@ -118,7 +124,9 @@ class _Check:
                     found = True
                     message = f"the {by.name} '{pattern.text}' matches nothing"
                     patterns = [f"{by.name}={pattern.text}", *[_WHOLE_SELECTION] * nothing]
-                    yield self._verdict("unmatched", message + nearest_label(pattern.text, labels), patterns)
+                    yield self._verdict(
+                        "unmatched", message + nearest_label(pattern.text, labels), patterns
+                    )
         requires = any(bound.kind == "require" for bound in self.budget.bounds)
         if requires and not nothing and not self._only_lto():
             nothing = not (self.rows & ROLE.labels(self.table).equal("kernel")).any()
@@ -146,7 +154,9 @@ class _Check:
         if bound.is_upper:
             broken = [group for group in groups if value(group) > bound.limit]
         else:
-            broken = [g for g in groups if value(g) < bound.limit and metric.name not in g[1].unknown]
+            broken = [
+                g for g in groups if value(g) < bound.limit and metric.name not in g[1].unknown
+            ]
         unknown = total.unknown.get(metric.name)
         cause = unknown.cause if unknown else self._uncompiled if metric.needs_sass else None
 
@@ -165,14 +175,18 @@ class _Check:
         return verdict
 
     def _only_lto(self) -> bool:
-        kinds = KIND.labels(self.table).present(self.rows & ~PART.labels(self.table).equal("prelink"))
+        kinds = KIND.labels(self.table).present(
+            self.rows & ~PART.labels(self.table).equal("prelink")
+        )
         return "lto" in kinds and "sass" not in kinds
 
     @cached_property
     def _uncompiled(self) -> str | None:
         """Why selected code has no SASS to measure, if some has none."""
         if self._only_lto():
-            return 'LTO-IR has no SASS until it is linked; leave it out with except = { kind = "lto" }'
+            return (
+                'LTO-IR has no SASS until it is linked; leave it out with except = { kind = "lto" }'
+            )
         names, kinds = KERNEL.labels(self.table), KIND.labels(self.table)
         kernels = self.rows & ROLE.labels(self.table).equal("kernel")
         without = np.setdiff1d(names.codes[kernels], names.codes[kernels & kinds.equal("sass")])
@@ -204,7 +218,9 @@ class _Check:
         self, bound: Bound, rows: Mask, each: list[Dimension], broken: list[_Group]
     ) -> list[Contributor]:
         metric = bound.metric
-        groups = [labelled(each, labels, node.known(metric.name)) for labels, node in broken if labels]
+        groups = [
+            labelled(each, labels, node.known(metric.name)) for labels, node in broken if labels
+        ]
         if KERNEL in each or not bound.is_upper:
             return groups[:_MOST_GROUPS]
         # The worst group says where, and its largest items say why.

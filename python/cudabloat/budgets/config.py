@@ -13,7 +13,9 @@ from cudabloat.model import Declaration
 
 KEYS = ("mode", "budget")
 
-_HEADER = re.compile(r"""\s*\[\[\s*["']?tool["']?\s*\.\s*["']?cudabloat["']?\s*\.\s*["']?budget\b""")
+_HEADER = re.compile(
+    r"""\s*\[\[\s*["']?tool["']?\s*\.\s*["']?cudabloat["']?\s*\.\s*["']?budget\b"""
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,9 @@ def read_config(path: Path, label: str, mode: Mode | None = None) -> Config:
         raise ConfigError("it is not UTF-8, which TOML requires", label) from None
     except (tomli.TOMLDecodeError, RecursionError, ValueError) as error:
         line = re.search(r"line (\d+)", str(error))
-        raise ConfigError(f"invalid TOML: {error}", f"{label}:{line[1]}" if line else label) from None
+        raise ConfigError(
+            f"invalid TOML: {error}", f"{label}:{line[1]}" if line else label
+        ) from None
 
     lines = text.split("\n")
 
@@ -48,7 +52,9 @@ def read_config(path: Path, label: str, mode: Mode | None = None) -> Config:
     tools = tools if isinstance(tools, dict) else {}
     misplaced = nearest("cudabloat", [*document, *tools.keys() - {"cudabloat"}], likeness=0.85)
     if misplaced:
-        raise ConfigError(f"'{misplaced}' is not read; the table is [tool.cudabloat]", place_of(misplaced))
+        raise ConfigError(
+            f"'{misplaced}' is not read; the table is [tool.cudabloat]", place_of(misplaced)
+        )
     settings = tools.get("cudabloat", {})
     if not isinstance(settings, dict):
         raise ConfigError("tool.cudabloat must be a table, [tool.cudabloat]", place_of("cudabloat"))

@@ -84,7 +84,9 @@ def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
     bounds = [
         *field("max", lambda value: list(_bounds("max", value)), []),
         *field("min", lambda value: list(_bounds("min", value)), []),
-        *field("require", lambda v: [Bound("require", metric(f"op.{m}"), 1) for m in _texts(v)], []),
+        *field(
+            "require", lambda v: [Bound("require", metric(f"op.{m}"), 1) for m in _texts(v)], []
+        ),
         *field("forbid", lambda v: [Bound("forbid", metric(f"op.{m}"), 0) for m in _texts(v)], []),
     ]
     if not bounds:
@@ -113,14 +115,20 @@ def parse_mode(value: object, place: str) -> Mode:
 
 def expect(value: object, wanted: type[T]) -> T:
     if not isinstance(value, wanted):
-        names: dict[type, str] = {str: "a string", bool: "true or false", dict: "a table, { key = value }"}
+        names: dict[type, str] = {
+            str: "a string",
+            bool: "true or false",
+            dict: "a table, { key = value }",
+        }
         raise ConfigError(f"expected {names[wanted]}, not {value!r}")
     return value
 
 
 def _unknown_key(key: str) -> str:
     try:
-        return f"'{key}' is a metric, which belongs in a bound: max = {{ {metric(key).name} = ... }}"
+        return (
+            f"'{key}' is a metric, which belongs in a bound: max = {{ {metric(key).name} = ... }}"
+        )
     except CudaBloatError:
         return unknown_name("key", key, KEYS)
 

@@ -37,7 +37,9 @@ def suggest(table: Table, headroom: float) -> str:
         if limits:
             yield ['where = { kind = "sass" }', f"max = {{ {', '.join(limits)} }}"]
 
-    return "".join("\n".join(["", "[[tool.cudabloat.budget]]", *scope, *lines, ""]) for lines in tables())
+    return "".join(
+        "\n".join(["", "[[tool.cudabloat.budget]]", *scope, *lines, ""]) for lines in tables()
+    )
 
 
 def _string(text: str) -> str:

@@ -48,7 +48,9 @@ def _cmake_folder() -> Path:
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    verbs = "\n".join(f"  {name:8} {(verb.__doc__ or '').splitlines()[0]}" for name, verb in VERBS.items())
+    verbs = "\n".join(
+        f"  {name:8} {(verb.__doc__ or '').splitlines()[0]}" for name, verb in VERBS.items()
+    )
     parser = argparse.ArgumentParser(
         "cudabloat",
         usage="cudabloat [VERB] INPUT... [options]",
@@ -56,6 +58,8 @@ def _top_parser() -> argparse.ArgumentParser:
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--cmake-dir", action="store_true", help="print the folder of the CMake module")
+    parser.add_argument(
+        "--cmake-dir", action="store_true", help="print the folder of the CMake module"
+    )
     parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
     return parser

@@ -21,14 +21,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {_DEFAULT_CONFIG}")
     parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
-    parser.add_argument("--target", metavar="NAME", help="check the input as this target, and no other")
     parser.add_argument(
-        "--when", type=shared.assignment, action="append", default=[], metavar="NAME=VALUE",
+        "--target", metavar="NAME", help="check the input as this target, and no other"
+    )
+    parser.add_argument(
+        "--when",
+        type=shared.assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
         help="what a binary does not record, such as config=Release",
     )
-    parser.add_argument("--suggest", action="store_true", help="print budgets to start from, as TOML")
     parser.add_argument(
-        "--headroom", type=_percent, default=0.1, metavar="PERCENT", help="for --suggest (default: 10%%)"
+        "--suggest", action="store_true", help="print budgets to start from, as TOML"
+    )
+    parser.add_argument(
+        "--headroom",
+        type=_percent,
+        default=0.1,
+        metavar="PERCENT",
+        help="for --suggest (default: 10%%)",
     )
 
 
@@ -58,7 +70,11 @@ def run(options: argparse.Namespace) -> int:
         _name_target(inputs, options.target)
     if status := shared.report_damage(inputs):
         return status
-    return _suggest(inputs, options.headroom) if options.suggest else _check(inputs, config, path, options)
+    return (
+        _suggest(inputs, options.headroom)
+        if options.suggest
+        else _check(inputs, config, path, options)
+    )
 
 
 def _name_target(inputs: "list[Input]", target: str) -> None:
@@ -68,7 +84,9 @@ def _name_target(inputs: "list[Input]", target: str) -> None:
         raise ConfigError(f"--target names one input, and there are {len(inputs)}")
     artifact = inputs[0].artifact
     if artifact.build and artifact.target != target:
-        raise ConfigError(f"{inputs[0].path} is the manifest of '{artifact.target}', not of '{target}'")
+        raise ConfigError(
+            f"{inputs[0].path} is the manifest of '{artifact.target}', not of '{target}'"
+        )
     artifact.build = artifact.build or Build(target)
 
 
@@ -95,15 +113,21 @@ def _check(inputs: "list[Input]", config: "Config", path: Path, options: argpars
     artifacts = [artifact for _, artifact in inputs]
     targets = sorted({artifact.target for artifact in artifacts})
     declared = {
-        (declaration.place, artifact.target, repr(declaration.table)): parse_budget(declaration, config.mode or "error")
+        (declaration.place, artifact.target, repr(declaration.table)): parse_budget(
+            declaration, config.mode or "error"
+        )
         for artifact in artifacts
         for declaration in (artifact.build.budgets if artifact.build else ())
     }
     budgets = [*config.budgets, *declared.values()]
     for budget in () if options.target else config.budgets:
-        check_targets(budget, targets, f"the inputs go by {', '.join(targets)}, and --target renames one")
+        check_targets(
+            budget, targets, f"the inputs go by {', '.join(targets)}, and --target renames one"
+        )
     if not any(b.optional or b.covers(target) for b in budgets for target in targets):
-        raise ConfigError(f"there is no budget for {', '.join(targets)}; --suggest prints some", str(path))
+        raise ConfigError(
+            f"there is no budget for {', '.join(targets)}; --suggest prints some", str(path)
+        )
 
     tables = [Table([artifact]) for artifact in artifacts]
     for table, artifact in zip(tables, artifacts):
@@ -114,4 +138,6 @@ def _check(inputs: "list[Input]", config: "Config", path: Path, options: argpars
         print(summary_line(table))
         for line in diagnostics(artifact.target, artifact.verdicts, budgets, None):
             print(line, file=sys.stderr)
-    return exit_status([verdict for artifact in artifacts for verdict in artifact.verdicts], budgets)
+    return exit_status(
+        [verdict for artifact in artifacts for verdict in artifact.verdicts], budgets
+    )

@@ -23,12 +23,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     shared.add_grouping(parser)
     parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
-    parser.add_argument("-r", "--filter", metavar="REGEX", help="keep the functions whose name or symbol has a match, in any case")
-    parser.add_argument("-s", "--sort", metavar="METRIC", help="rank by a metric; 'file' is file_size and 'size' unpacked_size")
+    parser.add_argument(
+        "-r",
+        "--filter",
+        metavar="REGEX",
+        help="keep the functions whose name or symbol has a match, in any case",
+    )
+    parser.add_argument(
+        "-s",
+        "--sort",
+        metavar="METRIC",
+        help="rank by a metric; 'file' is file_size and 'size' unpacked_size",
+    )
     parser.add_argument("--mangled", action="store_true", help="show symbols in place of names")
     shared.add_output(parser)
     parser.add_argument(
-        "--manifest", type=Path, metavar="FILE",
+        "--manifest",
+        type=Path,
+        metavar="FILE",
         help="write the manifest, reusing unchanged images from FILE; alone, it prints one line",
     )
 
@@ -45,7 +57,11 @@ def run(options: argparse.Namespace) -> int:
     options.sort = options.sort and metric(_CUBLOATY_SORTS.get(options.sort, options.sort))
     options.where = parse_filter(shared.grouped(options.where))
 
-    inputs = _write_manifest(options) if options.manifest else shared.read_inputs(options.inputs, options)
+    inputs = (
+        _write_manifest(options)
+        if options.manifest
+        else shared.read_inputs(options.inputs, options)
+    )
     table = Table([artifact for _, artifact in inputs])
     damaged = any(item.damage for item in inputs)
     if options.manifest and not (options.format or options.output or options.by or options.show):
@@ -87,12 +103,16 @@ def _view(table: "Table", options: argparse.Namespace) -> "View":
         of_arch = select(table, {ARCH: [Pattern(options.arch)]})
         if not of_arch.any():
             present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
-            raise QueryError(f"there is no code for '{options.arch}'; the architectures are {present}")
+            raise QueryError(
+                f"there is no code for '{options.arch}'; the architectures are {present}"
+            )
         rows &= of_arch
     named = rows
     if options.filter:
         pattern = [Pattern(f"re:{options.filter}", ignore_case=True)]
-        by_name = KERNEL.labels(table).where(lambda name: any(map(pattern[0].matches, (name, f"void {name}"))))
+        by_name = KERNEL.labels(table).where(
+            lambda name: any(map(pattern[0].matches, (name, f"void {name}")))
+        )
         named = rows & (by_name | select(table, {SYMBOL: pattern}))
     if not named.any():
         complain("warning", "nothing matches the filters")
@@ -100,7 +120,9 @@ def _view(table: "Table", options: argparse.Namespace) -> "View":
     return View(rows, named, sort, options.show, options.top, options.full_names, options.mangled)
 
 
-def _overview(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
+def _overview(
+    table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace
+) -> str:
     if options.format == "json":
         from cudabloat.render.cubloaty import report_document
 

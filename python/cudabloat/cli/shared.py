@@ -26,7 +26,10 @@ _PATIENCE_SECONDS = 1
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-j", "--jobs", type=_positive, metavar="N",
+        "-j",
+        "--jobs",
+        type=_positive,
+        metavar="N",
         help="the most worker processes (default: CUDABLOAT_JOBS, or the cores up to 8)",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="say what was read, on stderr")
@@ -40,12 +43,30 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def add_grouping(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--by", type=names, action="extend", default=[], metavar="DIMENSIONS", help="group, such as arch,template")
     parser.add_argument(
-        "--where", type=assignment, action="append", default=[], metavar="DIMENSION=PATTERN",
+        "--by",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="DIMENSIONS",
+        help="group, such as arch,template",
+    )
+    parser.add_argument(
+        "--where",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="DIMENSION=PATTERN",
         help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
     )
-    parser.add_argument("--show", type=names, action="extend", default=[], metavar="METRICS", help="such as file_size,registers,op.LDG")
+    parser.add_argument(
+        "--show",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="METRICS",
+        help="such as file_size,registers,op.LDG",
+    )
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +74,9 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
     parser.add_argument("-n", "--top", type=_count, metavar="N", help="the N largest of each list")
     parser.add_argument("--full-names", action="store_true", help="never shorten a name")
-    parser.add_argument("--no-color", action="store_true", help="plain text; NO_COLOR does the same")
+    parser.add_argument(
+        "--no-color", action="store_true", help="plain text; NO_COLOR does the same"
+    )
 
 
 def names(text: str) -> list[str]:

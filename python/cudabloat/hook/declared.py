@@ -29,7 +29,9 @@ def declared_in(target: Record, list_files: Sequence[str], top: Path) -> Iterato
             name, _, amount = value.partition("=")
             if amount.strip():
                 place = _place_of_property(name, target.name, list_files, top)
-                yield Declaration(place, {"target": target.name, "max": {_metric(name, place): amount}})
+                yield Declaration(
+                    place, {"target": target.name, "max": {_metric(name, place): amount}}
+                )
 
     earlier = Counter[str]()
     for file, table in calls:
@@ -79,7 +81,9 @@ def _place_of_property(name: str, target: str, list_files: Sequence[str], top: P
 def _lines_of(word: str, target: str, file: Path) -> list[int]:
     """The lines that have `word`; if some are in commands that name `target`, only those."""
     near, others = [], []
-    has_word, has_target = (re.compile(rf"(?<![\w.-]){re.escape(w)}(?![\w.-])") for w in (word, target))
+    has_word, has_target = (
+        re.compile(rf"(?<![\w.-]){re.escape(w)}(?![\w.-])") for w in (word, target)
+    )
     for line, command in _commands(file):
         if word in command and (match := has_word.search(command)):
             number = line + command.count("\n", 0, match.start())

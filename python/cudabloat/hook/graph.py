@@ -31,7 +31,9 @@ class Graph:
                 self.targets[record.name] = record
             elif record.kind == "alias":
                 aliases[record.name] = record["of"]
-        self._by_name = self.targets | {a: self.targets[of] for a, of in aliases.items() if of in self.targets}
+        self._by_name = self.targets | {
+            a: self.targets[of] for a, of in aliases.items() if of in self.targets
+        }
         self._named = cache(self._targets_in)
 
     def _targets_in(self, text: str) -> list[Record]:
@@ -42,7 +44,9 @@ class Graph:
         offered = ";".join(used["INTERFACE_SOURCES"] for used in self._used(target))
         named = self._named(";".join(_OBJECTS.findall(f"{target['SOURCES']};{offered}")))
         linked = self._named(target["LINK_LIBRARIES"]) if target["TYPE"] != "OBJECT_LIBRARY" else []
-        return list(dict.fromkeys(item for item in named + linked if item["TYPE"] == "OBJECT_LIBRARY"))
+        return list(
+            dict.fromkeys(item for item in named + linked if item["TYPE"] == "OBJECT_LIBRARY")
+        )
 
     def inputs(self, target: Record) -> list[Record]:
         """The OBJECT and static libraries whose code may end up in `target`."""
@@ -55,7 +59,10 @@ class Graph:
         return list(dict.fromkeys([*objects, *archives]))
 
     def has_device_code(self, target: Record) -> bool:
-        links = [target["LINK_LIBRARIES"], *(u["INTERFACE_LINK_LIBRARIES"] for u in self._used(target))]
+        links = [
+            target["LINK_LIBRARIES"],
+            *(u["INTERFACE_LINK_LIBRARIES"] for u in self._used(target)),
+        ]
         return any(map(self._has_own_device_code, (target, *self.inputs(target)))) or (
             target["TYPE"] in LINKED and _names_device_code(";".join(links))
         )
@@ -64,7 +71,9 @@ class Graph:
         if target.flag("IMPORTED"):
             files = (value for key, value in target.lines if key.startswith("IMPORTED_"))
             return _names_device_code(";".join(files))
-        sources = ";".join([target["SOURCES"], *(u["INTERFACE_SOURCES"] for u in self._used(target))])
+        sources = ";".join(
+            [target["SOURCES"], *(u["INTERFACE_SOURCES"] for u in self._used(target))]
+        )
         return bool(
             target["marked_cuda"]
             or target["LINKER_LANGUAGE"] == "CUDA"
@@ -83,7 +92,9 @@ class Graph:
 
         def needs(target: Record) -> list[Record]:
             items = (*target.items("LINK_LIBRARIES"), *target.items("INTERFACE_LINK_LIBRARIES"))
-            sources = (item for item in target.items("SOURCES") if item.startswith("$<TARGET_OBJECTS:"))
+            sources = (
+                item for item in target.items("SOURCES") if item.startswith("$<TARGET_OBJECTS:")
+            )
             return self._named(";".join([*(item for item in items if "$<" not in item), *sources]))
 
         return set(_closure(targets, needs))

@@ -67,7 +67,9 @@ class Job:
         if not self.plan["output_dir"]:
             return [self.manifest]
         folder = Path(self.plan["output_dir"], self.config if self.plan["multi_config"] else "")
-        if any(self.sibling(peer).manifest.name == self.manifest.name for peer in self.plan["peers"]):
+        if any(
+            self.sibling(peer).manifest.name == self.manifest.name for peer in self.plan["peers"]
+        ):
             folder /= self.target
         return [self.manifest, folder / self.manifest.name]
 

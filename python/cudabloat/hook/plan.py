@@ -38,8 +38,12 @@ def make_plans(description: Path) -> Iterator[str]:
         # Without their lines, so that an edit elsewhere in the file links nothing.
         budgets = [{**budget, "place": ""} for budget in plan["budgets"]]
         digest = hashlib.sha256(json.dumps([plan["mode"], budgets]).encode()).hexdigest()
-        objects = [item.name for item in build.graph.object_libraries(target) if item in build.measured]
-        yield " ".join(["measure", target.name, "ON" if target in in_all else "OFF", digest, *objects])
+        objects = [
+            item.name for item in build.graph.object_libraries(target) if item in build.measured
+        ]
+        yield " ".join(
+            ["measure", target.name, "ON" if target in in_all else "OFF", digest, *objects]
+        )
         if target in in_all and any(budget["shared"] for budget in plan["budgets"]):
             audited.append(target.name)
     if audited:
@@ -83,7 +87,11 @@ class _Build:
         return [project for project in projects if project and project.config.mode != "off"]
 
     def _is_measured(self, target: Record) -> bool:
-        if target.flag("IMPORTED") or target["TYPE"] not in MEASURABLE or not self._projects_of(target):
+        if (
+            target.flag("IMPORTED")
+            or target["TYPE"] not in MEASURABLE
+            or not self._projects_of(target)
+        ):
             return False
         if (forced := target.flag("CUDABLOAT")) is not None:
             return forced

@@ -77,7 +77,9 @@ def _measure(job: Job) -> Artifact:
     if not job.plan["is_object_library"]:
         return scan(job.files[0], options)
     sources = sources_of_objects(job)
-    members = {p: f"{sources[p]}{p.suffix}" if p in sources else printable(p.name) for p in job.files}
+    members = {
+        p: f"{sources[p]}{p.suffix}" if p in sources else printable(p.name) for p in job.files
+    }
     return scan_objects(job.target, members, options)
 
 

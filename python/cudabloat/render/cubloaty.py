@@ -8,7 +8,17 @@ from collections import Counter
 
 from cudabloat import bodies
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import ARCH, CATEGORY, KERNEL, KIND, PART, ROLE, SECTION, SYMBOL, Dimension
+from cudabloat.dimensions import (
+    ARCH,
+    CATEGORY,
+    KERNEL,
+    KIND,
+    PART,
+    ROLE,
+    SECTION,
+    SYMBOL,
+    Dimension,
+)
 from cudabloat.duplicates import Copy, Duplicate, find_copies, find_twins
 from cudabloat.metrics import METRICS, Column, Metric
 from cudabloat.query import Node, query
@@ -85,13 +95,17 @@ def _components(table: Table) -> list[Document]:
             "opaque": kind == "lto",
             "kernels": node.known("kernels"),
         }
-        for (section, kind, arch), node in sorted(leaves, key=lambda leaf: (leaf[0][0] or "", arch_order(leaf[0][2])))
+        for (section, kind, arch), node in sorted(
+            leaves, key=lambda leaf: (leaf[0][0] or "", arch_order(leaf[0][2]))
+        )
     ]
 
 
 def _architectures(table: Table, view: View) -> Document:
     rows = view.rows & ARCH.applies(table)
-    kernels = {n.label: n.known("kernels") for n in query(table, view.named, [ARCH], [_KERNELS]).children}
+    kernels = {
+        n.label: n.known("kernels") for n in query(table, view.named, [ARCH], [_KERNELS]).children
+    }
     leaves = query(table, rows, [ARCH, KIND], [*_SIZES, _IMAGES]).leaves()
     return {
         arch or "": {

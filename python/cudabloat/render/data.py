@@ -19,7 +19,9 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | int | None]]) ->
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows([_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    writer.writerows(
+        [_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     return output.getvalue()
 
 
@@ -48,6 +50,7 @@ def tree_document(node: Node, by: Sequence[Dimension], metrics: Sequence[str]) -
         document["unknown"] = unknown
     if by:
         document["children"] = [
-            {by[0].name: child.label, **tree_document(child, by[1:], metrics)} for child in node.children
+            {by[0].name: child.label, **tree_document(child, by[1:], metrics)}
+            for child in node.children
         ]
     return document

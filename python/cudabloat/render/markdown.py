@@ -9,7 +9,9 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def to_markdown(page: Page) -> str:
-    blocks = [f"**{escape(line)}**" if not n else escape(line) for n, line in enumerate(page.heading)]
+    blocks = [
+        f"**{escape(line)}**" if not n else escape(line) for n, line in enumerate(page.heading)
+    ]
     for sheet in page.sheets:
         blocks += [f"**{escape(sheet.title)}**"] * bool(sheet.title)
         blocks += [_table(sheet), escape(sheet.footer)]
@@ -25,5 +27,9 @@ def escape(text: str) -> str:
 
 def _table(sheet: Sheet) -> str:
     rule = [":--"] * len(sheet.labels) + ["--:"] * len(sheet.figures)
-    rows = [map(escape, [*sheet.labels, *sheet.figures]), rule, *(map(escape, r) for r in sheet.rows)]
+    rows = [
+        map(escape, [*sheet.labels, *sheet.figures]),
+        rule,
+        *(map(escape, r) for r in sheet.rows),
+    ]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

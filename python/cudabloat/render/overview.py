@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import ARCH, FILE, KERNEL, KIND, MEMBER, PART, SOURCE, SYMBOL, TEMPLATE, Dimension
+from cudabloat.dimensions import (
+    ARCH,
+    FILE,
+    KERNEL,
+    KIND,
+    MEMBER,
+    PART,
+    SOURCE,
+    SYMBOL,
+    TEMPLATE,
+    Dimension,
+)
 from cudabloat.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.files import printable
 from cudabloat.metrics import METRICS, Metric
@@ -55,15 +66,26 @@ class _Overview:
         total = query(self.table, None, [], sizes)
         size, installed, device, unpacked, kernels = (figure(total, metric) for metric in sizes)
         first = artifacts[0]
-        name = f"{first.file}: {first.format}" if len(artifacts) == 1 else plural(len(artifacts), "file")
+        name = (
+            f"{first.file}: {first.format}"
+            if len(artifacts) == 1
+            else plural(len(artifacts), "file")
+        )
         line = f"{name}, {size}" + (f" ({self.whole:,} B)" if not size.endswith(" B") else "")
         if any(artifact.format == "wheel" for artifact in artifacts):
             line += f", {installed} installed"
         if not total["device_size"]:
             return [printable(line), "no device code"]
         toolkits = ", ".join(dict.fromkeys(v for artifact in artifacts for v in artifact.toolkits))
-        facts = [f"device code {device}", f"{unpacked} unpacked", f"{kernels} kernel{'s' * (kernels != '1')}"]
-        return [printable(line), printable(", ".join(facts + [f"CUDA {toolkits}"] * bool(toolkits)))]
+        facts = [
+            f"device code {device}",
+            f"{unpacked} unpacked",
+            f"{kernels} kernel{'s' * (kernels != '1')}",
+        ]
+        return [
+            printable(line),
+            printable(", ".join(facts + [f"CUDA {toolkits}"] * bool(toolkits))),
+        ]
 
     def _sheets(self) -> Iterator[Sheet]:
         table, view = self.table, self.view
@@ -104,7 +126,10 @@ class _Overview:
         return sheet
 
     def _parts(self) -> Sheet:
-        host, metrics = KIND.labels(self.table).equal("host"), _metrics("unpacked_size", "file_size")
+        host, metrics = (
+            KIND.labels(self.table).equal("host"),
+            _metrics("unpacked_size", "file_size"),
+        )
         parts = self._groups(PART, self.view.rows & ~host, metrics)
         hosts = self._groups(KIND, self.view.rows & host, metrics)
         for node in hosts:
@@ -112,9 +137,15 @@ class _Overview:
         labels = [f"device {node.label}" for node in parts] + ["host"] * len(hosts)
         return self._sheet("part", labels, parts + hosts, metrics)
 
-    def _sheet(self, name: str, labels: list[str], nodes: list[Node], metrics: Sequence[Metric]) -> Sheet:
+    def _sheet(
+        self, name: str, labels: list[str], nodes: list[Node], metrics: Sequence[Metric]
+    ) -> Sheet:
         rows = [
-            [label, *(figure(node, m) for m in metrics), f"{node.known('file_size') / (self.whole or 1):.1%}"]
+            [
+                label,
+                *(figure(node, m) for m in metrics),
+                f"{node.known('file_size') / (self.whole or 1):.1%}",
+            ]
             for label, node in zip(labels, nodes)
         ]
         return Sheet([name], [*(metric.name for metric in metrics), "of file"], rows)
@@ -122,15 +153,21 @@ class _Overview:
     def _copies(self, found: list[Duplicate]) -> Sheet:
         sheet = Sheet(["duplicate", "arch", "sources"], ["copies", "wasted"])
         for duplicate in found[: self._top(_FEW)]:
-            sources = (copy.source or copy.place.member.name or "unknown" for copy in duplicate.copies)
-            sheet.rows.append([self._name(duplicate, 0), *_waste(duplicate, ", ".join(dict.fromkeys(sources)))])
+            sources = (
+                copy.source or copy.place.member.name or "unknown" for copy in duplicate.copies
+            )
+            sheet.rows.append(
+                [self._name(duplicate, 0), *_waste(duplicate, ", ".join(dict.fromkeys(sources)))]
+            )
         sheet.footer = _waste_in_all(found, "on identical copies")
         return sheet
 
     def _twins(self, found: list[Duplicate]) -> Sheet:
         sheet = Sheet(["same code, other name", "arch", "twin"], ["kernels", "wasted"])
         for duplicate in found[: self._top(_FEW)]:
-            sheet.rows.append([self._name(duplicate, 0), *_waste(duplicate, self._name(duplicate, 1))])
+            sheet.rows.append(
+                [self._name(duplicate, 0), *_waste(duplicate, self._name(duplicate, 1))]
+            )
         sheet.footer = _waste_in_all(found, "on kernels that differ only in name")
         return sheet
 

@@ -52,7 +52,9 @@ def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -
     """Short names, except where overloads would then look the same."""
     short = {label: display(by, label, full_names) for label in labels}
     uses = Counter(short.values())
-    return [short[label] if uses[short[label]] == 1 else display(by, label, True) for label in labels]
+    return [
+        short[label] if uses[short[label]] == 1 else display(by, label, True) for label in labels
+    ]
 
 
 def unknown_notes(total: Node) -> list[str]:
@@ -63,7 +65,11 @@ def unknown_notes(total: Node) -> list[str]:
 
 
 def tree_sheet(
-    total: Node, by: Sequence[Dimension], metrics: Sequence[Metric], top: int | None, full_names: bool
+    total: Node,
+    by: Sequence[Dimension],
+    metrics: Sequence[Metric],
+    top: int | None,
+    full_names: bool,
 ) -> Sheet:
     """An indented tree, with the `top` largest of each level."""
     sheet = Sheet([" / ".join(one.name for one in by)], [metric.name for metric in metrics])

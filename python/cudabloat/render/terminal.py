@@ -53,7 +53,9 @@ def _widths(sheet: Sheet, limit: int | None) -> list[int]:
 
 
 def _table(sheet: Sheet, widths: list[int]) -> Table:
-    table = Table(box=_BOX, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim")
+    table = Table(
+        box=_BOX, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim"
+    )
     for index, (name, width) in enumerate(zip([*sheet.labels, *sheet.figures], widths)):
         is_label = index < len(sheet.labels)
         table.add_column(
