@@ -45,7 +45,7 @@ def digests(table: Table) -> Labels[str]:
 
 
 def archs(table: Table) -> Labels[str]:
-    return Labels.of(p.image and p.image.arch for p in table.places).take(table.place_of_body)
+    return Labels.of(place.arch for place in table.places).take(table.place_of_body)
 
 
 def sources(table: Table) -> Labels[str]:
@@ -53,8 +53,8 @@ def sources(table: Table) -> Labels[str]:
     defined = {id(artifact): _definitions(artifact) for artifact in table.artifacts}
 
     def of_image(place: Place, contents: Contents) -> Iterable[str | None]:
-        if place.fatbin and place.fatbin.source:
-            return [place.fatbin.source] * len(contents.symbols)
+        if place.source:
+            return [place.source] * len(contents.symbols)
         known, names = defined[id(place.artifact)], place.artifact.symbols
         return (known.get(symbol) or source_of(names[symbol]) for symbol in contents.symbols)
 

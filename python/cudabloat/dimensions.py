@@ -33,7 +33,7 @@ def _of_body(column: Callable[[Table], Labels[str]]) -> Callable[[Table], Labels
 
 
 def _source(table: Table) -> Labels[str]:
-    of_places = [place.fatbin and place.fatbin.source for place in table.places]
+    of_places = [place.source for place in table.places]
     both = Labels.of([*of_places, *table.cached(bodies.sources).tolist()])
     return both.take(np.where(table.body < 0, table.place, len(of_places) + table.body))
 
@@ -69,7 +69,7 @@ KIND = Dimension(
 ARCH = Dimension(
     "arch",
     "architecture, such as `sm_90a`, `compute_90` or `lto_90`",
-    lambda table: table.by_place(lambda place: place.image and place.image.arch),
+    lambda table: table.by_place(lambda place: place.arch),
 )
 PART = Dimension(
     "part",

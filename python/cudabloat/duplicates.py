@@ -67,8 +67,5 @@ def _groups(table: Table, rows: Mask, candidates: Mask, identity: Ints) -> list[
         groups[key].append(
             Copy(kernel, symbol, source, table.places[place], file_size, unpacked_size)
         )
-    found = [
-        Duplicate((image := copies[0].place.image) and image.arch or "", copies)
-        for copies in groups.values()
-    ]
+    found = [Duplicate(copies[0].place.arch or "", copies) for copies in groups.values()]
     return sorted(found, key=lambda duplicate: -duplicate.wasted_file_size)

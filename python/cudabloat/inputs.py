@@ -29,10 +29,8 @@ class Input(NamedTuple):
 def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     files: dict[Path, tuple[Path, str | None]] = {}
     for path in paths:
-        found = (
-            [(f, f.relative_to(path).as_posix()) for f in _folder(path)] if path.is_dir() else None
-        )
-        for file, name in found or [(path, None)]:
+        for file in _folder(path) if path.is_dir() else [path]:
+            name = None if file == path else file.relative_to(path).as_posix()
             # libfoo.so and libfoo.so.1 are usually links to one file.
             files.setdefault(Path(os.path.realpath(file)), (file, name))
 
@@ -51,8 +49,7 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     uses = Counter(artifact.file for _, artifact in inputs)
     for path, artifact in inputs:
         if uses[artifact.file] > 1:
-            name = artifact.file.rpartition("/")[2]
-            artifact.file = printable(path.with_name(name).as_posix())
+            artifact.file = printable((path.parent / artifact.file.rpartition("/")[2]).as_posix())
     return inputs
 
 

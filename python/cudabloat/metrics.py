@@ -1,4 +1,4 @@
-"""The metrics. One that is added here works on the command line, in budgets, in CMake and in Python."""
+"""The metrics. One that is added here works in reports, in budgets, in CMake and in Python."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -135,7 +135,8 @@ def _instructions(table: Table) -> Column:
 
 def _counts(table: Table, mnemonic: str) -> Ints:
     counts = table.of_bodies(lambda _, c: c.opcodes.get(mnemonic) or [0] * len(c.symbols))
-    return np.append(np.fromiter(counts, np.int64), 0)[table.body] * table.is_category("code")
+    per_row: Ints = np.append(np.fromiter(counts, np.int64), 0)[table.body]
+    return per_row * table.is_category("code")
 
 
 def _opcode_causes(table: Table) -> Labels[str]:
@@ -247,7 +248,7 @@ METRICS = {
 
 
 def metric(name: str) -> Metric:
-    """The metric of a name. Whether `op.<MNEMONIC>` exists depends on the input: see `check_mnemonic`."""
+    """Whether an `op.<MNEMONIC>` exists depends on the input: see `check_mnemonics`."""
     prefix, mnemonic = name[:3].lower(), name[3:].upper()
     if prefix in ("op.", "op_") and mnemonic:
         if not (mnemonic.isascii() and mnemonic.replace("_", "").isalnum()):

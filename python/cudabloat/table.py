@@ -83,6 +83,14 @@ class Place(NamedTuple):
         return self.item if isinstance(self.item, Image) else None
 
     @property
+    def arch(self) -> str | None:
+        return self.item.arch if isinstance(self.item, Image) else None
+
+    @property
+    def source(self) -> str | None:
+        return self.fatbin.source if self.fatbin else None
+
+    @property
     def section(self) -> str | None:
         holder = self.item if isinstance(self.item, Region) else self.fatbin
         return holder.section if holder else None

@@ -38,7 +38,7 @@ def read_layout(data: memoryview) -> Layout:
     image, start = is_image(data), 0
     if image:
         start = unpack(_PE_AT, data, 0, "the DOS header")[0] + 4
-        if take(data, start - 4, 4, "the PE signature") != b"PE\0\0":
+        if bytes(take(data, start - 4, 4, "the PE signature")) != b"PE\0\0":
             raise Damage("the PE signature is missing")
     if _is_big(data):
         count, symbols_at, symbol_count = unpack(_BIG_HEADER, data, 0, "the COFF header")

@@ -24,6 +24,7 @@ _SYMBOL = np.dtype(
 _NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 # An object has a section per inline function; the linker would merge them under these names.
 _MERGED = re.compile(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
+_FATBIN_MARKER = b"fatbinData\0"
 _SHT_PROGBITS = 1
 _EXECUTABLE = 1
 
@@ -84,7 +85,8 @@ def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
     for number in np.flatnonzero(candidates).tolist():
         name, _, _, home, address, _ = symbols[number].item()
         home, before = host.home(table, number, home), np.searchsorted(files, number)
-        if strings[name : name + 11] == b"fatbinData\0" and before and home in fatbin_sections:
+        is_marker = bytes(strings[name : name + len(_FATBIN_MARKER)]) == _FATBIN_MARKER
+        if is_marker and before and home in fatbin_sections:
             file_at = int(symbols["name"][files[before - 1]])
             file = bytes(strings[file_at : file_at + 512]).partition(b"\0")[0]
             if unit := _NVCC_UNIT.fullmatch(decode(file)):

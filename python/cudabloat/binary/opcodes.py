@@ -57,7 +57,7 @@ class OpcodeTable:
     def identify(self, code: Buffer) -> NDArray[np.intp]:
         """An index into `mnemonics` for each instruction; 0 where the table lacks it."""
         codes = (np.frombuffer(code, "<u2")[::8] & (CODES - 1)).astype(np.intp)
-        indexes = self._plain.take(codes)
+        indexes: NDArray[np.intp] = self._plain.take(codes)
         if self._has_variants and len(codes):
             selected = self._selectors.take(codes)
             selected &= np.ndarray(len(codes), "<u8", code, SELECTOR_BITS.start // 8, (16,))
@@ -110,7 +110,7 @@ class OpcodeCounter:
         if not self._counts:
             return {}
         matrix = np.array(self._counts).T
-        used = matrix.any(axis=1).nonzero()[0]
+        used = np.flatnonzero(matrix.any(axis=1))
         return dict(zip([self._table.mnemonics[i] for i in used.tolist()], matrix[used].tolist()))
 
 

@@ -5,7 +5,6 @@ declaration. Matching braces one by one would be too slow for the 390 MB of PTX 
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -97,9 +96,11 @@ def read_ptx(data: Buffer) -> Findings:
         contents.launch_bounds.append(x * y * z or None)
 
     contents.sizes = {category: column for category, column in sizes.items() if any(column)}
-    common = Counter[Category](debug=len(text) - code_end)
-    common["ptx"] = code_end - sum(map(sum, sizes.values()))
-    contents.common = dict(+common)
+    common: dict[Category, int] = {
+        "debug": len(text) - code_end,
+        "ptx": code_end - sum(map(sum, sizes.values())),
+    }
+    contents.common = {category: size for category, size in common.items() if size}
     contents.source = next(filter(None, map(source_of, symbols)), None)
     return Findings(contents, symbols)
 

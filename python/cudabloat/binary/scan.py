@@ -116,7 +116,8 @@ def _read(origin: Path | str, payloads: Sequence[Payload], options: ScanOptions)
     total = sum(min(payload.entry.unpacked_size, MAX_IMAGE_SIZE) for payload in payloads)
     if total > MAX_UNPACKED_TOTAL:
         raise InputError(
-            f"{origin}: its images unpack to {total:,} bytes, over the limit of {MAX_UNPACKED_TOTAL:,}"
+            f"{origin}: its images unpack to {total:,} bytes, "
+            f"over the limit of {MAX_UNPACKED_TOTAL:,}"
         )
     new = {p.keys: p for p in payloads if not all(key in outcomes for key in p.keys)}
     return outcomes | read_payloads(list(new.values()), options.jobs, options.progress)

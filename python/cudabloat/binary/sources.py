@@ -23,8 +23,8 @@ def name_sources(
 ) -> None:
     """Set each fatbin's source. `compiled` pairs the fatbins of the build's objects with theirs."""
     known: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for site, source in compiled:
-        known[_fingerprint(site)].append(source)
+    for site, name in compiled:
+        known[_fingerprint(site)].append(name)
     device_linked = {id(site.member) for site in sites if site.fatbin.prelink}
 
     for site in sites:
@@ -45,9 +45,9 @@ def _from_binary(site: Site, contents: Contents | None) -> str | None:
     member = _OBJECT_OF_SOURCE.search(site.member.name or "")
     identifier = site.payloads[0][0].entry.slots[0].identifier if site.payloads else ""
     names = [
-        member and member[1],
+        member[1] if member else None,
         PureWindowsPath(identifier.strip()).name if _ONE_FILE.fullmatch(identifier) else None,
-        contents and contents.source,
+        contents.source if contents else None,
     ]
     if site.stem:
         # The symbol table is surest of the name, but does not have the extension.

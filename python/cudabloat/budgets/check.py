@@ -39,7 +39,7 @@ def check(table: Table, budgets: Sequence[Budget], facts: Facts) -> list[Verdict
 
 
 def refuse_unmatched(budget: Budget, verdicts: Sequence[Sequence[Verdict]]) -> None:
-    """Refuse a budget with a pattern that matched in none of the artifacts that it was applied to."""
+    """Refuse a budget with a pattern that matched in none of the artifacts it was applied to."""
     applied = [[v for v in of_artifact if v.place == budget.place] for of_artifact in verdicts]
     applied = [own for own in applied if any(verdict.status != "skipped" for verdict in own)]
     unmatched = [[verdict for verdict in own if verdict.status == "unmatched"] for own in applied]

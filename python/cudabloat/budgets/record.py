@@ -1,8 +1,8 @@
 """One budget, from the table that declares it. A budget that could never fire is refused here."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Literal, TypeVar, get_args
 
 from cudabloat.arch import conceivable_labels
@@ -14,6 +14,7 @@ from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.query import Filter
 from cudabloat.units import parse_amount
 
+BoundKind = Literal["max", "min", "require", "forbid"]
 Mode = Literal["error", "warn", "off"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 CONDITIONS = ("config", "cuda")
@@ -29,7 +30,7 @@ T = TypeVar("T")
 class Bound:
     """`require` is a minimum of one in every kernel, and `forbid` a maximum of none."""
 
-    kind: Literal["max", "min", "require", "forbid"]
+    kind: BoundKind
     metric: Metric
     limit: int
 
@@ -81,14 +82,9 @@ def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
     for key in table:
         if key not in KEYS:
             raise ConfigError(_unknown_key(key), place)
-    bounds = [
-        *field("max", lambda value: list(_bounds("max", value)), []),
-        *field("min", lambda value: list(_bounds("min", value)), []),
-        *field(
-            "require", lambda v: [Bound("require", metric(f"op.{m}"), 1) for m in _texts(v)], []
-        ),
-        *field("forbid", lambda v: [Bound("forbid", metric(f"op.{m}"), 0) for m in _texts(v)], []),
-    ]
+    bounds: list[Bound] = []
+    for kind in get_args(BoundKind):
+        bounds += field(kind, partial(_bounds, kind), list[Bound]())
     if not bounds:
         raise ConfigError("this budget bounds nothing; give it max, min, require or forbid", place)
     return Budget(
@@ -160,7 +156,7 @@ def _filter(value: object) -> Filter:
                 raise ConfigError(unknown_name(by.name, pattern.text, by.vocabulary))
             if by is ARCH and not pattern.matches_any(_every_arch()):
                 raise ConfigError(
-                    f"no architecture can match '{pattern.text}'; they read sm_90, sm_90a, compute_90"
+                    f"no architecture can match '{pattern.text}'; they read sm_90a or compute_90"
                 )
     return parsed
 
@@ -168,14 +164,17 @@ def _filter(value: object) -> Filter:
 _every_arch = cache(conceivable_labels)
 
 
-def _bounds(kind: Literal["max", "min"], value: object, prefix: str = "") -> Iterator[Bound]:
-    table: Mapping[str, object] = expect(value, dict)
-    for name, amount in table.items():
-        if name == "op" and not prefix:  # TOML reads op.LDG = 1 as a table inside a table
-            yield from _bounds(kind, amount, "op.")
-            continue
-        bounded = metric(prefix + name)
+def _bounds(kind: BoundKind, value: object) -> list[Bound]:
+    if kind in ("require", "forbid"):
+        return [Bound(kind, metric(f"op.{name}"), int(kind == "require")) for name in _texts(value)]
+    amounts = dict(expect(value, dict))
+    # TOML reads op.LDG = 1 as a table inside a table.
+    amounts |= {f"op.{name}": count for name, count in expect(amounts.pop("op", {}), dict).items()}
+    bounds = []
+    for name, amount in amounts.items():
+        bounded = metric(name)
         try:
-            yield Bound(kind, bounded, parse_amount(amount, bounded.unit))
+            bounds.append(Bound(kind, bounded, parse_amount(amount, bounded.unit)))
         except ConfigError as error:
             raise ConfigError(f"{bounded.name}: {error}") from None
+    return bounds

@@ -12,6 +12,7 @@ from cudabloat.program import run_program
 
 VERBS = {"report": report, "check": check}
 
+_PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
 `report` is the default verb. An INPUT is a library, executable, object, archive, wheel, fatbin,
 cubin, PTX file, manifest or folder.
@@ -54,7 +55,7 @@ def _top_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "cudabloat",
         usage="cudabloat [VERB] INPUT... [options]",
-        description=f"Size and SASS budgets for CUDA binaries.\n\nverbs (each has --help):\n{verbs}",
+        description=f"{_PURPOSE}\n\nverbs (see their --help):\n{verbs}",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -3,9 +3,7 @@
 import argparse
 import os
 import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,14 +12,11 @@ from cudabloat.files import write_atomically
 from cudabloat.program import complain
 
 if TYPE_CHECKING:
-    from cudabloat.binary.workers import Progress
     from cudabloat.inputs import Input
     from cudabloat.model import Artifact
     from cudabloat.render.sheets import Page
 
 FORMATS = ("table", "json", "csv", "markdown")
-
-_PATIENCE_SECONDS = 1
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -112,8 +107,9 @@ def read_inputs(
 ) -> "list[Input]":
     from cudabloat.binary.scan import ScanOptions
     from cudabloat.inputs import open_inputs
+    from cudabloat.render.progress import progress_bar
 
-    with _progress() as progress:
+    with progress_bar() as progress:
         inputs = open_inputs(paths, ScanOptions(options.jobs, progress, previous))
     for path, artifact in inputs if options.verbose else ():
         images = sum(len(fatbin.images) for member in artifact.members for fatbin in member.fatbins)
@@ -130,29 +126,6 @@ def report_damage(inputs: "Sequence[Input]") -> Exit:
     for damage in damaged:
         complain("error", damage)
     return Exit.COULD_NOT_TELL if damaged else Exit.FINE
-
-
-@contextmanager
-def _progress() -> "Iterator[Progress | None]":
-    """A bar on the terminal, once the work has proved long."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    start, bars = time.monotonic(), []
-    with ExitStack() as cleanup:
-
-        def update(done: int, total: int) -> None:
-            if not bars and time.monotonic() - start > _PATIENCE_SECONDS:
-                from rich.console import Console
-                from rich.progress import Progress as Bar
-
-                # Its own refresh would need a thread, in a process that forks.
-                bar = Bar(console=Console(stderr=True), transient=True, auto_refresh=False)
-                bars.append((cleanup.enter_context(bar), bar.add_task("reading images")))
-            for bar, task in bars:
-                bar.update(task, completed=done, total=total, refresh=True)
-
-        yield update
 
 
 def emit(text: str, options: argparse.Namespace) -> None:

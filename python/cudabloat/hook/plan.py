@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cudabloat import __version__
 from cudabloat.budgets.config import Config, check_targets, read_config
-from cudabloat.budgets.record import Budget, parse_budget, parse_mode
+from cudabloat.budgets.record import Budget, Mode, parse_budget, parse_mode
 from cudabloat.files import relative_label, write_atomically
 from cudabloat.hook.declared import declared_in
 from cudabloat.hook.graph import MEASURABLE, Graph
@@ -121,7 +121,7 @@ class _Build:
 
     def plan(self, target: Record) -> Plan:
         projects = self._projects_of(target)
-        mode = next(filter(None, (project.config.mode for project in projects)), "error")
+        mode: Mode = next((p.config.mode for p in projects if p.config.mode), "error")
         list_files = [f"{directory.name}/CMakeLists.txt" for directory in self._ancestry(target)]
         for declaration in declared_in(target, list_files, self.top):
             if "$<" not in repr(declaration.table):

@@ -1,4 +1,4 @@
-"""Verdicts and errors in the form of compiler diagnostics. No rich here: a build should not wait."""
+"""Verdicts and errors as compiler diagnostics. No rich here: a build should not wait for it."""
 
 from collections.abc import Iterator, Sequence
 
