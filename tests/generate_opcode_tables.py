@@ -120,8 +120,9 @@ def table(nvdisasm, arch, samples):
     bare = (BARE | code | form for code in range(opcodes.CODES) for form in (0, UNIFORM_FORM))
     named, selectors = explore(ask, itertools.chain(bare, *samples.values()))
     for (sm, code), own in samples.items():
-        # Not all of them: libcublasLt has an F2FP for sm_75 that nvdisasm leaves blank.
-        assert sm != arch.number or named.keys() & set(own), f"{arch} refuses a real {code:#x}"
+        # libcublasLt has code for sm_75 that nvdisasm leaves blank. It stays unknown to us too.
+        if sm == arch.number and not named.keys() & set(own):
+            print(f"{arch}: nvdisasm does not name {code:#x}, which released code uses")
 
     by_code, by_mnemonic = defaultdict(dict), defaultdict(list)
     for instruction, name in named.items():
