@@ -53,8 +53,7 @@ def code_in(path):
                     payload = file.read(entry.payload_size)
                     data = decompress(payload, entry.compression, entry.unpacked_size)
                     cubin = Elf(data[slot.offset : slot.offset + slot.size])
-                    sections = CubinLayout(cubin).sections_of
-                    code = b"".join(cubin.contents(parts[b".text"]) for parts in sections)
+                    code = b"".join(map(cubin.contents, CubinLayout(cubin).code_sections))
                     yield arch.number, np.frombuffer(code, "<u8").reshape(-1, 2)
 
 

@@ -3,10 +3,13 @@
 A record is u8 format, u8 attribute, u16 value. In format 4 the value counts the bytes that follow.
 """
 
-from collections.abc import Container
-from struct import Struct
+import re
+from functools import cache
+
+import numpy as np
 
 from cudabloat.binary.damage import Buffer, Damage
+from cudabloat.binary.elf import Records, records
 
 # In .nv.info.<function>
 MAX_THREADS, REQUIRED_THREADS, ANNOTATIONS = 0x05, 0x10, 0x55
@@ -16,29 +19,37 @@ FRAME_SIZE, STACK_SIZE, REGISTERS = 0x11, 0x12, 0x2F
 ARCH_SPECIFIC = 0x09
 
 _SIZED = 4
-_PAIR = Struct("<II")
+_USUAL_SIZES = (12, 4, 8, 16)
+_PAIR = np.dtype([("key", "<u4"), ("value", "<u4")])
 
 
-def read_records(section: Buffer, wanted: Container[int]) -> list[tuple[int, bytes]]:
+@cache
+def _unwanted(wanted: tuple[int, ...]) -> re.Pattern[bytes]:
+    """A run of other records. Most are of no interest, and `re` passes them faster than a loop."""
+    other = b"[^%s]" % re.escape(bytes(wanted))
+    sized = b"|".join(b"\\x%02x\\x00.{%d}" % (size, size) for size in _USUAL_SIZES)
+    return re.compile(b"(?:\\x04%s(?:%s)|[^\\x04]%s..){0,256}" % (other, sized, other), re.DOTALL)
+
+
+def read_records(section: Buffer, wanted: tuple[int, ...]) -> list[tuple[int, Buffer]]:
     """The attribute and the data of the `wanted` records."""
-    data = bytes(section)
-    records = []
-    position, end = 0, len(data)
-    while position + 4 <= end:
-        start = position + 2
-        following = position + 4
-        if data[position] == _SIZED:
+    found: list[tuple[int, Buffer]] = []
+    skip, position, end = _unwanted(wanted).match, 0, len(section)
+    while (skipped := skip(section, position)) and (position := skipped.end()) + 4 <= end:
+        start, following = position + 2, position + 4
+        if section[position] == _SIZED:
             start = following
-            following += data[position + 2] | data[position + 3] << 8
-        if data[position + 1] in wanted:
-            records.append((data[position + 1], data[start:following]))
+            following += section[position + 2] | section[position + 3] << 8
+        if section[position + 1] in wanted:
+            found.append((section[position + 1], section[start:following]))
+        if following > end:
+            break
         position = following
     if position != end:
         raise Damage("an attribute runs past the end of its .nv.info section")
-    return records
+    return found
 
 
-def pairs(data: bytes) -> list[tuple[int, int]]:
-    if len(data) % _PAIR.size:
-        raise Damage("an attribute of .nv.info has the wrong size")
-    return list(_PAIR.iter_unpack(data))
+def pairs(data: list[Buffer]) -> Records:
+    """The `key` and `value` pairs in the data of some records."""
+    return records(b"".join(data), _PAIR, "an attribute of .nv.info")

@@ -10,7 +10,7 @@ turns FADD into FHADD. A line of a table is
 `tests/generate_opcode_tables.py` writes the tables from what nvdisasm prints.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,47 +24,75 @@ FIRST_SM = 70
 INSTRUCTION_SIZE = 16
 CODES = 1 << 12
 TABLES = Path(__file__).with_name("opcode_tables")
-SELECTOR_BITS = range(32, 96)
+SELECTOR_BITS = range(32, 95)
 """Where the bits that tell the mnemonics of one code apart may lie."""
 
 
 class OpcodeTable:
+    """An *encoding* is a code, or a number past the codes for one with selector bits set."""
+
     def __init__(self, lines: Iterable[str]) -> None:
-        self.mnemonics = [UNKNOWN_OPCODE]
-        self._plain = np.zeros(CODES, np.intp)
-        self._selectors = np.zeros(CODES, np.uint64)
+        self._selectors = np.zeros(CODES, np.int64)
         self._variants: dict[tuple[int, int], int] = {}
+        self._mnemonics: list[str] = []
+        known: list[int] = []
+        firsts = []
         for line in lines:
             mnemonic, *encodings = line.split()
-            for encoding in encodings:
-                self._add(encoding, len(self.mnemonics))
-            self.mnemonics.append(mnemonic)
-        self._has_variants = bool(self._variants)
+            self._mnemonics.append(mnemonic)
+            firsts.append(len(known))
+            known += map(self._add, encodings)
+        self._known, self._firsts = np.array(known, np.intp), np.array(firsts, np.intp)
+        self._unlisted = CODES + len(self._variants)
 
-    def _add(self, encoding: str, index: int) -> None:
-        digits, *conditions = encoding.split(":")
-        code, mask, selected = int(digits, 16), 0, 0
+    def _add(self, text: str) -> int:
+        digits, *conditions = text.split(":")
+        code, selected = int(digits, 16), 0
         for condition in conditions:
             bit, value = map(int, condition.split("="))
-            mask |= 1 << bit - SELECTOR_BITS.start
+            self._selectors[code] |= 1 << bit - SELECTOR_BITS.start
             selected |= value << bit - SELECTOR_BITS.start
-        self._selectors[code] = mask
         if selected:
-            self._variants[code, selected] = index
-        else:
-            self._plain[code] = index
+            return self._variants.setdefault((code, selected), CODES + len(self._variants))
+        return code
 
-    def identify(self, code: Buffer) -> NDArray[np.intp]:
-        """An index into `mnemonics` for each instruction; 0 where the table lacks it."""
-        codes = (np.frombuffer(code, "<u2")[::8] & (CODES - 1)).astype(np.intp)
-        indexes: NDArray[np.intp] = self._plain.take(codes)
-        if self._has_variants and len(codes):
-            selected = self._selectors.take(codes)
-            selected &= np.ndarray(len(codes), "<u8", code, SELECTOR_BITS.start // 8, (16,))
-            if len(rare := selected.nonzero()[0]):
-                pairs = zip(codes[rare].tolist(), selected[rare].tolist())
-                indexes[rare] = [self._variants.get(pair, 0) for pair in pairs]
-        return indexes
+    def _encodings(self, code: Buffer) -> NDArray[np.intp]:
+        encodings: NDArray[np.intp] = np.frombuffer(code, "<i8")[::2] & (CODES - 1)
+        if self._variants and len(encodings):
+            selected = self._selectors.take(encodings)
+            selected &= np.ndarray(len(encodings), "<i8", code, SELECTOR_BITS.start // 8, (16,))
+            if np.count_nonzero(selected):
+                rare = selected.nonzero()[0]
+                pairs = zip(encodings[rare].tolist(), selected[rare].tolist())
+                encodings[rare] = [self._variants.get(pair, self._unlisted) for pair in pairs]
+        return encodings
+
+    def count(self, functions: Sequence[Buffer]) -> dict[str, list[int]]:
+        """For each mnemonic that occurs, its count in each function."""
+        by_encoding = np.empty((len(functions), len(self._known)), np.intp)
+        for row, code in zip(by_encoding, functions):
+            counts = np.bincount(self._encodings(code), minlength=self._unlisted)
+            counts.take(self._known, out=row, mode="clip")
+        by_mnemonic = np.add.reduceat(by_encoding, self._firsts, axis=1)
+        totals = np.array([len(code) // INSTRUCTION_SIZE for code in functions], np.intp)
+        matrix = np.vstack((totals - by_mnemonic.sum(axis=1), by_mnemonic.T))
+        names = [UNKNOWN_OPCODE, *self._mnemonics]
+        used = np.flatnonzero(matrix.any(axis=1))
+        return dict(zip([names[index] for index in used.tolist()], matrix[used].tolist()))
+
+    def unnamed(self, functions: Sequence[Buffer]) -> dict[bytes, dict[int, int]]:
+        """A sample of each code that the table lacks, and how often each function has it."""
+        is_unnamed = np.ones(self._unlisted + 1, bool)
+        is_unnamed[self._known] = False
+        samples: dict[int, bytes] = {}
+        found: dict[bytes, dict[int, int]] = {}
+        for function, code in enumerate(functions):
+            words = np.frombuffer(code, "<i8").reshape(-1, 2)[is_unnamed[self._encodings(code)]]
+            distinct = np.unique(words[:, 0] & (CODES - 1), return_index=True, return_counts=True)
+            for value, first, count in zip(*(column.tolist() for column in distinct)):
+                sample = samples.setdefault(value, words[first].tobytes())
+                found.setdefault(sample, {})[function] = count
+        return found
 
 
 @cache
@@ -78,40 +106,6 @@ def table_for(sm: int) -> OpcodeTable:
 def known_mnemonics() -> frozenset[str]:
     tables = (path.read_text("ascii") for path in TABLES.glob("sm_*.txt"))
     return frozenset(line.partition(" ")[0] for table in tables for line in table.splitlines())
-
-
-class OpcodeCounter:
-    """Counts the mnemonics of one image's functions, in the order that they are added."""
-
-    def __init__(self, sm: int) -> None:
-        self._table = table_for(sm)
-        self._counts: list[NDArray[np.intp]] = []
-        self.unnamed: dict[bytes, dict[int, int]] = {}
-        """A sample of each code that the table lacks, and how often each function has it."""
-        self._samples: dict[int, bytes] = {}
-
-    def add(self, code: Buffer) -> None:
-        indexes = self._table.identify(code)
-        counts = np.bincount(indexes, minlength=len(self._table.mnemonics))
-        if counts[0]:
-            self._keep_unnamed(code, (indexes == 0).nonzero()[0])
-        self._counts.append(counts)
-
-    def _keep_unnamed(self, code: Buffer, positions: NDArray[np.intp]) -> None:
-        codes = np.frombuffer(code, "<u2")[::8][positions] & (CODES - 1)
-        distinct, firsts, counts = np.unique(codes, return_index=True, return_counts=True)
-        for value, first, count in zip(distinct.tolist(), positions[firsts], counts.tolist()):
-            start = first * INSTRUCTION_SIZE
-            sample = self._samples.setdefault(value, bytes(code[start : start + INSTRUCTION_SIZE]))
-            self.unnamed.setdefault(sample, {})[len(self._counts)] = count
-
-    def columns(self) -> dict[str, list[int]]:
-        """For each mnemonic that occurs, its count in each function."""
-        if not self._counts:
-            return {}
-        matrix = np.array(self._counts).T
-        used = np.flatnonzero(matrix.any(axis=1))
-        return dict(zip([self._table.mnemonics[i] for i in used.tolist()], matrix[used].tolist()))
 
 
 def code_of(instruction: Buffer) -> int:

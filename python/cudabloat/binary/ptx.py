@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, decode
@@ -25,10 +26,11 @@ _DECLARATION = re.compile(
 _BODY_OR_END = re.compile(rb"\{|\)\s*(?:\.noreturn\s*)?;")
 _THREADS = re.compile(rb"\.(?:max|req)ntid\s+(\d{1,4})(?:\s*,\s*(\d{1,4}))?(?:\s*,\s*(\d{1,4}))?")
 _LINE_INFO = re.compile(rb"\n[ \t]*\.(?:loc|file)\s[^\n]*")
+_FILE = re.compile(rb"\.file\s+\d")
 _DEBUG_SECTION = re.compile(rb"\.section\s+\.(?:nv_)?debug")
-# Labels, stack frames and calls are numbered through the module.
-_NUMBERED = re.compile(rb"\$L__BB\d+_|__local_depot\d+")
-_HEAD = 4096
+# Labels and stack frames hold the function's number in the module.
+_LABEL, _DEPOT = re.compile(rb"(\$L__BB)(\d+)(_)"), re.compile(rb"(__local_depot)(\d+)()")
+_HEAD, _PROLOGUE = 4096, 256
 
 
 class _Declaration(NamedTuple):
@@ -71,7 +73,9 @@ def read_ptx(data: Buffer) -> Findings:
     declarations = list(_declarations(text))
     # The compiler puts the file table and the debug sections after the last function.
     tail = declarations[-1].start if declarations else 0
-    has_line_info = text.find(b".loc\t", tail, tail + MAX_NAME_LENGTH) >= 0
+    has_line_info = any(
+        _FILE.match(text, tail + start) for start in _find_all(text[tail:], b".file")
+    )
     debug_section = _DEBUG_SECTION.search(text, tail) if has_line_info else None
     code_end = debug_section.start() if debug_section else len(text)
 
@@ -117,10 +121,10 @@ def _declarations(text: bytes) -> Iterator[_Declaration]:
 
 
 def _find_all(text: bytes, word: bytes) -> Iterator[int]:
-    position = text.find(word)
-    while position >= 0:
-        yield position
-        position = text.find(word, position + len(word))
+    """Two of its letters narrow the search, several times faster than `bytes.find` would."""
+    letters, last = np.frombuffer(text, np.uint8), len(word) - 1
+    suspects = (letters[last:] == word[-1]) & (letters[last - 2 : -2] == word[-3])
+    return (start for start in suspects.nonzero()[0].tolist() if text.startswith(word, start))
 
 
 def _closing_brace(text: bytes, start: int, limit: int) -> int:
@@ -136,7 +140,9 @@ def _digest(code: bytes, name: bytes, symbol: str) -> str:
     code = code.replace(name + b"_param_", b"")
     if unit := unit_hash(symbol):
         code = code.replace(unit.encode(), b"")
-    for mark in (b"$L__BB", b"__local_depot"):
-        if (start := code.find(mark)) >= 0 and (numbered := _NUMBERED.match(code, start)):
-            code = code.replace(numbered[0], b"")
+    body = code.find(b"{")
+    depot = _DEPOT.search(code, body, body + _PROLOGUE)
+    for numbered in (depot, _LABEL.search(code, max(code.find(b"$", body), body))):
+        if numbered and numbered[2] != b"0":
+            code = code.replace(numbered[0], numbered.expand(rb"\g<1>0\g<3>"))
     return xxh3_64_hexdigest(code)

@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import BinaryIO
 
 from cudabloat.binary.compression import check_claim, decompress
 from cudabloat.binary.cubin import read_cubin
@@ -75,22 +77,29 @@ def _batches(payloads: Sequence[Payload]) -> Iterator[tuple[int, list[Payload]]]
 
 def _read_batch(batch: list[Payload]) -> Outcomes:
     outcomes: Outcomes = {}
-    for path, base, entry, keys in batch:
-        try:
-            check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
-            with path.open("rb", buffering=0) as file:
-                file.seek(base + entry.payload_start)
-                data = decompress(
-                    file.read(entry.payload_size), entry.compression, entry.unpacked_size
-                )
-            for key, slot in zip(keys, entry.slots):
-                if slot.kind in READERS:
-                    outcomes[key] = READERS[slot.kind](data[slot.offset : slot.offset + slot.size])
-        except Damage as damage:
-            outcomes |= dict.fromkeys(keys, str(damage))
-        except MemoryError:
-            outcomes |= dict.fromkeys(keys, f"no memory for its {entry.unpacked_size:,} bytes")
+    for path, payloads in groupby(batch, key=lambda payload: payload.path):
+        # Read, not mapped: a file that shrinks meanwhile must not kill the process.
+        with path.open("rb") as file:
+            for payload in payloads:
+                outcomes |= _read_payload(file, payload)
     return outcomes
+
+
+def _read_payload(file: BinaryIO, payload: Payload) -> Outcomes:
+    entry = payload.entry
+    try:
+        check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
+        file.seek(payload.base + entry.payload_start)
+        data = decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
+        return {
+            key: READERS[slot.kind](data[slot.offset : slot.offset + slot.size])
+            for key, slot in zip(payload.keys, entry.slots)
+            if slot.kind in READERS
+        }
+    except Damage as damage:
+        return dict.fromkeys(payload.keys, str(damage))
+    except MemoryError:
+        return dict.fromkeys(payload.keys, f"no memory for its {entry.unpacked_size:,} bytes")
 
 
 def _in_processes(batches: list[list[Payload]], processes: int) -> Iterator[Outcomes]:
