@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudabloat.model import (
+    KINDS,
     PART_OF,
     PARTS,
     Artifact,
@@ -22,7 +23,6 @@ from cudabloat.model import (
     Image,
     Kind,
     Member,
-    Part,
     Region,
 )
 
@@ -35,7 +35,9 @@ CATEGORIES = list(PART_OF)
 NO_CATEGORY = -1
 
 _CATEGORY_CODES = {category: code for code, category in enumerate(CATEGORIES)}
-_OPAQUE: dict[Kind, Category] = {"lto": "ltoir", "ptx": "ptx"}
+_CODES = {name: (code, PARTS.index(PART_OF[name])) for name, code in _CATEGORY_CODES.items()}
+_PRELINK_CODES = {name: (code, PARTS.index("prelink")) for name, code in _CATEGORY_CODES.items()}
+_OPAQUE: dict[Kind, Category] = {**dict.fromkeys(KINDS, "other"), "lto": "ltoir", "ptx": "ptx"}
 
 
 class Labels(Generic[Label]):
@@ -100,16 +102,6 @@ class Place(NamedTuple):
         return bool(self.fatbin and self.fatbin.prelink)
 
 
-class _Run(NamedTuple):
-    """Consecutive rows of one place and category: of one body each, or a single one of none."""
-
-    place: int
-    category: int
-    part: int
-    first_body: int
-    length: int
-
-
 class Table:
     def __init__(self, artifacts: Sequence[Artifact]) -> None:
         self.artifacts = artifacts
@@ -119,7 +111,7 @@ class Table:
         self.place_of_body: Ints = np.repeat(np.arange(len(counts)), counts)
 
         runs, unpacked = self._runs()
-        place, category, part, first_body, length = np.array(runs, np.int64).reshape(-1, 5).T
+        place, category, part, first_body, length = runs.T
         run = np.repeat(np.arange(len(runs)), length)
         within = np.arange(len(run)) - (np.cumsum(length) - length)[run]
         # A body keeps its row of code even when that is empty, as a callee's is.
@@ -159,38 +151,35 @@ class Table:
         mask: Mask = self.category == _CATEGORY_CODES[category]
         return mask
 
-    def _runs(self) -> tuple[list[_Run], Ints]:
-        runs: list[_Run] = []
+    def _runs(self) -> tuple[Ints, Ints]:
+        """Stretches of rows, as (place, category, part, first body, length), and the rows' sizes.
+
+        A stretch has a row for each body of its place, or else a single one of no body.
+        """
+        runs: list[int] = []
         sizes: list[int] = []
-        parts = {part: code for code, part in enumerate(PARTS)}
-
-        def add(
-            category: Category | None, part: Part | None, amounts: list[int], body: int = -1
-        ) -> None:
-            code = _CATEGORY_CODES[category] if category else NO_CATEGORY
-            runs.append(
-                _Run(index, code, parts[part or PART_OF[category or "other"]], body, len(amounts))
-            )
-            sizes.extend(amounts)
-
         bodies = 0
-        for index, place in enumerate(self.places):  # noqa: B007
+        for index, place in enumerate(self.places):
             item, contents = place.item, place.contents
             if isinstance(item, Region):
-                add(None if item.kind == "host" else "fatbin", item.part, [0])
+                code = NO_CATEGORY if item.kind == "host" else _CATEGORY_CODES["fatbin"]
+                runs += (index, code, PARTS.index(item.part), -1, 1)
+                sizes.append(0)
                 continue
-            part: Part | None = "prelink" if place.is_prelink else None
+            codes = _PRELINK_CODES if place.is_prelink else _CODES
+            common = contents.common if contents else {_OPAQUE[item.kind]: item.unpacked_size}
+            for category, size in common.items():
+                runs += (index, *codes[category], -1, 1)
+                sizes.append(size)
             if contents:
-                for category, size in contents.common.items():
-                    add(category, None, [size])
                 for category, column in contents.sizes.items():
-                    add(category, None, column, bodies)
+                    runs += (index, *codes[category], bodies, len(column))
+                    sizes += column
                 bodies += len(contents.symbols)
-            else:
-                add(_OPAQUE.get(item.kind, "other"), part, [item.unpacked_size])
             if item.header_size:
-                add("fatbin", part, [0])
-        return runs, np.array(sizes, np.int64)
+                runs += (index, *codes["fatbin"], -1, 1)
+                sizes.append(0)
+        return np.array(runs, np.int64).reshape(-1, 5), np.array(sizes, np.int64)
 
     def _installed_size(self) -> Ints:
         """A compressed image's bytes are shared out in proportion to its unpacked bytes."""

@@ -15,18 +15,20 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from itertools import compress
 from struct import Struct
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cudabloat.arch import Arch
 from cudabloat.binary import digests, elf, nvinfo, opcodes, spills
-from cudabloat.binary.cubin_layout import CubinLayout, Indexes
+from cudabloat.binary.cubin_layout import CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at, unpack
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.spills import Spills
-from cudabloat.model import UNKNOWN_OPCODE, Category, Contents
+from cudabloat.model import UNKNOWN_OPCODE, Contents
 from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
@@ -40,6 +42,13 @@ _FUNCTION_ATTRIBUTES = (nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, nvinfo.ANNO
 _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
 
 
+class _Code(NamedTuple):
+    digests: list[str]
+    unscheduled_digests: list[str]
+    opcodes: dict[str, list[int]]
+    unnamed: dict[bytes, dict[int, int]]
+
+
 def read_cubin(data: Buffer) -> Findings:
     if not elf.is_cubin(data):
         raise Damage("its payload is not a cubin")
@@ -47,7 +56,7 @@ def read_cubin(data: Buffer) -> Findings:
 
 
 class _Reader:
-    """Its lists have one item per function. Calls into numpy are per cubin where they can be."""
+    """Its lists have one item per function."""
 
     def __init__(self, cubin: elf.Elf) -> None:
         self.cubin = cubin
@@ -57,40 +66,38 @@ class _Reader:
         self.relocatable = cubin.type == elf.ET_REL
         self.decodable = self.arch.number >= opcodes.FIRST_SM
         self.too_old = f"{self.arch} is older than sm_{opcodes.FIRST_SM}"
-        self.code = [code for _, code in layout.contents(layout.code_sections)]
+        self.code = [layout.contents(cubin.sections[index]) for index in layout.code_sections]
         self.own_symbols, self.callees = self._function_symbols()
-        self.is_kernel = layout.symbols["other"][self.own_symbols] & _KERNEL > 0
+        self.is_kernel = [bool(layout.symbols[number][2] & _KERNEL) for number in self.own_symbols]
         self.unknown: dict[str, str] = {}
         self.spilling_callees: dict[str, Spills] = {}
 
     def read(self) -> Findings:
         layout = self.layout
-        counts, unnamed = self._opcodes()
         registers, stack = self._registers_and_stack()
         shared = self._shared()
+        code = self._read_code(digests.surroundings(layout, shared))
         launch_bounds, annotations = self._function_attributes()
-        spilled = self._spills(annotations, stack, counts)
-        seeds = digests.surroundings(layout, shared)
-        unscheduled = digests.unscheduled_digest if self.decodable else digests.digest
+        spilled = self._spills(annotations, stack, code.opcodes)
         contents = Contents(
             arch=str(self.arch),
             common=layout.common,
             symbols=[],
-            roles=["kernel" if kernel else "function" for kernel in self.is_kernel.tolist()],
-            private=(layout.symbols["info"][self.own_symbols] >> 4 == 0).tolist(),
-            digests=list(map(digests.digest, self.code, seeds)),
-            unscheduled_digests=list(map(unscheduled, self.code, seeds)),
+            roles=["kernel" if kernel else "function" for kernel in self.is_kernel],
+            private=[layout.symbols[number][1] >> 4 == 0 for number in self.own_symbols],
+            digests=code.digests,
+            unscheduled_digests=code.unscheduled_digests,
             sizes=layout.sizes,
             launch_bounds=launch_bounds,
             resources={
                 "registers": [*registers],
                 "stack": stack,
                 "shared": [*shared],
-                "constant": [*self._owned_size("constant")],
+                "constant": [*self._owned_size(b".nv.constant")],
                 "spill_stores": [stores for stores, _ in spilled],
                 "spill_loads": [loads for _, loads in spilled],
             },
-            opcodes=counts,
+            opcodes=code.opcodes,
             unknown=self.unknown,
             toolkit="{}.{}".format(*self.toolkit) if self.toolkit else None,
             relocatable=self.relocatable,
@@ -98,37 +105,45 @@ class _Reader:
         )
         for callee in self.spilling_callees.values():
             _add_callee(contents, callee)
-        return Findings(contents, [*map(decode, layout.functions), *self.spilling_callees], unnamed)
+        return Findings(
+            contents, [*map(decode, layout.functions), *self.spilling_callees], code.unnamed
+        )
 
-    def _function_symbols(self) -> tuple[Indexes, dict[int, list[int]]]:
-        """Each function's own symbol, and those of the callees that lie inside its code."""
-        layout, count = self.layout, len(self.code)
-        symbols, owners = layout.symbols, layout.owners[layout.homes]
-        numbers = ((symbols["info"] & 0xF == elf.STT_FUNC) & (owners < count)).nonzero()[0]
-        is_device = symbols["other"][numbers] & _KERNEL == 0
-        numbers = numbers[np.lexsort((symbols["value"][numbers], is_device, owners[numbers]))]
-        by_owner: dict[int, list[int]] = defaultdict(list)
-        for owner, number in zip(owners[numbers].tolist(), numbers.tolist()):
-            by_owner[owner].append(number)
-        if len(by_owner) < count:
+    def _function_symbols(self) -> tuple[list[int], list[list[elf.Symbol]]]:
+        """The number of each function's own symbol, and the callees that lie inside its code."""
+        symbols = self.layout.symbols
+        found: dict[int, list[tuple[bool, int, int]]] = defaultdict(list)
+        for number, (_, info, other, section, start, _) in enumerate(symbols):
+            if info & 0xF == elf.STT_FUNC:
+                found[section].append((not other & _KERNEL, start, number))
+        ranked = [sorted(found[section]) for section in self.layout.code_sections]
+        if not all(ranked):
             raise Damage("a function has no symbol")
-        return np.array([inside.pop(0) for inside in by_owner.values()], np.intp), by_owner
+        callees = [[symbols[number] for _, _, number in inside[1:]] for inside in ranked]
+        return [inside[0][2] for inside in ranked], callees
 
-    def _opcodes(self) -> tuple[dict[str, list[int]], dict[bytes, dict[int, int]]]:
+    def _read_code(self, seeds: list[int]) -> _Code:
         if not self.decodable:
             self.unknown["opcodes"] = self.too_old
-            return {}, {}
-        if any(len(code) % opcodes.INSTRUCTION_SIZE for code in self.code):
-            raise Damage("the code of a function ends in the middle of an instruction")
+            whole = list(map(digests.digest, self.code, seeds))
+            return _Code(whole, whole.copy(), {}, {})
         table = opcodes.table_for(self.arch.number)
-        counts = table.count(self.code)
-        if UNKNOWN_OPCODE not in counts:
-            return counts, {}
+        whole, unscheduled, counts = [], [], []
+        # All of one function at once, while it is in the CPU's cache.
+        for code, seed in zip(self.code, seeds):
+            if len(code) % opcodes.INSTRUCTION_SIZE:
+                raise Damage("the code of a function ends in the middle of an instruction")
+            whole.append(digests.digest(code, seed))
+            unscheduled.append(digests.unscheduled_digest(code, seed))
+            counts.append(table.count(code))
+        columns = table.columns(counts)
+        if UNKNOWN_OPCODE not in columns:
+            return _Code(whole, unscheduled, columns, {})
         self.unknown["opcodes"] = (
             f"{self.arch} has instructions that this release does not know; "
             "an nvdisasm that knows them would be asked (pip install nvidia-cuda-nvdisasm)"
         )
-        return counts, table.unnamed(self.code)
+        return _Code(whole, unscheduled, columns, table.unnamed(self.code))
 
     def _registers_and_stack(self) -> tuple[list[int], list[int | None]]:
         data: dict[int, list[Buffer]] = {attribute: [] for attribute in _SYMBOL_ATTRIBUTES}
@@ -137,33 +152,31 @@ class _Reader:
         ):
             data[attribute].append(pair)
         registers, frames, stacks = (
-            dict(nvinfo.pairs(data[attribute]).tolist())
+            dict(zip(*nvinfo.pairs(data[attribute])))
             for attribute in (nvinfo.REGISTERS, nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE)
         )
-        own = self.own_symbols.tolist()
         # With the callees' frames once they are linked in; else the function's own frame.
         stack: list[int | None] = [
             (stacks if kernel and not self.relocatable else frames).get(symbol, 0)
-            for symbol, kernel in zip(own, self.is_kernel.tolist())
+            for symbol, kernel in zip(self.own_symbols, self.is_kernel)
         ]
         if _UNBOUNDED in stack:
             self.unknown["stack"] = "recursion or an indirect call leaves it unbounded"
             stack = [None if size == _UNBOUNDED else size for size in stack]
         # Old toolkits have no attribute for the registers.
-        in_header = self.cubin.sections["info"][self.layout.code_sections] >> 24
-        return list(map(registers.get, own, in_header.tolist())), stack
+        in_header = [self.cubin.sections[i][elf.INFO] >> 24 for i in self.layout.code_sections]
+        return list(map(registers.get, self.own_symbols, in_header)), stack
 
-    def _owned_size(self, category: Category) -> list[int]:
-        indexes, sizes = self.layout.owned(category), [0] * len(self.code)
-        columns = (self.layout.owners[indexes], self.cubin.sections["size"][indexes])
-        for owner, size in zip(*(column.tolist() for column in columns)):
-            sizes[owner] += size
+    def _owned_size(self, prefix: bytes) -> list[int]:
+        sizes = [0] * len(self.code)
+        for owner, section in self.layout.owned(prefix):
+            sizes[owner] += section[elf.SIZE]
+        if max(sizes, default=0) > _UNBOUNDED:
+            raise Damage(f"a function claims {max(sizes):,} bytes of {prefix.decode()}")
         return sizes
 
     def _shared(self) -> list[int]:
-        sizes = self._owned_size("data")
-        if max(sizes, default=0) > _UNBOUNDED:
-            raise Damage(f"a function claims {max(sizes):,} bytes of shared memory")
+        sizes = self._owned_size(b".nv.shared.")
         if self.arch.number < _FIRST_RESERVING_SM or self.relocatable:
             return sizes
         return [size - _RESERVED_SHARED if size >= _RESERVED_SHARED else size for size in sizes]
@@ -172,8 +185,9 @@ class _Reader:
         """Launch bounds, and the annotations of the functions that have any."""
         threads: list[int | None] = [None] * len(self.code)
         annotations: dict[int, list[Buffer]] = defaultdict(list)
-        for owner, section in self.layout.contents(self.layout.owned("info")):
-            for attribute, data in nvinfo.read_records(section, _FUNCTION_ATTRIBUTES):
+        for owner, section in self.layout.owned(b".nv.info."):
+            records = nvinfo.read_records(self.layout.contents(section), _FUNCTION_ATTRIBUTES)
+            for attribute, data in records:
                 if attribute == nvinfo.ANNOTATIONS:
                     annotations[owner].append(data)
                 else:
@@ -191,7 +205,7 @@ class _Reader:
         if why := self._why_spills_are_unmarked():
             local = [counts.get(name, []) for name in ("STL", "LDL", UNKNOWN_OPCODE)]
             for column in local if self.decodable else [[size != 0 for size in stack]]:
-                for function in np.flatnonzero(column).tolist():
+                for function in compress(range(len(column)), column):
                     spilled[function] = unknown
                     self.unknown["spills"] = f"it uses local memory, and {why}"
         for function, data in annotations.items():
@@ -206,7 +220,7 @@ class _Reader:
         """ptxas reports a callee's spills apart from those of the kernel that it lies in."""
         layout, code = self.layout, self.code[function]
         own, taken = [], 0
-        for name_at, _, _, _, start, size in layout.symbols[self.callees[function]].tolist():
+        for name_at, _, _, _, start, size in self.callees[function]:
             first, last = (max(bisect_left(marks, edge), taken) for edge in (start, start + size))
             if (
                 start

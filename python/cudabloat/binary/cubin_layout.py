@@ -5,33 +5,35 @@ to that one through `sh_info`: attributes, constant banks, shared memory, reloca
 sm_100, `.nv.capmerc.*` and `.nv.merc.*`. It also owns its symbols and the names of its sections,
 which for templates can outweigh the code. Some `.nv.merc` sections lie over ordinary ones; the
 first keeps the bytes.
+
+These loops are plain Python. numpy is no faster on a cubin of a hundred kernels, and four times
+slower on one of a single kernel, of which libcufft has thousands.
 """
 
 import re
+from collections import defaultdict
 from functools import lru_cache
 from itertools import repeat
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cudabloat.binary import elf
-from cudabloat.binary.damage import Buffer, Damage, string_at, take
+from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, string_at, take
 from cudabloat.binary.elf import Elf
-from cudabloat.model import PART_OF, Category
+from cudabloat.model import Category
 
-Indexes = NDArray[np.intp]
+NOBODY = -1
+"""The owner of what belongs to no function. As an index, it is the slot after the last one's."""
 
 # Relocatable cubins give their uninitialised sections these types: global, local, shared, reserved.
-_NO_BYTES = np.array([0, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015], "<u4")
+_NO_BYTES = {0, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015}
 _MERC_SYMTAB = 0x70000085
 
-_CODE = b".text."
+_CODE, _CAPSULE = b".text.", b".nv.capmerc.text."
 _LABEL = re.compile(
     rb"(?:\.nv\.(?:cap)?merc)?(?:\.rela?|\.nv\.resolvedrela)?"
-    rb"\.(?:text|nv\.(?:info|constant\d{1,4}|shared|local))\.|[^\0]{0,48}"
+    rb"\.(?:text|nv\.(?:info|constant(?:\d{1,4}|\.optimizer)|shared|local))\.|[^\0]{0,48}"
 )
 """What precedes the function's name in a section's name, or else the start of that name."""
-_PATTERNS: tuple[tuple[bytes, Category], ...] = (
+_CATEGORIES: tuple[tuple[bytes, Category], ...] = (
     (rb"(\.nv\.merc)?\.debug_frame", "unwind"),
     (rb"(\.nv\.merc)?\.(nv[._])?debug", "debug"),
     (rb"(\.nv\.merc)?\.rela?\.(nv_)?debug(?!_frame)", "debug"),
@@ -44,159 +46,157 @@ _PATTERNS: tuple[tuple[bytes, Category], ...] = (
     (rb"\.note|\.nv\.(info|compat|callgraph|prototype)", "info"),
     (rb"\.nv\.(global|shared)", "data"),
 )
-_CATEGORIES = sorted(PART_OF)
-_NUMBER = {category: number for number, category in enumerate(_CATEGORIES)}
 
 
 @lru_cache(maxsize=1024)
-def _category_number(label: bytes) -> int:
-    matching = (category for pattern, category in _PATTERNS if re.match(pattern, label))
-    return _NUMBER[next(matching, "other")]
-
-
-def _stored_extents(cubin: Elf) -> tuple[Indexes, Indexes, Indexes]:
-    """The index, start and end of each section that has bytes in the file, in the file's order."""
-    sections = cubin.sections
-    has_bytes = (sections["type"] != _NO_BYTES[:, None]).all(axis=0) & (sections["size"] > 0)
-    indexes = np.flatnonzero(has_bytes)
-    indexes = indexes[sections["offset"][indexes].argsort(kind="stable")]
-    # Capped, so that no sum overflows.
-    starts, sizes = (
-        np.minimum(sections[f][indexes], 2**48).astype(int) for f in ("offset", "size")
-    )
-    ends = starts + sizes
-    take(cubin.data, 0, int(ends.max(initial=0)), "a section")
-    return indexes, starts, ends
+def _category(label: bytes) -> Category:
+    return next((name for pattern, name in _CATEGORIES if re.match(pattern, label)), "other")
 
 
 def end_of_cubin(data: Buffer) -> int:
     """The size of the cubin that starts `data`."""
     cubin = Elf(data)
-    return max(cubin.tables_end, int(_stored_extents(cubin)[2].max(initial=0)))
+    ends = (s[elf.OFFSET] + s[elf.SIZE] for s in cubin.sections if s[elf.TYPE] not in _NO_BYTES)
+    return len(take(data, 0, max(cubin.tables_end, *ends, 0), "the cubin"))
 
 
 class CubinLayout:
-    """The functions of a cubin, in the order of their code, and their bytes by category.
-
-    An owner is the index of a function. What no function owns has the owner `len(functions)`.
-    """
+    """The functions of a cubin, in the order of their code, and their bytes by category."""
 
     def __init__(self, cubin: Elf) -> None:
         self.cubin = cubin
-        names, starts = bytes(cubin.contents(cubin.names_index)), cubin.sections["name"]
-        labels = [match[0] for match in map(_LABEL.match, repeat(names), starts.tolist()) if match]
-        self._by_label = dict(zip(labels, range(len(labels))))
-        self._categories = np.fromiter(map(_category_number, labels), np.intp, len(labels))
-        self.code_sections = self._sections_in("code")
-        self.functions = _function_names(names, starts[self.code_sections].tolist(), cubin)
+        names = bytes(cubin.contents(cubin.names_index))
+        matches = map(
+            _LABEL.match, repeat(names), [section[elf.NAME] for section in cubin.sections]
+        )
+        labels = [match[0] for match in matches if match]
+        self._by_label: dict[bytes, list[int]] = defaultdict(list)
+        for index, label in enumerate(labels):
+            self._by_label[label].append(index)
+        self.code_sections = self._by_label[_CODE]
+        self.functions = self._function_names(names)
         self.owners = self._find_owners()
+        """For each section, the index of its function."""
 
-        self._sizes = self._count_sections()
-        # Each of a function's sections is named by its label, the function and a NUL.
-        name_sizes = np.array([*map(len, self.functions), 0])[self.owners] + 1
-        self._claim("symbols", self.owners, name_sizes + np.fromiter(map(len, labels), np.intp))
-
-        tables = cubin.find(elf.SHT_SYMTAB)
-        if not tables:
+        self._sizes: dict[Category, list[int]] = defaultdict(self._zeros().copy)
+        self._count_sections(list(map(_category, labels)))
+        self._claim_section_names(labels)
+        tables = [cubin.find(kind) for kind in (elf.SHT_SYMTAB, _MERC_SYMTAB)]
+        if not tables[0]:
             raise Damage("the cubin has no symbol table")
-        self.symbols, self.homes = cubin.symbols(tables[0])
-        self.strings = bytes(cubin.linked_contents(tables[0]))
-        self._claim("symbols", self.owners[self.homes], elf.SYMBOL.itemsize)
+        self.symbols = cubin.symbols(tables[0])
+        strings_index = cubin.sections[tables[0]][elf.LINK]
+        self.strings = bytes(cubin.contents(strings_index))
         # Names that stand in the section names' table are counted already.
-        if cubin.sections["link"][tables[0]] != cubin.names_index:
-            self._claim_symbol_names()
-        for table in cubin.find(_MERC_SYMTAB)[:1]:
-            self._claim("merc", self.owners[cubin.symbols(table)[1]], elf.SYMBOL.itemsize)
+        self._claim_symbols("symbols", self.symbols, with_names=strings_index != cubin.names_index)
+        if tables[1]:
+            self._claim_symbols("merc", cubin.symbols(tables[1]), with_names=False)
 
     @property
     def sizes(self) -> dict[Category, list[int]]:
-        by_category = zip(_CATEGORIES, self._sizes[:, :-1].tolist())
-        return {category: sizes for category, sizes in by_category if any(sizes)}
+        return {name: sizes[:-1] for name, sizes in sorted(self._sizes.items()) if any(sizes[:-1])}
 
     @property
     def common(self) -> dict[Category, int]:
-        return {name: size for name, size in zip(_CATEGORIES, self._sizes[:, -1].tolist()) if size}
+        return {name: sizes[-1] for name, sizes in sorted(self._sizes.items()) if sizes[-1]}
 
     def named(self, name: bytes) -> Buffer:
         """A section that belongs to no function; empty if there is none."""
-        return self.cubin.contents(self._by_label[name]) if name in self._by_label else b""
+        return self.cubin.contents(self._by_label[name][0]) if name in self._by_label else b""
 
-    def owned(self, category: Category) -> Indexes:
-        """The sections of a category that functions own. Their only `data` is shared memory."""
-        indexes = self._sections_in(category)
-        return indexes.compress(self.owners[indexes] < len(self.functions))
-
-    def contents(self, indexes: Indexes) -> list[tuple[int, memoryview]]:
-        """The owner and the bytes of each of some sections."""
-        data, sections = self.cubin.data, self.cubin.sections
-        columns = (self.owners[indexes], sections["offset"][indexes], sections["size"][indexes])
+    def owned(self, prefix: bytes) -> list[tuple[int, elf.Section]]:
+        """The owner of each function's section that starts with `prefix`, unless it is empty."""
+        owners, sections = self.owners, self.cubin.sections
         return [
-            (owner, data[start : start + size])
-            for owner, start, size in zip(*(column.tolist() for column in columns))
+            (owners[index], sections[index])
+            for label, indexes in self._by_label.items()
+            if label.startswith(prefix)
+            for index in indexes
+            if sections[index][elf.SIZE] and owners[index] != NOBODY
         ]
 
-    def _sections_in(self, category: Category) -> Indexes:
-        return (self._categories == _NUMBER[category]).nonzero()[0]
+    def contents(self, section: elf.Section) -> memoryview:
+        """The bytes of a function's section, whose bounds have been checked."""
+        _, kind, _, _, start, size, _, _ = section
+        return self.cubin.data[start : start if kind in _NO_BYTES else start + size]
 
-    def _find_owners(self) -> Indexes:
-        sections, nobody = self.cubin.sections, len(self.functions)
-        parents = sections["info"].astype(np.intp)
-        # Here `sh_info` is a symbol, and the section starts with the index of the code.
-        for index in self._sections_in("capmerc").tolist():
-            parents[index] = int.from_bytes(self.cubin.contents(index)[:4], "little")
-        parents[self.code_sections] = self.code_sections
-        is_table = (sections["type"] == elf.SHT_SYMTAB) | (sections["type"] == _MERC_SYMTAB)
-        parents[is_table | (parents >= len(parents))] = 0
-        parents[0] = 0
-        owners = np.full(len(parents), nobody)
-        owners[self.code_sections] = np.arange(nobody)
-        # The relocations of a constant bank, and the .nv.merc sections, are two steps away.
-        return owners[parents[parents]]
+    def owner_of(self, symbol: elf.Symbol) -> int:
+        return self.owners[symbol[3]] if symbol[3] < len(self.owners) else NOBODY
 
-    def _count_sections(self) -> NDArray[np.int64]:
-        """The bytes of each category and owner."""
-        indexes, starts, ends = _stored_extents(self.cubin)
-        covered = np.maximum.accumulate(np.concatenate(([0], ends)))[:-1]
-        sizes = np.maximum(ends - np.maximum(starts, covered), 0)
-        categories, owners = self._categories[indexes], self.owners[indexes]
-        # The readers go through these, and must not be led over the same bytes again and again.
-        is_read = (owners < len(self.functions)) & (categories != _NUMBER["merc"])
-        stored = np.zeros(len(self.owners), bool)
-        stored[indexes] = True
-        absent = ~stored & (self.cubin.sections["size"] > 0) & (self.owners < len(self.functions))
-        if (is_read & (starts < covered)).any():
-            raise Damage("a function's section overlaps another section")
-        if any(_CATEGORIES[n] not in ("data", "merc", "other") for n in self._categories[absent]):
-            raise Damage("a function's section has no bytes in the file")
-        table = np.zeros((len(_CATEGORIES), len(self.functions) + 1), np.int64)
-        np.add.at(table, (categories, owners), sizes)
-        table[_NUMBER["elf"], -1] = len(self.cubin.data) - sizes.sum()
-        return table
+    def _zeros(self) -> list[int]:
+        return [0] * (len(self.functions) + 1)
 
-    def _claim_symbol_names(self) -> None:
-        ends = (np.frombuffer(self.strings + b"\0", np.uint8) == 0).nonzero()[0]
-        starts, owners = self.symbols["name"], self.owners[self.homes]
-        # By the end of each name, so that one that two symbols share counts once.
-        which = ends[:-1].searchsorted(starts)
-        sizes, owner_of_name = np.zeros(len(ends), int), np.full(len(ends), len(self.functions))
-        sizes[which], owner_of_name[which] = (ends[which] + 1 - starts) * (starts > 0), owners
-        self._claim("symbols", owner_of_name, np.maximum(sizes, 0))
+    def _function_names(self, strings: bytes) -> list[bytes]:
+        names, room = [], len(self.cubin.data)
+        for index in self.code_sections:
+            names.append(string_at(strings, self.cubin.sections[index][elf.NAME] + len(_CODE)))
+            room -= len(names[-1])
+            if room < 0:
+                raise Damage("the names of its sections overlap")
+        return names
 
-    def _claim(self, category: Category, owners: Indexes, amounts: Indexes | int) -> None:
+    def _find_owners(self) -> list[int]:
+        sections = self.cubin.sections
+        direct = {index: owner for owner, index in enumerate(self.code_sections)}
+        # A capsule has a symbol in `sh_info`, and starts with the index of its code.
+        for index in self._by_label[_CAPSULE]:
+            code = int.from_bytes(self.cubin.contents(index)[:4], "little")
+            direct[index] = direct.get(code, NOBODY)
+        owners = [NOBODY] * len(sections)
+        # Relocations last, as they may belong to a function's constant bank.
+        for label in sorted(self._by_label, key=lambda label: b"rel" in label):
+            if label.endswith(b"."):
+                for index in self._by_label[label]:
+                    parent = index if index in direct else sections[index][elf.INFO]
+                    owners[index] = direct[index] = direct.get(parent, NOBODY)
+        return owners
+
+    def _count_sections(self, categories: list[Category]) -> None:
+        extents = sorted(
+            [
+                (start, index, length)
+                for index, (_, kind, _, _, start, length, _, _) in enumerate(self.cubin.sections)
+                if length and kind not in _NO_BYTES
+            ]
+        )
+        sizes, owners = self._sizes, self.owners
+        covered = counted = 0
+        for start, index, length in extents:
+            end = start + length
+            if start < covered:
+                if owners[index] != NOBODY and categories[index] != "merc":
+                    raise Damage(f"section {index} overlaps another")
+                length = max(end - covered, 0)
+            if end > covered:
+                covered = end
+            sizes[categories[index]][owners[index]] += length
+            counted += length
+        take(self.cubin.data, 0, covered, "a section")
+        sizes["elf"][NOBODY] = len(self.cubin.data) - counted
+
+    def _claim_section_names(self, labels: list[bytes]) -> None:
+        amounts, name_sizes = self._zeros(), [*(len(name) + 1 for name in self.functions), 0]
+        for owner, label in zip(self.owners, labels):
+            amounts[owner] += len(label) + name_sizes[owner]
+        self._claim("symbols", amounts)
+
+    def _claim_symbols(
+        self, category: Category, symbols: list[elf.Symbol], with_names: bool
+    ) -> None:
+        entries, names = self._zeros(), self._zeros()
+        owners, count, find, seen = self.owners, len(self.owners), self.strings.find, {0}
+        for name, _, _, section, _, _ in symbols:
+            if section < count and (owner := owners[section]) != NOBODY:
+                entries[owner] += elf.SYMBOL.size
+                if with_names and name not in seen:
+                    seen.add(name)
+                    names[owner] += max(find(0, name, name + MAX_NAME_LENGTH) + 1 - name, 0)
+        self._claim(category, entries)
+        self._claim("symbols", names)
+
+    def _claim(self, category: Category, amounts: list[int]) -> None:
         """Hand bytes of a shared table to the functions, unless they claim more than it has."""
-        sizes = self._sizes[_NUMBER[category]]
-        claims = np.zeros(len(sizes), np.int64)
-        np.add.at(claims, owners, amounts)
-        claims[-1] = -claims[:-1].sum()
-        if sizes[-1] + claims[-1] >= 0:
-            sizes += claims
-
-
-def _function_names(strings: bytes, starts: list[int], cubin: Elf) -> list[bytes]:
-    names, room = [], len(cubin.data)
-    for start in starts:
-        names.append(string_at(strings, start + len(_CODE)))
-        room -= len(names[-1])
-        if room < 0:
-            raise Damage("the names of its sections overlap")
-    return names
+        sizes = self._sizes[category]
+        amounts[NOBODY] = -sum(amounts[:NOBODY])
+        if sizes[NOBODY] + amounts[NOBODY] >= 0:
+            sizes[:] = map(int.__add__, sizes, amounts)

@@ -4,10 +4,8 @@ They cover what is the same wherever a function is compiled: its code, shared me
 banks, and relocations by the names of their targets.
 """
 
-from functools import cache
-
 import numpy as np
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 
 from cudabloat.binary import elf
 from cudabloat.binary.cubin_layout import CubinLayout
@@ -23,29 +21,35 @@ _RELOCATIONS = {elf.SHT_REL: np.dtype(_REL), elf.SHT_RELA: np.dtype([*_REL, ("ad
 def surroundings(layout: CubinLayout, shared: list[int]) -> list[int]:
     """For each function, a hash of all but its code. It is a sum, as sections have no order."""
     hashes = shared.copy()
-    for owner, bank in layout.contents(layout.owned("constant")):
-        hashes[owner] += xxh3_64_intdigest(bank)
-
-    @cache
-    def name_hash(symbol: int) -> int:
-        name = decode(string_at(layout.strings, layout.symbols["name"].item(symbol)))
-        return xxh3_64_intdigest(without_unit(name).encode())
-
-    sections, tables = layout.cubin.sections, layout.owned("reloc")
-    tables = tables[sections["size"][tables] > 0]
-    for kind, (owner, table) in zip(sections["type"][tables].tolist(), layout.contents(tables)):
-        if kind in _RELOCATIONS:
-            rows = elf.records(table, _RELOCATIONS[kind], "a relocation table")
-            rows = rows.take(np.lexsort((rows["type"], rows["offset"])))
-            symbols = rows["symbol"].astype(np.intp)
-            if symbols.max() >= len(layout.symbols):
-                raise Damage("a relocation names a symbol that does not exist")
-            # Indexes depend on the rest of the cubin; the function's own name is left out too.
-            others = symbols[layout.owners[layout.homes[symbols]] != owner].tolist()
-            targets = np.fromiter(map(name_hash, others), np.uint64, len(others))
-            rows["symbol"] = 0
-            hashes[owner] += xxh3_64_intdigest(rows.tobytes() + targets.tobytes())
+    for owner, bank in layout.owned(b".nv.constant"):
+        hashes[owner] += xxh3_64_intdigest(layout.contents(bank))
+    targets: dict[int, tuple[int, int]] = {}
+    for owner, section in layout.owned(b".rel"):
+        table, row = layout.contents(section), _RELOCATIONS.get(section[elf.TYPE])
+        if not row or len(table) % row.itemsize:
+            raise Damage("a relocation table has the wrong type or size")
+        rows = np.frombuffer(table, row)
+        rows = rows.take(np.lexsort((rows["type"], rows["offset"])))
+        symbols = rows["symbol"].tolist()
+        names = {}
+        for symbol in set(symbols):
+            if symbol not in targets:
+                targets[symbol] = _target(layout, symbol)
+            # The function's own name is no part of its content.
+            names[symbol] = 0 if targets[symbol][0] == owner else targets[symbol][1]
+        # A symbol's index depends on the rest of the cubin.
+        rows["symbol"] = list(map(names.__getitem__, symbols))
+        hashes[owner] += xxh3_64_intdigest(rows.tobytes())
     return [value % 2**64 for value in hashes]
+
+
+def _target(layout: CubinLayout, number: int) -> tuple[int, int]:
+    """The owner of a symbol, and a hash of its name."""
+    if number >= len(layout.symbols):
+        raise Damage("a relocation names a symbol that does not exist")
+    symbol = layout.symbols[number]
+    name = without_unit(decode(string_at(layout.strings, symbol[0])))
+    return layout.owner_of(symbol), xxh32_intdigest(name.encode())
 
 
 def digest(code: Buffer, surroundings: int) -> str:

@@ -1,13 +1,11 @@
 """The section and symbol tables of little-endian ELF64, for cubins and their hosts alike.
 
-A large library holds over a million cubin sections, and pyelftools takes a minute over those of
-libtorch_cuda. So the tables are numpy arrays over the file's own bytes.
+A large library holds over a million cubin sections. pyelftools takes 57 s over those of
+libtorch_cuda and `struct` takes 2 s, so the tables stay plain tuples.
 """
 
+from functools import cached_property
 from struct import Struct
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cudabloat.binary.damage import Buffer, Damage, take, unpack
 
@@ -15,38 +13,26 @@ MAGIC = b"\x7fELF"
 ELF64_LSB = MAGIC + b"\x02\x01"
 EM_CUDA = 190
 ET_REL, ET_EXEC = 1, 2
-SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOBITS, SHT_REL = 2, 3, 4, 8, 9
+SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL = 2, 4, 8, 9
 SHT_SYMTAB_SHNDX = 18
 SHF_EXECINSTR = 0x4
 STT_FUNC, STT_FILE = 2, 4
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
 
-Records = NDArray[np.void]
+Section = tuple[int, int, int, int, int, int, int, int]
+"""name, type, flags, address, offset, size, link, info"""
+NAME, TYPE, FLAGS, ADDRESS, OFFSET, SIZE, LINK, INFO = range(8)
+Symbol = tuple[int, int, int, int, int, int]
+"""name, info (binding and type), other, section, value, size"""
 
-SECTION = np.dtype(
-    {
-        "names": ["name", "type", "flags", "address", "offset", "size", "link", "info"],
-        "formats": ["<u4", "<u4", "<u8", "<u8", "<u8", "<u8", "<u4", "<u4"],
-        "itemsize": 64,
-    }
-)
-SYMBOL = np.dtype(
-    {
-        "names": ["name", "info", "other", "section", "value", "size"],
-        "formats": ["<u4", "u1", "u1", "<u2", "<u8", "<u8"],
-    }
-)
+SYMBOL = Struct("<IBBHQQ")
 _HEADER = Struct("<8xB7xHHI8xQQI2xHHHHH")
+_SECTION = Struct("<IIQQQQII16x")
+_TWO_BYTES = Struct("<H")
 
 
 def is_cubin(head: Buffer) -> bool:
-    return head[:4] == MAGIC and int.from_bytes(head[18:20], "little") == EM_CUDA
-
-
-def records(table: Buffer, layout: np.dtype[np.void], what: str) -> Records:
-    if len(table) % layout.itemsize:
-        raise Damage(f"{what} ends in the middle of an entry")
-    return np.frombuffer(table, layout)
+    return head[:4] == MAGIC and len(head) >= 20 and _TWO_BYTES.unpack(head[18:20])[0] == EM_CUDA
 
 
 class Elf:
@@ -61,48 +47,61 @@ class Elf:
         segments_at, sections_at, self.flags = header[4:7]
         segment_size, segment_count, section_size, count, self.names_index = header[7:]
 
-        def sections(count: int) -> Records:
-            table = take(data, sections_at, count * SECTION.itemsize, "the section table")
-            return np.frombuffer(table, SECTION)
-
-        if sections_at and section_size != SECTION.itemsize:
-            raise Damage(f"section headers of {section_size} bytes, where ELF has 64")
-        # Numbers too large for the header stand in the first section's.
-        self.sections = sections((count or int(sections(1)["size"][0])) if sections_at else 0)
-        if self.names_index == SHN_XINDEX and len(self.sections):
-            self.names_index = int(self.sections["link"][0])
+        self.sections: list[Section] = []
+        if sections_at:
+            if section_size != _SECTION.size:
+                raise Damage(f"section headers of {section_size} bytes, where ELF has 64")
+            # Counts too large for the header stand in the first section's.
+            first = unpack(_SECTION, data, sections_at, "the section table")
+            count = count or first[SIZE]
+            if self.names_index == SHN_XINDEX:
+                self.names_index = first[LINK]
+            table = take(data, sections_at, count * _SECTION.size, "the section table")
+            self.sections = list(_SECTION.iter_unpack(table))
+        self._types = [section[TYPE] for section in self.sections]
         take(data, segments_at, segment_count * segment_size, "the program header table")
         self.tables_end = max(
             _HEADER.size,
-            sections_at + self.sections.nbytes,
+            sections_at + len(self.sections) * _SECTION.size,
             segments_at + segment_count * segment_size,
         )
-        self._offsets, self._sizes = self.sections["offset"], self.sections["size"]
 
     def contents(self, index: int) -> memoryview:
         if not 0 < index < len(self.sections):
             raise Damage(f"a link to section {index}, which does not exist")
-        return take(self.data, self._offsets.item(index), self._sizes.item(index), "a section")
+        section = self.sections[index]
+        return take(self.data, section[OFFSET], section[SIZE], f"section {index}")
 
-    def linked_contents(self, index: int) -> memoryview:
-        """The section that another one links to, such as the names of a symbol table."""
-        return self.contents(self.sections["link"].item(index))
+    def find(self, section_type: int) -> int | None:
+        """The index of the first section of a type."""
+        return self._types.index(section_type) if section_type in self._types else None
 
-    def find(self, section_type: int) -> list[int]:
-        indexes: list[int] = (self.sections["type"] == section_type).nonzero()[0].tolist()
-        return indexes
+    def symbols(self, index: int) -> list[Symbol]:
+        """The symbols of a table. Those in no section have the section 0."""
+        table = self.contents(index)
+        if len(table) % SYMBOL.size:
+            raise Damage("a symbol table ends in the middle of a symbol")
+        symbols: list[Symbol] = list(SYMBOL.iter_unpack(table))
+        if len(self.sections) < SHN_LORESERVE:
+            return symbols
+        return [
+            (name, info, other, self.home(index, number, section), value, size)
+            for number, (name, info, other, section, value, size) in enumerate(symbols)
+        ]
 
-    def symbols(self, index: int) -> tuple[Records, NDArray[np.intp]]:
-        """The symbols of a table, and the index of each one's section, or 0."""
-        symbols = records(self.contents(index), SYMBOL, "a symbol table")
-        homes = symbols["section"].astype(np.intp)
-        if len(self.sections) >= SHN_LORESERVE:
-            homes[homes >= SHN_LORESERVE] = 0
-            # A further table has the indexes that are too large for the field.
-            for extension in self.find(SHT_SYMTAB_SHNDX):
-                if self.sections["link"][extension] == index:
-                    table = take(self.contents(extension), 0, 4 * len(homes), "a symbol table")
-                    extended = symbols["section"] == SHN_XINDEX
-                    homes[extended] = np.frombuffer(table, "<u4")[extended]
-        homes[homes >= len(self.sections)] = 0
-        return symbols, homes
+    def home(self, table: int, number: int, section: int) -> int:
+        """The section of a symbol, also in a file with more sections than its field can count."""
+        if section < SHN_LORESERVE:
+            return section
+        extension = self._extensions.get(table) if section == SHN_XINDEX else None
+        if extension is None:
+            return 0
+        return int.from_bytes(take(extension, number * 4, 4, "a symbol's section"), "little")
+
+    @cached_property
+    def _extensions(self) -> dict[int, memoryview]:
+        return {
+            section[LINK]: self.contents(index)
+            for index, section in enumerate(self.sections)
+            if section[TYPE] == SHT_SYMTAB_SHNDX
+        }

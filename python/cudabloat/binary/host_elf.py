@@ -11,10 +11,20 @@ from cudabloat.binary.elf import Elf
 from cudabloat.binary.layout import Layout, Span
 from cudabloat.model import Part
 
+_SYMBOL = np.dtype(
+    [
+        ("name", "<u4"),
+        ("info", "u1"),
+        ("other", "u1"),
+        ("home", "<u2"),
+        ("value", "<u8"),
+        ("", "V8"),
+    ]
+)
 _NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 # An object has a section per inline function; the linker would merge them under these names.
 _MERGED = re.compile(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
-_LONGEST_FILE_NAME = 512
+_FATBIN_MARKER = b"fatbinData\0"
 _SHT_PROGBITS = 1
 _EXECUTABLE = 1
 
@@ -22,7 +32,7 @@ _EXECUTABLE = 1
 def read_layout(data: memoryview) -> Layout:
     if data[:6] == elf.ELF64_LSB:
         host = Elf(data)
-        if len(host.sections):
+        if host.sections:
             return _from_sections(host)
     return _from_segments(data)
 
@@ -36,7 +46,7 @@ def _format(elf_type: int, has_interpreter: bool) -> str:
 def _from_sections(host: Elf) -> Layout:
     names = bytes(host.contents(host.names_index))
     spans: dict[int, Span] = {}
-    for index, (name_at, kind, flags, _, offset, size, _, _) in enumerate(host.sections.tolist()):
+    for index, (name_at, kind, flags, _, offset, size, _, _) in enumerate(host.sections):
         if size and kind not in (0, elf.SHT_NOBITS):
             merged = _MERGED.match(names, name_at)
             name = decode(merged[0] if merged else string_at(names, name_at))
@@ -62,24 +72,26 @@ def _part(name: str, kind: int, flags: int) -> Part:
 
 def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
     """nvcc points a local symbol `fatbinData` at each fatbin, after its unit's file symbol."""
-    tables = host.find(elf.SHT_SYMTAB) if fatbin_sections else []
-    if not tables:
+    table = host.find(elf.SHT_SYMTAB) if fatbin_sections else None
+    if not table:
         return {}
-    (symbols, homes), strings = host.symbols(tables[0]), host.linked_contents(tables[0])
+    entries = host.contents(table)
+    symbols = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
+    strings = host.contents(host.sections[table][elf.LINK])
     files = np.flatnonzero(symbols["info"] == elf.STT_FILE)
-
-    def name(number: int) -> str:
-        start = symbols["name"].item(number)
-        return decode(bytes(strings[start : start + _LONGEST_FILE_NAME]).partition(b"\0")[0])
-
+    homes = [index for index in fatbin_sections if index < elf.SHN_LORESERVE]
+    candidates = (symbols["info"] == 0) & np.isin(symbols["home"], [*homes, elf.SHN_XINDEX])
     stems = {}
-    for number in np.flatnonzero((symbols["info"] == 0) & np.isin(homes, fatbin_sections)).tolist():
-        before = files.searchsorted(number)
-        unit = _NVCC_UNIT.fullmatch(name(files[before - 1])) if before else None
-        if unit and name(number) == "fatbinData":
-            section = host.sections[homes[number]]
-            start = int(section["offset"]) - int(section["address"])
-            stems[start + symbols["value"].item(number)] = unit[1]
+    for number in np.flatnonzero(candidates).tolist():
+        name, _, _, home, address, _ = symbols[number].item()
+        home, before = host.home(table, number, home), np.searchsorted(files, number)
+        is_marker = bytes(strings[name : name + len(_FATBIN_MARKER)]) == _FATBIN_MARKER
+        if is_marker and before and home in fatbin_sections:
+            file_at = int(symbols["name"][files[before - 1]])
+            file = bytes(strings[file_at : file_at + 512]).partition(b"\0")[0]
+            if unit := _NVCC_UNIT.fullmatch(decode(file)):
+                section = host.sections[home]
+                stems[section[elf.OFFSET] + address - section[elf.ADDRESS]] = unit[1]
     return stems
 
 

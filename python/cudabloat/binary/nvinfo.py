@@ -6,10 +6,7 @@ A record is u8 format, u8 attribute, u16 value. In format 4 the value counts the
 import re
 from functools import cache
 
-import numpy as np
-
 from cudabloat.binary.damage import Buffer, Damage
-from cudabloat.binary.elf import Records, records
 
 # In .nv.info.<function>
 MAX_THREADS, REQUIRED_THREADS, ANNOTATIONS = 0x05, 0x10, 0x55
@@ -20,7 +17,6 @@ ARCH_SPECIFIC = 0x09
 
 _SIZED = 4
 _USUAL_SIZES = (12, 4, 8, 16)
-_PAIR = np.dtype([("key", "<u4"), ("value", "<u4")])
 
 
 @cache
@@ -50,6 +46,10 @@ def read_records(section: Buffer, wanted: tuple[int, ...]) -> list[tuple[int, Bu
     return found
 
 
-def pairs(data: list[Buffer]) -> Records:
-    """The `key` and `value` pairs in the data of some records."""
-    return records(b"".join(data), _PAIR, "an attribute of .nv.info")
+def pairs(records: list[Buffer]) -> tuple[memoryview, memoryview]:
+    """The first and the second numbers of the (u32, u32) pairs in the data of some records."""
+    data = b"".join(records)
+    if len(data) % 8:
+        raise Damage("an attribute of .nv.info has the wrong size")
+    numbers = memoryview(data).cast("I")
+    return numbers[::2], numbers[1::2]

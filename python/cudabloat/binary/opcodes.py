@@ -10,7 +10,7 @@ turns FADD into FHADD. A line of a table is
 `tests/generate_opcode_tables.py` writes the tables from what nvdisasm prints.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 from cudabloat.binary.damage import Buffer
 from cudabloat.model import UNKNOWN_OPCODE
+
+Indexes = NDArray[np.intp]
 
 FIRST_SM = 70
 INSTRUCTION_SIZE = 16
@@ -29,65 +31,59 @@ SELECTOR_BITS = range(32, 95)
 
 
 class OpcodeTable:
-    """An *encoding* is a code, or a number past the codes for one with selector bits set."""
-
     def __init__(self, lines: Iterable[str]) -> None:
+        self._mnemonics = [UNKNOWN_OPCODE]
+        self._plain = np.zeros(CODES, np.intp)
         self._selectors = np.zeros(CODES, np.int64)
         self._variants: dict[tuple[int, int], int] = {}
-        self._mnemonics: list[str] = []
-        known: list[int] = []
-        firsts = []
         for line in lines:
             mnemonic, *encodings = line.split()
+            for encoding in encodings:
+                self._add(encoding, len(self._mnemonics))
             self._mnemonics.append(mnemonic)
-            firsts.append(len(known))
-            known += map(self._add, encodings)
-        self._known, self._firsts = np.array(known, np.intp), np.array(firsts, np.intp)
-        self._unlisted = CODES + len(self._variants)
 
-    def _add(self, text: str) -> int:
-        digits, *conditions = text.split(":")
+    def _add(self, encoding: str, index: int) -> None:
+        digits, *conditions = encoding.split(":")
         code, selected = int(digits, 16), 0
         for condition in conditions:
             bit, value = map(int, condition.split("="))
             self._selectors[code] |= 1 << bit - SELECTOR_BITS.start
             selected |= value << bit - SELECTOR_BITS.start
         if selected:
-            return self._variants.setdefault((code, selected), CODES + len(self._variants))
-        return code
+            self._variants[code, selected] = index
+        else:
+            self._plain[code] = index
 
-    def _encodings(self, code: Buffer) -> NDArray[np.intp]:
-        encodings: NDArray[np.intp] = np.frombuffer(code, "<i8")[::2] & (CODES - 1)
-        if self._variants and len(encodings):
-            selected = self._selectors.take(encodings)
-            selected &= np.ndarray(len(encodings), "<i8", code, SELECTOR_BITS.start // 8, (16,))
+    def _identify(self, code: Buffer) -> Indexes:
+        """An index into the mnemonics for each instruction; 0 where the table lacks it."""
+        codes = np.frombuffer(code, "<i8")[::2] & (CODES - 1)
+        indexes: Indexes = self._plain.take(codes)
+        if self._variants and len(codes):
+            selected = self._selectors.take(codes)
+            selected &= np.ndarray(len(codes), "<i8", code, SELECTOR_BITS.start // 8, (16,))
             if np.count_nonzero(selected):
                 rare = selected.nonzero()[0]
-                pairs = zip(encodings[rare].tolist(), selected[rare].tolist())
-                encodings[rare] = [self._variants.get(pair, self._unlisted) for pair in pairs]
-        return encodings
+                pairs = zip(codes[rare].tolist(), selected[rare].tolist())
+                indexes[rare] = [self._variants.get(pair, 0) for pair in pairs]
+        return indexes
 
-    def count(self, functions: Sequence[Buffer]) -> dict[str, list[int]]:
-        """For each mnemonic that occurs, its count in each function."""
-        by_encoding = np.empty((len(functions), len(self._known)), np.intp)
-        for row, code in zip(by_encoding, functions):
-            counts = np.bincount(self._encodings(code), minlength=self._unlisted)
-            counts.take(self._known, out=row, mode="clip")
-        by_mnemonic = np.add.reduceat(by_encoding, self._firsts, axis=1)
-        totals = np.array([len(code) // INSTRUCTION_SIZE for code in functions], np.intp)
-        matrix = np.vstack((totals - by_mnemonic.sum(axis=1), by_mnemonic.T))
-        names = [UNKNOWN_OPCODE, *self._mnemonics]
+    def count(self, code: Buffer) -> Indexes:
+        return np.bincount(self._identify(code), minlength=len(self._mnemonics))
+
+    def columns(self, counts: list[Indexes]) -> dict[str, list[int]]:
+        """From the `count` of each function, a column for each mnemonic that occurs."""
+        if len(counts) == 1:
+            return {name: [n] for name, n in zip(self._mnemonics, counts[0].tolist()) if n}
+        matrix = np.array(counts).reshape(-1, len(self._mnemonics)).T
         used = np.flatnonzero(matrix.any(axis=1))
-        return dict(zip([names[index] for index in used.tolist()], matrix[used].tolist()))
+        return dict(zip([self._mnemonics[i] for i in used.tolist()], matrix[used].tolist()))
 
-    def unnamed(self, functions: Sequence[Buffer]) -> dict[bytes, dict[int, int]]:
+    def unnamed(self, functions: Iterable[Buffer]) -> dict[bytes, dict[int, int]]:
         """A sample of each code that the table lacks, and how often each function has it."""
-        is_unnamed = np.ones(self._unlisted + 1, bool)
-        is_unnamed[self._known] = False
         samples: dict[int, bytes] = {}
         found: dict[bytes, dict[int, int]] = {}
         for function, code in enumerate(functions):
-            words = np.frombuffer(code, "<i8").reshape(-1, 2)[is_unnamed[self._encodings(code)]]
+            words = np.frombuffer(code, "<i8").reshape(-1, 2)[self._identify(code) == 0]
             distinct = np.unique(words[:, 0] & (CODES - 1), return_index=True, return_counts=True)
             for value, first, count in zip(*(column.tolist() for column in distinct)):
                 sample = samples.setdefault(value, words[first].tobytes())

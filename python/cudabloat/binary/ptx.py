@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, decode
@@ -71,12 +70,10 @@ def read_ptx(data: Buffer) -> Findings:
         toolkit=release[1].decode() if release else None,
     )
     declarations = list(_declarations(text))
-    # The compiler puts the file table and the debug sections after the last function.
-    tail = declarations[-1].start if declarations else 0
-    has_line_info = any(
-        _FILE.match(text, tail + start) for start in _find_all(text[tail:], b".file")
-    )
-    debug_section = _DEBUG_SECTION.search(text, tail) if has_line_info else None
+    # The file table and the debug sections follow the last statement, and hold none.
+    tail = max(text.rfind(b";\n"), 0)
+    has_line_info = _FILE.search(text, tail) or _FILE.search(text, 0, _HEAD)
+    debug_section = _DEBUG_SECTION.search(text, tail)
     code_end = debug_section.start() if debug_section else len(text)
 
     symbols: list[str] = []
@@ -121,10 +118,10 @@ def _declarations(text: bytes) -> Iterator[_Declaration]:
 
 
 def _find_all(text: bytes, word: bytes) -> Iterator[int]:
-    """Two of its letters narrow the search, several times faster than `bytes.find` would."""
-    letters, last = np.frombuffer(text, np.uint8), len(word) - 1
-    suspects = (letters[last:] == word[-1]) & (letters[last - 2 : -2] == word[-3])
-    return (start for start in suspects.nonzero()[0].tolist() if text.startswith(word, start))
+    position = text.find(word)
+    while position >= 0:
+        yield position
+        position = text.find(word, position + len(word))
 
 
 def _closing_brace(text: bytes, start: int, limit: int) -> int:

@@ -28,9 +28,8 @@ class Spills(NamedTuple):
 
 
 def marked_offsets(annotations: list[Buffer]) -> NDArray[np.uint32]:
-    marks = pairs(annotations)
-    offsets: NDArray[np.uint32] = marks["value"][marks["key"] == _SPILL]
-    return np.sort(offsets)
+    kinds, offsets = map(np.asarray, pairs(annotations))
+    return np.sort(offsets[kinds == _SPILL])
 
 
 def spill_bytes(code: Buffer, offsets: NDArray[np.uint32]) -> Spills:

@@ -1,0 +1,158 @@
+"""Time CudaBloat beside cubloaty and cuobjdump, as whole commands. Run by `./dev bench`.
+
+The commands of a comparison take turns on the same two cores, and the fastest run of each counts.
+The input is in the page cache for all, and no earlier manifest exists unless the row says so.
+"""
+
+import argparse
+import compileall
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+import cudabloat
+from cudabloat.binary.survey import Survey
+from support import forge, released
+from support.toolchain import CUOBJDUMP, nvcc
+
+MIB = 1024**2
+SPEED_GOALS = {
+    "nvjpeg13.so": 1,
+    **{name: 2.5 for name, entry in released.CORPUS.items() if entry["file_size"] >= 100_000_000},
+    "torch_cuda.so": 3,
+}
+
+
+class Command:
+    def __init__(self, *words, prepare=lambda: None):
+        self.words, self.prepare = list(map(str, words)), prepare
+
+    def seconds(self):
+        self.prepare()
+        start = time.perf_counter()
+        subprocess.run(self.words, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - start
+
+    def memory(self):
+        """The peak of all its processes together, without mapped files. Sampling takes a core."""
+        self.prepare()
+        process, peak = psutil.Popen(self.words, stdout=subprocess.DEVNULL), 0
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                usage = [one.memory_info() for one in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(one.rss - one.shared for one in usage))
+            time.sleep(0.005)
+        assert process.returncode == 0
+        return peak
+
+
+class Benchmark:
+    def __init__(self, folder, repeats):
+        self.folder, self.repeats = folder, repeats
+        self.manifest = folder / "result.cudabloat.json"
+
+    def ours(self, path, previous=None):
+        def prepare():
+            self.manifest.unlink(missing_ok=True)
+            if previous:
+                shutil.copy(previous, self.manifest)
+
+        return Command("cudabloat", path, "--manifest", self.manifest, prepare=prepare)
+
+    def fastest(self, *commands):
+        rounds = [[command.seconds() for command in commands] for _ in range(self.repeats)]
+        return [min(times) for times in zip(*rounds)]
+
+    def race(self, work, ours, peer, goal):
+        mine, theirs = self.fastest(ours, peer)
+        other, ratio = f"{Path(peer.words[0]).name} {theirs:.2f} s", theirs / mine
+        row(work, f"{mine:.2f} s", other, f"{ratio:.1f}x", f"at least {goal}x", ratio >= goal)
+
+    def speed(self):
+        for name, goal in SPEED_GOALS.items():
+            path = released.library(name)
+            self.race(f"{name}, whole manifest", self.ours(path), cubloaty(path), goal)
+
+    def memory(self):
+        path = released.library("torch_cuda.so")
+        mine, theirs = self.ours(path).memory() / MIB, cubloaty(path).memory() / MIB
+        cells = f"{mine:.0f} MiB", f"cubloaty {theirs:.0f} MiB", f"{theirs / mine:.1f}x"
+        row("torch_cuda.so, memory", *cells, "at most 600 MiB", mine <= 600)
+
+    def reuse(self):
+        """The earlier library lacks the images of one source: the one of median size."""
+        path, earlier = released.library("torch_cuda.so"), self.folder / "earlier.so"
+        survey = Survey(Path)
+        survey.add_file(path)
+        sites = [[payload.entry for payload, _ in site.payloads] for site in survey.sites]
+        sites.sort(key=lambda entries: sum(entry.unpacked_size for entry in entries))
+        entries = sites[len(sites) // 2]
+        start, end = entries[0].start - len(forge.fatbin()), entries[-1].end
+        with shutil.copy(path, earlier).open("r+b") as file:
+            file.seek(start)
+            file.write(bytes(end - start))
+        self.ours(earlier).seconds()
+        ours = self.ours(path, previous=self.manifest.rename(self.folder / "earlier.json"))
+        self.race("torch_cuda.so, one source changed", ours, cubloaty(path), 10)
+
+    def opcodes(self):
+        path = released.library("curand13.so")
+        ours = Command("cudabloat", path, "--by=kernel,arch", "--show=op.IMAD", "--format=csv")
+        self.race("curand13.so, opcode counts", ours, Command(CUOBJDUMP, "-sass", path), 50)
+
+    def scaling(self):
+        source, cubin = self.folder / "many.cu", self.folder / "many.cubin"
+        kernel = "__global__ void copy_00000_{0}(float* x) {{ x[threadIdx.x] *= {0}; }}\n"
+        source.write_text("".join(map(kernel.format, range(500))))
+        nvcc("-cubin", "-arch=sm_90", source, "-o", cubin)
+        commands = []
+        for count in (40, 400):
+            copies = (cubin.read_bytes().replace(b"_00000_", b"_%05d_" % n) for n in range(count))
+            path = self.folder / f"{count}.fatbin"
+            path.write_bytes(forge.fatbin(*map(forge.entry, copies)))
+            commands.append(self.ours(path))
+        for what, unit, (few, many) in (
+            ("time", "{:.2f} s", self.fastest(*commands)),
+            ("memory", "{:.0f} MiB", [command.memory() / MIB for command in commands]),
+        ):
+            cells = unit.format(many), f"20,000 kernels {unit.format(few)}", f"{many / few:.1f}x"
+            row(f"200,000 kernels, {what}", *cells, "at most 12x", many <= 12 * few)
+
+
+def cubloaty(path):
+    return Command("cubloaty", path, "--format", "json")
+
+
+def row(work, ours, peer, ratio, goal, met):
+    print("|", " | ".join((work, ours, peer, ratio, goal, "met" if met else "missed")), "|")
+    sys.stdout.flush()
+
+
+def main():
+    parts = ("speed", "memory", "reuse", "opcodes", "scaling")
+    parser = argparse.ArgumentParser("./dev bench", description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    # pip compiles what it installs, as it did for cubloaty; an editable install is left as it is.
+    compileall.compile_dir(Path(cudabloat.__file__).parent, quiet=1)
+
+    print(f"Python {platform.python_version()} on two cores of {platform.machine()}\n")
+    print("| Work | CudaBloat | Beside | Ratio | Goal | |\n|---|--:|--:|--:|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        benchmark = Benchmark(Path(folder), options.repeats)
+        for part in options.only or parts:
+            getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()

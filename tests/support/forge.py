@@ -1,0 +1,26 @@
+"""Containers made by hand, for what no tool writes: unknown kinds, false sizes, deep nesting."""
+
+import struct
+
+PTX, CUBIN = 1, 2
+LZ4, ZSTD = 0x2000, 0x8000
+
+
+def entry(payload, kind=CUBIN, sm=90, flags=0, unpacked_size=0):
+    padded = payload.ljust(-(-len(payload) // 8) * 8, b"\0")
+    compressed_size = len(payload) if flags & (LZ4 | ZSTD) else 0
+    fields = (kind, 0x0101, 64, len(padded), compressed_size, sm, flags | 0x11, unpacked_size)
+    return struct.pack("<HHIQI8xI8xQ8xQ", *fields) + padded
+
+
+def fatbin(*entries):
+    body = b"".join(entries)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+
+def archive(members):
+    """An `ar` archive without an index, from short names and their bytes."""
+    parts = [b"!<arch>\n"]
+    for name, data in members.items():
+        parts += [f"{name + '/':<48}{len(data):<10}`\n".encode(), data, b"\n" * (len(data) % 2)]
+    return b"".join(parts)
