@@ -18,7 +18,6 @@ function(_cudabloat_add_steps)
     message(FATAL_ERROR "CudaBloat cannot apply the budgets:\n${errors}")
   endif()
 
-  # OBJECT libraries come first, as the targets that link them check them too.
   foreach(line IN LISTS plan)
     string(REPLACE " " ";" words "${line}")
     list(POP_FRONT words verb)

@@ -9,7 +9,7 @@ Each holds the identity of the translation unit, `<hash of its path>_<length>_<f
 
 import re
 
-_IDENTITY = re.compile(r"(?:_GLOBAL__N__|_INTERNAL_|__nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
+_IDENTITY = re.compile(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
 
 

@@ -48,9 +48,10 @@ class Labels(Generic[Label]):
 
     @classmethod
     def of(cls, labels: Iterable[Label | None]) -> "Labels[Label]":
-        index: dict[Label | None, int] = {None: 0}
-        codes = [index.setdefault(label, len(index)) for label in labels]
-        return cls(list(index), np.array(codes, np.int64))
+        items = list(labels)
+        names = list(dict.fromkeys([None, *items]))
+        codes = dict(zip(names, range(len(names))))
+        return cls(names, np.fromiter(map(codes.__getitem__, items), np.int64, len(items)))
 
     def take(self, indexes: Ints) -> "Labels[Label]":
         """The labels at `indexes`, where -1 gives none."""

@@ -16,7 +16,6 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import compress
-from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ from numpy.typing import NDArray
 from cudabloat.arch import Arch
 from cudabloat.binary import digests, elf, nvinfo, opcodes, spills
 from cudabloat.binary.cubin_layout import CubinLayout
-from cudabloat.binary.damage import Buffer, Damage, decode, string_at, unpack
+from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.spills import Spills
 from cudabloat.model import UNKNOWN_OPCODE, Contents
@@ -37,8 +36,7 @@ _UNBOUNDED = 0xFFFFFFFF
 # From sm_90, linking adds the driver's share to a kernel's shared memory; ptxas -v leaves it out.
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
-_EXTENTS = Struct("<III")
-_FUNCTION_ATTRIBUTES = (nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, nvinfo.ANNOTATIONS)
+_FUNCTION_ATTRIBUTES = {nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, nvinfo.ANNOTATIONS}
 _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
 
 
@@ -146,15 +144,12 @@ class _Reader:
         return _Code(whole, unscheduled, columns, table.unnamed(self.code))
 
     def _registers_and_stack(self) -> tuple[list[int], list[int | None]]:
-        data: dict[int, list[Buffer]] = {attribute: [] for attribute in _SYMBOL_ATTRIBUTES}
-        for attribute, pair in nvinfo.read_records(
-            self.layout.named(b".nv.info"), _SYMBOL_ATTRIBUTES
-        ):
-            data[attribute].append(pair)
-        registers, frames, stacks = (
-            dict(zip(*nvinfo.pairs(data[attribute])))
-            for attribute in (nvinfo.REGISTERS, nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE)
-        )
+        values: dict[int, dict[int, int]] = {attribute: {} for attribute in _SYMBOL_ATTRIBUTES}
+        for attribute, words in nvinfo.read_records(self.layout.named(b".nv.info"), values):
+            if len(words) != 2:
+                raise Damage("an attribute of .nv.info has the wrong size")
+            values[attribute][words[0]] = words[1]
+        frames, stacks, registers = values.values()
         # With the callees' frames once they are linked in; else the function's own frame.
         stack: list[int | None] = [
             (stacks if kernel and not self.relocatable else frames).get(symbol, 0)
@@ -181,23 +176,22 @@ class _Reader:
             return sizes
         return [size - _RESERVED_SHARED if size >= _RESERVED_SHARED else size for size in sizes]
 
-    def _function_attributes(self) -> tuple[list[int | None], dict[int, list[Buffer]]]:
+    def _function_attributes(self) -> tuple[list[int | None], dict[int, list[memoryview]]]:
         """Launch bounds, and the annotations of the functions that have any."""
         threads: list[int | None] = [None] * len(self.code)
-        annotations: dict[int, list[Buffer]] = defaultdict(list)
+        annotations: dict[int, list[memoryview]] = defaultdict(list)
         for owner, section in self.layout.owned(b".nv.info."):
             records = nvinfo.read_records(self.layout.contents(section), _FUNCTION_ATTRIBUTES)
-            for attribute, data in records:
+            for attribute, words in records:
                 if attribute == nvinfo.ANNOTATIONS:
-                    annotations[owner].append(data)
+                    annotations[owner].append(words)
                 else:
-                    extents = unpack(_EXTENTS, data, 0, "a launch bound")
-                    threads[owner] = min(math.prod(extents), _UNBOUNDED)
+                    threads[owner] = min(math.prod(words[:3]), _UNBOUNDED)
         return threads, annotations
 
     def _spills(
         self,
-        annotations: dict[int, list[Buffer]],
+        annotations: dict[int, list[memoryview]],
         stack: list[int | None],
         counts: dict[str, list[int]],
     ) -> list[Spills]:
@@ -249,7 +243,7 @@ class _Reader:
         if b"sm_%df" % number in tools:
             return Arch("sm", number, "f")
         compat = nvinfo.read_records(self.layout.named(b".nv.compat"), (nvinfo.ARCH_SPECIFIC,))
-        specific = compat[0][1][:1] == b"\x01" if compat else flags & 8
+        specific = any(head >> 16 & 0xFF == 1 for head in compat[0][1]) if compat else flags & 8
         return Arch("sm", number, "a" if specific else "")
 
     def _toolkit(self, tools: bytes) -> tuple[int, int] | None:

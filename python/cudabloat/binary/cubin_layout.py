@@ -13,7 +13,6 @@ slower on one of a single kernel, of which libcufft has thousands.
 import re
 from collections import defaultdict
 from functools import lru_cache
-from itertools import repeat
 
 from cudabloat.binary import elf
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, string_at, take
@@ -28,11 +27,11 @@ _NO_BYTES = {0, elf.SHT_NOBITS, 0x70000007, 0x70000009, 0x7000000A, 0x70000015}
 _MERC_SYMTAB = 0x70000085
 
 _CODE, _CAPSULE = b".text.", b".nv.capmerc.text."
-_LABEL = re.compile(
+_BEFORE_FUNCTION = re.compile(
     rb"(?:\.nv\.(?:cap)?merc)?(?:\.rela?|\.nv\.resolvedrela)?"
-    rb"\.(?:text|nv\.(?:info|constant(?:\d{1,4}|\.optimizer)|shared|local))\.|[^\0]{0,48}"
+    rb"\.(?:text|nv\.(?:info|constant(?:\d+|\.optimizer)|shared|local))\."
 )
-"""What precedes the function's name in a section's name, or else the start of that name."""
+_LONGEST_LABEL = 37
 _CATEGORIES: tuple[tuple[bytes, Category], ...] = (
     (rb"(\.nv\.merc)?\.debug_frame", "unwind"),
     (rb"(\.nv\.merc)?\.(nv[._])?debug", "debug"),
@@ -46,6 +45,13 @@ _CATEGORIES: tuple[tuple[bytes, Category], ...] = (
     (rb"\.note|\.nv\.(info|compat|callgraph|prototype)", "info"),
     (rb"\.nv\.(global|shared)", "data"),
 )
+
+
+@lru_cache(maxsize=4096)
+def _label(head: bytes) -> bytes:
+    """What precedes the function's name in a section's name, or else the start of that name."""
+    match = _BEFORE_FUNCTION.match(head)
+    return match[0] if match else head.partition(b"\0")[0]
 
 
 @lru_cache(maxsize=1024)
@@ -66,10 +72,8 @@ class CubinLayout:
     def __init__(self, cubin: Elf) -> None:
         self.cubin = cubin
         names = bytes(cubin.contents(cubin.names_index))
-        matches = map(
-            _LABEL.match, repeat(names), [section[elf.NAME] for section in cubin.sections]
-        )
-        labels = [match[0] for match in matches if match]
+        starts = [section[elf.NAME] for section in cubin.sections]
+        labels = [_label(names[start : start + _LONGEST_LABEL]) for start in starts]
         self._by_label: dict[bytes, list[int]] = defaultdict(list)
         for index, label in enumerate(labels):
             self._by_label[label].append(index)

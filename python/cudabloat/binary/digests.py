@@ -58,8 +58,10 @@ def digest(code: Buffer, surroundings: int) -> str:
 
 def unscheduled_digest(code: Buffer, surroundings: int) -> str:
     """The digest of 16-byte instructions without their control bits."""
-    words, step, state = np.frombuffer(code, "<u8"), len(_WITHOUT_CONTROL), surroundings
-    for start in range(0, len(words), step):
-        block = words[start : start + step]
-        state = xxh3_64_intdigest((block & _WITHOUT_CONTROL[: len(block)]).data, state)
-    return f"{state:016x}"
+    words, state, step = np.frombuffer(code, "<u8"), surroundings, len(_WITHOUT_CONTROL)
+    while len(words) > step:
+        state, words = (
+            xxh3_64_intdigest((words[:step] & _WITHOUT_CONTROL).data, state),
+            words[step:],
+        )
+    return xxh3_64_hexdigest((words & _WITHOUT_CONTROL[: len(words)]).data, state)

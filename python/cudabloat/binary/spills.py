@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudabloat.binary.damage import Buffer, Damage
-from cudabloat.binary.nvinfo import pairs
 from cudabloat.binary.opcodes import CODES, INSTRUCTION_SIZE
 
 FIRST_TOOLKIT = (12, 6)
@@ -27,9 +26,11 @@ class Spills(NamedTuple):
     loads: int | None
 
 
-def marked_offsets(annotations: list[Buffer]) -> NDArray[np.uint32]:
-    kinds, offsets = map(np.asarray, pairs(annotations))
-    return np.sort(offsets[kinds == _SPILL])
+def marked_offsets(annotations: list[memoryview]) -> NDArray[np.uint32]:
+    words = np.frombuffer(b"".join(annotations), np.uint32)
+    if len(words) % 2:
+        raise Damage("an annotation has the wrong size")
+    return np.sort(words[1::2][words[::2] == _SPILL])
 
 
 def spill_bytes(code: Buffer, offsets: NDArray[np.uint32]) -> Spills:

@@ -1,6 +1,7 @@
 """Verdicts and errors as compiler diagnostics. No rich here: a build should not wait for it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, repeat, zip_longest
 
 from cudabloat.arch import arch_order
 from cudabloat.budgets.record import Budget
@@ -66,17 +67,19 @@ def _is_fatal(verdict: Verdict, budgets: Sequence[Budget]) -> bool:
 
 def _contributor_lines(verdict: Verdict) -> Iterator[str]:
     unit = metric(verdict.metric).unit if verdict.metric else "count"
-    rows = [(_describe(one), format_amount(one.value, unit)) for one in verdict.contributors]
-    left, right = (max(map(len, column), default=0) for column in zip(*rows, ("", "")))
-    for text, amount in rows:
-        yield f"    {text:<{left}}  {amount:>{right}}"
+    rows = [_cells(contributor) for contributor in verdict.contributors]
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    amounts = [format_amount(contributor.value, unit) for contributor in verdict.contributors]
+    for row, amount in zip(rows, amounts):
+        cells = (cell.ljust(width) for cell, width in zip(chain(row, repeat("")), widths))
+        yield f"    {'  '.join(cells)}  {amount.rjust(max(map(len, amounts)))}"
 
 
-def _describe(contributor: Contributor) -> str:
+def _cells(contributor: Contributor) -> list[str]:
     labels = dict(contributor.labels)
     if "kernel" in labels:
         name = short_name(labels["kernel"])
         labels["kernel"] = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
     if labels.keys() == {"kind", "part"}:
-        return f"({labels['kind']} {labels['part']})"
-    return printable("  ".join(labels.values())) or "(no source)"
+        return [f"({labels['kind']} {labels['part']})"]
+    return list(map(printable, labels.values())) or ["(no source)"]
