@@ -7,7 +7,7 @@
 The docstrings become the descriptions of the published JSON schema.
 """
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -156,7 +156,7 @@ class Declaration(Record):
     """A budget as it was written, in the shape of its TOML table."""
 
     place: str
-    table: dict[str, object]
+    table: dict[str, Any]
 
 
 class Build(Record):

@@ -24,3 +24,15 @@ def archive(members):
     for name, data in members.items():
         parts += [f"{name + '/':<48}{len(data):<10}`\n".encode(), data, b"\n" * (len(data) % 2)]
     return b"".join(parts)
+
+
+def coff(section, data):
+    """A DLL of one section."""
+    head = b"MZ".ljust(60, b"\0") + struct.pack("<I4sHH12xHH", 64, b"PE", 0x8664, 1, 0, 0x2000)
+    return head + struct.pack("<8sIIII16x", section.encode(), len(data), 0, len(data), 128) + data
+
+
+def elf_without_sections(data):
+    """A shared library of one segment."""
+    head = struct.pack("<16sHHI8xQ12xHHH6x", b"\x7fELF\2\1\1", 3, 62, 1, 64, 64, 56, 1)
+    return head + struct.pack("<IIQ16xQQ8x", 1, 4, 120, len(data), len(data)) + data

@@ -59,11 +59,17 @@ def library(name) -> Path:
 
 def program(requirement, name) -> Path:
     """A program from a pinned wheel, kept apart from the test environment's own version."""
-    folder = DOWNLOADS / "programs" / requirement.replace("==", "-")
+    return next(unpacked(requirement).glob(f"*/*/bin/{name}"))
+
+
+def unpacked(requirement, platform=None) -> Path:
+    """The folder of a pinned wheel's files."""
+    folder = DOWNLOADS / "unpacked" / f"{requirement.replace('==', '-')}-{platform or 'native'}"
+    foreign = [f"--platform={platform}", "--only-binary=:all:"] if platform else []
     with _lock(folder):
         if not folder.exists():
             draft = folder.with_name(f"{folder.name}.part")
             shutil.rmtree(draft, ignore_errors=True)
-            _pip("install", requirement, "--no-deps", "--target", draft)
+            _pip("install", requirement, "--no-deps", *foreign, "--target", draft)
             draft.replace(folder)
-    return next(folder.glob(f"*/*/bin/{name}"))
+    return folder

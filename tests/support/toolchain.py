@@ -1,12 +1,21 @@
 """nvcc and NVIDIA's binary tools, from the wheels that `./dev` installs."""
 
+import hashlib
 import subprocess
 import sysconfig
+from functools import partial
+from importlib import metadata
 from pathlib import Path
+
+from filelock import FileLock
+
+from support import ROOT
 
 CUDA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
 NVCC, CUOBJDUMP, NVDISASM = (CUDA / "bin" / name for name in ("nvcc", "cuobjdump", "nvdisasm"))
-KERNELS = Path(__file__).resolve().parents[1] / "kernels"
+KERNELS = ROOT / "tests" / "kernels"
+
+_TOOLKIT = metadata.version("nvidia-cuda-nvcc")
 
 
 def run(*command, cwd=None, env=None):
@@ -25,6 +34,37 @@ def run(*command, cwd=None, env=None):
 
 def nvcc(*arguments, cwd=None):
     return run(NVCC, f"-L{CUDA / 'lib'}", *arguments, cwd=cwd)
+
+
+def source(name, text):
+    """A file with this name and text."""
+    path = _folder(name, text) / name
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            path.write_text(text)
+    return path
+
+
+def compiled(name, *arguments, compiler=None):
+    """The output of nvcc, or of another compiler, made once for all tests. See `log_of`."""
+    kernels = [path.read_bytes() for path in sorted(KERNELS.iterdir())]
+    path = _folder(name, arguments, compiler, kernels) / name
+    with FileLock(f"{path}.lock"):
+        if not log_of(path).exists():
+            command = partial(run, compiler) if compiler else nvcc
+            log_of(path).write_text(command(*arguments, "-o", path))
+    return path
+
+
+def log_of(output):
+    return output.with_name(f"{output.name}.log")
+
+
+def _folder(*identity):
+    key = hashlib.sha256(repr((_TOOLKIT, identity)).encode()).hexdigest()[:16]
+    folder = ROOT / ".dev" / "compiled" / key
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def gencode(*targets):

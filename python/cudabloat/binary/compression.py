@@ -58,6 +58,7 @@ def measure_frame(data: Buffer) -> tuple[int, int]:
     position += 4 * zstandard.get_frame_parameters(head).has_checksum
     frame = take(data, 0, position, "a zstd frame")
     unpacked = zstandard.frame_content_size(head)
+    check_limit(unpacked, MAX_IMAGE_SIZE, "the unpacked image")
     return position, _count_unpacked(frame) if unpacked < 0 else unpacked
 
 

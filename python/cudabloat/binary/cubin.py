@@ -196,7 +196,8 @@ class _Reader:
         counts: dict[str, list[int]],
     ) -> list[Spills]:
         spilled, unknown = [Spills(0, 0)] * len(self.code), Spills(None, None)
-        if why := self._why_spills_are_unmarked():
+        if self.cubin.abi_version < _NEW_ABI and (self.toolkit or (0, 0)) < spills.FIRST_TOOLKIT:
+            why = "CUDA before {}.{} does not mark spills".format(*spills.FIRST_TOOLKIT)
             local = [counts.get(name, []) for name in ("STL", "LDL", UNKNOWN_OPCODE)]
             for column in local if self.decodable else [[size != 0 for size in stack]]:
                 for function in compress(range(len(column)), column):
@@ -227,13 +228,6 @@ class _Reader:
                 own.append(marks[taken:first])
                 taken = last
         return spills.spill_bytes(code, np.concatenate([*own, marks[taken:]]))
-
-    def _why_spills_are_unmarked(self) -> str | None:
-        if self.cubin.abi_version < _NEW_ABI and (self.toolkit or (0, 0)) < spills.FIRST_TOOLKIT:
-            return "CUDA before {}.{} does not mark spills".format(*spills.FIRST_TOOLKIT)
-        if self.layout.named(b".nv_debug_info_reg_sass"):
-            return "a -G build does not mark spills"
-        return None
 
     def _arch(self, tools: bytes) -> Arch:
         flags = self.cubin.flags

@@ -13,6 +13,7 @@ from cudabloat.binary import compression, elf, fatbin
 from cudabloat.binary.cubin_layout import end_of_cubin
 from cudabloat.binary.damage import Damage
 from cudabloat.binary.fatbin import Entry, Slot
+from cudabloat.binary.layout import Span
 from cudabloat.model import Compression, Kind
 
 _FATBIN, _ZSTD, _ELF = (
@@ -41,11 +42,12 @@ def bare_image(
     )
 
 
-def find_device_code(data: memoryview, start: int, end: int) -> Iterator[Find]:
-    """What lies between `start` and `end` at multiples of 4, as compilers align it."""
+def find_device_code(data: memoryview, span: Span) -> Iterator[Find]:
+    """What lies in a span at multiples of 4, as compilers align it."""
+    # COFF objects do not align their sections in the file.
+    position, end, origin = span.start, span.end, span.start if span.section else 0
     data = data[:end]
-    position = start
-    while (chunk := (position + 3) // 4 * 4) + 4 <= end:
+    while (chunk := position + (origin - position) % 4) + 4 <= end:
         words = np.frombuffer(data, "<u4", min(_CHUNK_SIZE, end - chunk) // 4, chunk)
         for word in ((words == _FATBIN) | (words == _ZSTD) | (words == _ELF)).nonzero()[0].tolist():
             offset = chunk + 4 * word

@@ -22,7 +22,15 @@ from struct import Struct
 from typing import NamedTuple
 
 from cudabloat.arch import Arch
-from cudabloat.binary.damage import Buffer, Damage, decode, take, unpack
+from cudabloat.binary.damage import (
+    MAX_IMAGE_SIZE,
+    Buffer,
+    Damage,
+    check_limit,
+    decode,
+    take,
+    unpack,
+)
 from cudabloat.model import Compression, Kind
 
 SIGNATURE = b"\x50\xed\x55\xba\x01\x00\x10\x00"
@@ -107,6 +115,7 @@ def _read_entry(data: Buffer, start: int) -> Entry:
         stored, unpacked = header.compressed_size, header.unpacked_size
         if stored > header.padded_size:
             raise Damage("a compressed payload is larger than its entry")
+    check_limit(unpacked, MAX_IMAGE_SIZE, "the unpacked image")
     if header.kind == _GROUP:
         slots = _read_group(whole[: header.header_size], header.options_at, unpacked)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cudabloat.binary.damage import MAX_IMAGE_SIZE, MAX_UNPACKED_TOTAL
+from cudabloat.binary.damage import MAX_UNPACKED_TOTAL
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.sources import name_sources
 from cudabloat.binary.survey import Payload, Site, Survey
@@ -113,7 +113,7 @@ def _read(origin: Path | str, payloads: Sequence[Payload], options: ScanOptions)
             # An nvdisasm may have been installed since, and could name what was unknown.
             if UNKNOWN_OPCODE not in contents.opcodes:
                 outcomes[key] = Findings(contents, [previous.symbols[i] for i in contents.symbols])
-    total = sum(min(payload.entry.unpacked_size, MAX_IMAGE_SIZE) for payload in payloads)
+    total = sum(payload.entry.unpacked_size for payload in payloads)
     if total > MAX_UNPACKED_TOTAL:
         raise InputError(
             f"{origin}: its images unpack to {total:,} bytes, "

@@ -2,7 +2,11 @@
 
 From CUDA 12.6 a function's attribute 0x55 lists pairs (u32 type, u32 code offset), and type 1
 marks a spill instruction. Their widths add up to ptxas's figures. Marks on STS and LDS are spills
-to shared memory, which ptxas leaves out too. Older toolkits and `-G` builds write no marks.
+to shared memory, which ptxas leaves out too. Older toolkits write no marks.
+
+A device function saves some of its caller's registers. ptxas counts those as spills, but does not
+mark them, so only a kernel's figures are sure to be equal to its.
+
 """
 
 from typing import NamedTuple

@@ -157,7 +157,7 @@ class Survey:
         position = span.start
         # A segment mixes code with read-only data, where a section does not.
         if dedicated or span.part == "data" or (span.part == "code" and not span.section):
-            for find in find_device_code(window.data, span.start, span.end):
+            for find in find_device_code(window.data, span):
                 if find.start > position:
                     add_gap(position, find.start)
                 stem = layout.source_stems.get(find.start)

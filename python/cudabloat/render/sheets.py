@@ -1,5 +1,6 @@
 """Tables for people, before they take the form of terminal output or of Markdown."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from cudabloat.query import Node
 from cudabloat.units import format_amount
 
 NO_LABEL = "(none)"
+
+_ROOM = 50
+_SCOPE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
 
 
 @dataclass
@@ -45,7 +49,13 @@ def figure(node: Node, metric: Metric) -> str:
 def display(by: Dimension, label: str | None, full_names: bool) -> str:
     if label is None:
         return NO_LABEL
-    return printable(short_name(label) if by is KERNEL and not full_names else label)
+    if by is KERNEL and not full_names:
+        label = short_name(label)
+        if len(label) > _ROOM:
+            # Instantiations differ in their arguments, whose namespaces would fill the column.
+            name, bracket, arguments = label.partition("<")
+            label = name + bracket + _SCOPE.sub("", arguments)
+    return printable(label)
 
 
 def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -> list[str]:

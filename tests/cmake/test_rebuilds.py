@@ -1,0 +1,81 @@
+"""What each build runs, and when it fails."""
+
+from support.project import BUDGET
+
+TWO_LIBRARIES = "add_library(archive STATIC alpha.cu)\nadd_library(dynamic SHARED beta.cu)"
+
+
+def limit(target, size):
+    return {"pyproject.toml": f'{BUDGET}target = "{target}"\nmax = {{ shared = {size} }}'}
+
+
+def runs_nothing(log):
+    return not any(word in log for word in ("cudabloat:", "Checking", "Linking", "Building"))
+
+
+def test_the_life_of_a_build_tree(any_project):
+    project = any_project
+    project.create(TWO_LIBRARIES, "alpha", "beta")
+    project.write(limit("*", 256))
+    project.configure()
+    assert project.build("--parallel", 2).count("1 budget met") == 2
+    assert runs_nothing(project.build())
+
+    for target, name in (("archive", "alpha"), ("dynamic", "beta")):
+        project.write(limit(target, 255))
+        logs = [
+            project.build(*only, succeeds=False) for only in (("--target", target),) * 2 + ((),) * 2
+        ]
+        for log in logs:
+            assert f"pyproject.toml:1: error: {target}: shared 256 B is over the budget" in log
+            assert f"    {name}  sm_90  {name}.cu  256 B" in log
+            assert "Building" not in log
+        assert project.manifests()[target].verdicts[0].status == "failed"
+        project.write(limit(target, 256))
+        assert "Building" not in project.build()
+        assert project.manifests()[target].verdicts[0].status == "passed"
+    assert runs_nothing(project.build())
+
+    project.find("libdynamic.so.cudabloat.json").unlink()
+    assert "Linking" not in project.build()
+    assert project.manifests().keys() == {"archive", "dynamic"}
+    assert runs_nothing(project.build())
+
+    project.build("--target", "clean")
+    assert project.manifests() == {}
+
+
+def test_an_object_library_is_enforced_by_what_links_it(either_project):
+    project = either_project
+    code = """
+        add_library(objects OBJECT alpha.cu)
+        add_library(whole SHARED)
+        target_link_libraries(whole PRIVATE objects)
+    """
+    project.create(code, "alpha")
+    project.write(limit("objects", 256))
+    project.configure()
+    project.build("--target", "whole")
+    project.write(limit("objects", 255))
+    for target in ("whole", "objects_cudabloat", "all"):
+        assert "error: objects: shared 256 B" in project.build("--target", target, succeeds=False)
+
+
+def test_a_change_to_a_source_breaks_the_budget(project):
+    project.create("add_library(kernels alpha.cu)", "alpha")
+    project.write(limit("kernels", 256))
+    project.configure()
+    project.build()
+    project.write({"alpha.cu": (project.source / "alpha.cu").read_text().replace("[64]", "[65]")})
+    assert "shared 260 B is over the budget of 256 B by 4 B" in project.build(succeeds=False)
+
+
+def test_the_step_sees_the_file_after_the_users_own(project):
+    code = """
+        add_library(kernels SHARED alpha.cu)
+        add_custom_command(TARGET kernels POST_BUILD COMMAND strip $<TARGET_FILE:kernels> VERBATIM)
+    """
+    project.create(code, "alpha")
+    project.configure()
+    project.build("--target", "kernels")
+    assert project.manifests()["kernels"].file_size == project.find("libkernels.so").stat().st_size

@@ -1,0 +1,156 @@
+"""Which targets are measured."""
+
+import cudabloat
+from support import ROOT, released
+from support.cli import table
+from support.project import BUDGET, PREAMBLE, kernel
+
+MAIN = "void run_archived(); int main(int count, char**) { if (count > 9) run_archived(); }"
+
+
+def test_every_kind_of_target(any_project):
+    project = any_project
+    listing = """
+        add_subdirectory(early)
+        add_library(before SHARED before.cu)
+        include(CudaBloat)
+        add_subdirectory("late one")
+        add_executable(host_app main.cpp)
+        target_link_libraries(host_app PRIVATE sample::archive)
+        add_library(host_only SHARED empty.cpp)
+        target_link_libraries(host_only PRIVATE before)
+    """
+    late = """
+        add_library(objects OBJECT "sub dir/loose.cu")
+        add_library(plugin MODULE ../empty.cpp $<TARGET_OBJECTS:objects>)
+        add_executable(separable "$<$<CONFIG:Release>:marked.cpp>")
+        set_source_files_properties(marked.cpp PROPERTIES LANGUAGE CUDA)
+        set_target_properties(separable PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+        target_sources(separable PRIVATE ../empty.cpp)
+    """
+    project.write(
+        {
+            "CMakeLists.txt": PREAMBLE + listing,
+            "early/CMakeLists.txt": "add_library(archive STATIC archived.cu)\nadd_library(sample::archive ALIAS archive)",
+            "late one/CMakeLists.txt": late,
+            "before.cu": kernel("before"),
+            "early/archived.cu": kernel("archived"),
+            "late one/sub dir/loose.cu": kernel("loose"),
+            "late one/marked.cpp": kernel("marked") + "int main() { run_marked(); }",
+            "main.cpp": MAIN,
+            "empty.cpp": "",
+        }
+    )
+    project.configure()
+    log = project.build("--parallel", 4)
+    expected = {
+        ("before", "before", "before.cu"),
+        ("archive", "archived", "early/archived.cu"),
+        ("host_app", "archived", "early/archived.cu"),
+        ("objects", "loose", "late one/sub dir/loose.cu"),
+        ("plugin", "loose", "late one/sub dir/loose.cu"),
+        ("separable", "marked", "late one/marked.cpp"),
+    }
+    assert (
+        set(table(project.build_dir, by="target,template,source", show="kernels", template="*"))
+        == expected
+    )
+    assert project.manifests().keys() == {target for target, _, _ in expected}
+    assert all(log.count(f"cudabloat: {target}: ") == 1 for target, _, _ in expected)
+    assert project.manifests()["host_app"].file_size == project.find("host_app").stat().st_size
+
+    project.write({"pyproject.toml": BUDGET + "max = { shared = 255 }"})
+    keep_going = ("-k",) if "Make" in project.generator else ("-k", "0")
+    log = project.build("--", *keep_going, succeeds=False)
+    for target in ("before", "archive", "objects", "separable"):
+        assert f"error: {target}: shared 256 B is over the budget" in log
+
+
+def test_a_dependency_does_not_instrument_its_parent(any_project):
+    project = any_project
+    dependency = "project(dependency CUDA)\ninclude(CudaBloat)\nadd_library(inner inner.cu)"
+    project.write(
+        {
+            "CMakeLists.txt": PREAMBLE
+            + "add_subdirectory(dependency)\nadd_library(outer outer.cu)",
+            "pyproject.toml": BUDGET + "max = { shared = 0 }",
+            "outer.cu": kernel("outer"),
+            "dependency/CMakeLists.txt": dependency,
+            "dependency/pyproject.toml": BUDGET + "max = { shared = 256 }",
+            "dependency/inner.cu": kernel("inner"),
+        }
+    )
+    project.configure()
+    assert "1 budget met" in project.build("--parallel", 2)
+    assert project.manifests().keys() == {"inner"}
+
+
+def test_somebody_elses_project_is_measured_without_an_edit(either_project):
+    project = either_project
+    project.write(
+        {
+            "CMakeLists.txt": PREAMBLE + "add_subdirectory(part)",
+            "part/CMakeLists.txt": "project(part)\nadd_library(theirs theirs.cu)",
+            "part/theirs.cu": kernel("theirs"),
+        }
+    )
+    project.configure(f"-DCMAKE_PROJECT_INCLUDE={ROOT / 'cmake/CudaBloat.cmake'}")
+    project.build()
+    assert project.manifests().keys() == {"theirs"}
+
+
+def test_the_property_forces_a_target_on_or_off(project):
+    code = """
+        add_library(ignored ignored.cu)
+        add_library(forced SHARED empty.cpp)
+        set_target_properties(ignored PROPERTIES CUDABLOAT OFF)
+        set_target_properties(forced PROPERTIES CUDABLOAT ON)
+    """
+    project.create(code, "ignored")
+    project.write({"empty.cpp": ""})
+    project.configure()
+    assert "no device code" in project.build()
+    assert project.manifests().keys() == {"forced"}
+
+
+def test_device_code_that_arrives_indirectly(project):
+    code = """
+        add_custom_command(OUTPUT made.cu
+          COMMAND "${CMAKE_COMMAND}" -E copy "${PROJECT_SOURCE_DIR}/seed.cu" made.cu VERBATIM)
+        add_library(generated SHARED made.cu)
+        add_library(headers INTERFACE)
+        target_sources(headers INTERFACE offered.cu)
+        add_library(consumer SHARED empty.cpp)
+        target_link_libraries(consumer PRIVATE headers)
+        cmake_language(DEFER CALL add_library deferred SHARED seed.cu)
+        add_library(optional SHARED EXCLUDE_FROM_ALL seed.cu)
+    """
+    project.create(code, "seed", "offered")
+    project.write({"empty.cpp": ""})
+    project.configure()
+    project.build("--parallel", 2)
+    assert set(table(project.build_dir, by="target,source", show="kernels", kind="sass")) == {
+        ("generated", "made.cu"),
+        ("consumer", "offered.cu"),
+        ("deferred", "seed.cu"),
+    }
+
+
+def test_a_target_that_links_nvidias_device_runtime(project):
+    archive = released.library("cudadevrt12.a")
+    code = f"""
+        add_library(nvidia::devrt STATIC IMPORTED)
+        set_target_properties(nvidia::devrt PROPERTIES IMPORTED_LOCATION "{archive}")
+        add_library(wrapper SHARED empty.cpp)
+        target_link_libraries(wrapper PRIVATE -Wl,--whole-archive nvidia::devrt -Wl,--no-whole-archive)
+    """
+    project.create(code)
+    project.write({"empty.cpp": ""})
+    project.configure()
+    project.build()
+    lib = cudabloat.load(project.build_dir)
+    assert lib.query()["file_size"] == project.find("libwrapper.so").stat().st_size
+    images = table(project.build_dir, by="kind", show="images")
+    assert (images["sass"], images["ptx"]) == (15, 1)
+    device = table(archive, by="arch", show="device_size")
+    assert table(project.build_dir, by="arch", show="device_size", part="prelink") == device

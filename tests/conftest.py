@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import samples  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def plain_environment(monkeypatch):
+    """Without nvdisasm, which would cover for a gap in the opcode tables."""
+    for name in [name for name in os.environ if name.startswith("CUDABLOAT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("CUDABLOAT_NVDISASM", "")
+
+
+@pytest.fixture(scope="session")
+def library():
+    return samples.library()

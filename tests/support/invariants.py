@@ -1,0 +1,30 @@
+"""What must hold for any bytes at all. The property tests and the fuzzer share it."""
+
+from cudabloat.binary.scan import ScanOptions, scan
+from cudabloat.dimensions import DIMENSIONS
+from cudabloat.errors import InputError
+from cudabloat.manifest import read_manifest, write_manifest
+from cudabloat.metrics import METRICS, metric
+from cudabloat.query import query
+from cudabloat.table import Table
+
+
+def check_reading(path):
+    """The file is refused, or its rows add up and survive a manifest. Returns the artifact."""
+    try:
+        artifact = scan(path, ScanOptions(jobs=1))
+    except InputError:
+        return None
+    table = Table([artifact])
+    total = query(
+        table, None, list(DIMENSIONS.values())[-4:], [*METRICS.values(), metric("op.LDG")]
+    )
+    assert (table.file_size >= 0).all()
+    assert total["file_size"] == artifact.file_size
+    # The members of a thin archive lie outside it.
+    if not path.read_bytes().startswith(b"!<thin>"):
+        assert artifact.file_size == path.stat().st_size
+    manifest = path.with_suffix(".json")
+    write_manifest(artifact, manifest)
+    assert read_manifest(manifest) == artifact
+    return artifact

@@ -1,0 +1,57 @@
+"""What NVIDIA's own tools say about a binary."""
+
+import re
+from collections import Counter, defaultdict
+
+from support.toolchain import CUOBJDUMP, log_of, run
+
+_FIGURES = {
+    "registers": r"Used (\d+) registers",
+    "shared": r"(\d+) bytes smem",
+    "constant": r"(\d+) bytes cmem",
+    "spill_stores": r"(\d+) bytes spill stores",
+    "spill_loads": r"(\d+) bytes spill loads",
+}
+
+
+def ptxas_figures(output):
+    """For each kernel of an output compiled with `ptxas -v`, what that printed."""
+    figures = {}
+    for block in log_of(output).read_text().split("Compiling entry function '")[1:]:
+        symbol = block.partition("'")[0]
+        # The properties of its callees follow the line with its registers.
+        own = re.match(r".*?Used \d+ registers[^\n]*", block, re.DOTALL)[0]
+        found = {name: sum(map(int, re.findall(line, own))) for name, line in _FIGURES.items()}
+        found["stack"] = max(map(int, re.findall(r"(\d+) bytes (?:cumulative )?stack", own)))
+        if "cmem[0]" not in own:  # Newer toolkits do not print the parameters' bank.
+            del found["constant"]
+        figures[symbol] = found
+    return figures
+
+
+def _sections(listing):
+    """The architecture, symbol and text of each function in a listing of cuobjdump."""
+    arch = None
+    for part in re.split(r"(?=^\s*(?:arch = |code for |Function))", listing, flags=re.MULTILINE):
+        if heading := re.match(r"\s*(?:arch = |code for )(\w+)", part):
+            arch = heading[1]
+        elif function := re.match(r"\s*Function(?: :)? ([^\s:]+)", part):
+            yield arch, function[1], part
+
+
+def opcode_counts(path, *options):
+    """For each architecture and symbol, the mnemonics of all copies in `cuobjdump -sass`."""
+    counts = defaultdict(Counter)
+    for arch, symbol, text in _sections(run(CUOBJDUMP, "-sass", *options, path)):
+        counts[arch, symbol].update(re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@\S+\s+)?(\w+)", text))
+    return counts
+
+
+def resource_usage(path):
+    """For each architecture and symbol, the figures of `cuobjdump -res-usage`."""
+    return {
+        (arch, symbol): {
+            name: int(n) for name, n in re.findall(r"([A-Z]+(?:\[\d+\])?):(\d+)", text)
+        }
+        for arch, symbol, text in _sections(run(CUOBJDUMP, "-res-usage", path))
+    }

@@ -1,0 +1,119 @@
+"""A small CMake project, configured and built for real."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+
+from cudabloat.manifest import SUFFIX, read_manifest
+from support import ROOT, released
+from support.toolchain import NVCC, run
+
+OLDEST, NEWEST = "3.21.4", "newest"
+GENERATORS = ("Ninja", "Unix Makefiles", "Ninja Multi-Config")
+PREAMBLE = "cmake_minimum_required(VERSION 3.21)\nproject(sample LANGUAGES CXX CUDA)\n"
+BUDGET = "[[tool.cudabloat.budget]]\n"
+
+
+def kernel(name):
+    """A source with a kernel `name`, which uses 256 bytes of shared memory, and `run_<name>()`."""
+    return f"""
+        __global__ void {name}(float* x) {{
+          __shared__ float tile[64];
+          tile[threadIdx.x] = x[0];
+          __syncthreads();
+          x[1] = tile[3];
+        }}
+        void run_{name}() {{ {name}<<<1, 64>>>(nullptr); }}
+    """
+
+
+@cache
+def cmake_program(version):
+    return (
+        shutil.which("cmake")
+        if version == NEWEST
+        else released.program(f"cmake=={version}", "cmake")
+    )
+
+
+class Project:
+    def __init__(self, folder, detected, version=NEWEST, generator="Ninja"):
+        """`detected` is a folder in which the projects share CMake's look at the compilers."""
+        self.source, self.build_dir = folder / "the source", folder / "the build"
+        self.cmake, self.generator = cmake_program(version), generator
+        self.is_multi_config = "Multi" in generator
+        self._detected = detected / version
+        self._options = [
+            f"-DCMAKE_CUDA_COMPILER={NVCC}",
+            "-DCMAKE_CUDA_ARCHITECTURES=90-real",
+            f"-DCMAKE_MODULE_PATH={ROOT / 'cmake'}",
+            "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
+            "-DCMAKE_CONFIGURATION_TYPES=Release;Debug"
+            if self.is_multi_config
+            else "-DCMAKE_BUILD_TYPE=Release",
+        ]
+
+    def write(self, files):
+        # Build tools compare time stamps, which the kernel takes from a coarse clock.
+        time.sleep(0.02)
+        for name, text in files.items():
+            path = self.source / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(textwrap.dedent(text))
+
+    def create(self, code, *kernels, **files):
+        """The usual start, then `code`; a source for each of `kernels`; `toml` is pyproject.toml."""
+        listing = f"{PREAMBLE}include(CudaBloat)\n{textwrap.dedent(code).strip()}\n"
+        toml = {"pyproject.toml": files["toml"]} if files else {}
+        self.write({"CMakeLists.txt": listing, **{f"{k}.cu": kernel(k) for k in kernels}, **toml})
+
+    def configure(self, *options, succeeds=True):
+        if not self.build_dir.exists():
+            self._reuse_detection()
+        folders = ("-S", self.source, "-B", self.build_dir, "-G", self.generator)
+        known = "-DCMAKE_PLATFORM_INFO_INITIALIZED=1"
+        return self._run(succeeds, *folders, *self._options, known, *options)
+
+    def build(self, *options, succeeds=True, config="Release"):
+        return self._run(succeeds, "--build", self.build_dir, "--config", config, *options)
+
+    def manifests(self):
+        """The artifact of each target that has a manifest."""
+        artifacts = map(read_manifest, self.build_dir.rglob(f"*{SUFFIX}"))
+        return {artifact.target: artifact for artifact in artifacts}
+
+    def find(self, name):
+        (path,) = self.build_dir.rglob(name)
+        return path
+
+    def _run(self, succeeds, *arguments):
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        result = subprocess.run(
+            [self.cmake, *map(str, arguments)],
+            env={**os.environ, "PATH": path},
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        assert (result.returncode == 0) == succeeds, result.stdout
+        for noise in ("Traceback", "CMake Warning", "a bug in"):
+            assert noise not in result.stdout, result.stdout
+        return result.stdout
+
+    def _reuse_detection(self):
+        """It takes longer than all the rest of a small build."""
+        self._detected.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._detected / "lock"):
+            if not (self._detected / "CMakeCache.txt").exists():
+                (self._detected / "CMakeLists.txt").write_text(PREAMBLE)
+                run(self.cmake, "-G", "Ninja", *self._options[:2], ".", cwd=self._detected)
+        (results,) = self._detected.glob("CMakeFiles/[0-9]*")
+        shutil.copytree(results, self.build_dir / "CMakeFiles" / results.name)
+        self._options.append("-DCMAKE_EXECUTABLE_FORMAT=ELF")
