@@ -18,3 +18,10 @@ def plain_environment(monkeypatch):
 @pytest.fixture(scope="session")
 def library():
     return samples.library()
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """A temporary folder that all of pytest's processes see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own

@@ -1,5 +1,4 @@
 import itertools
-import os
 
 import pytest
 
@@ -7,9 +6,8 @@ from support.project import GENERATORS, NEWEST, OLDEST, Project
 
 
 @pytest.fixture(scope="session")
-def detected(tmp_path_factory):
-    own = tmp_path_factory.getbasetemp()
-    return (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "detected"
+def detected(shared_folder):
+    return shared_folder / "detected"
 
 
 @pytest.fixture

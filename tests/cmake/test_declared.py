@@ -11,8 +11,8 @@ LIBRARY = "add_library(kernels alpha.cu)\n"
 def test_a_property_with_a_generator_expression(either_project):
     project = either_project
     project.create(
-        LIBRARY
-        + 'set_target_properties(kernels PROPERTIES\n  CUDABLOAT_MAX_SHARED "$<$<CONFIG:Release>:0.1 kB>")',
+        f"""{LIBRARY}set_target_properties(kernels PROPERTIES
+            CUDABLOAT_MAX_SHARED "$<$<CONFIG:Release>:0.1 kB>")""",
         "alpha",
     )
     project.configure()
@@ -48,10 +48,8 @@ def test_the_full_record(project):
     project.configure()
     log = project.build(succeeds=False)
     assert "2 of 4 budgets met" in log
-    assert (
-        'CMakeLists.txt:6: error: kernels: BAR is forbidden, but occurs 1 time (Says "why"; in $ and \u00fc)'
-        in log
-    )
+    assert "CMakeLists.txt:6: error: kernels: BAR is forbidden, but occurs 1 time" in log
+    assert '(Says "why"; in $ and \u00fc)' in log
     assert "shared 256 B is over the budget of 204 B" in log
     assert "    beta" not in log
 
@@ -114,7 +112,7 @@ def test_mistakes_stop_the_configure_step(code, toml, message, project):
 
 def test_a_kernel_pattern_must_match_in_one_of_its_targets(project):
     def budget(pattern, target="*"):
-        text = f'{BUDGET}target = "{target}"\nwhere = {{ kernel = "{pattern}" }}\nmax = {{ stack = 0 }}'
+        text = f'{BUDGET}target = "{target}"\nwhere.kernel = "{pattern}"\nmax.stack = 0'
         project.write({"pyproject.toml": text})
 
     project.create(LIBRARY + "add_library(others beta.cu)", "alpha", "beta")

@@ -16,7 +16,7 @@ INSTALLED = """
 
     function(list_variables)
       get_cmake_property(names VARIABLES)
-      list(FILTER names EXCLUDE REGEX "^(CUDABLOAT_MODE|_CUDABLOAT_)")
+      list(FILTER names EXCLUDE REGEX "^_CUDABLOAT_|_DEPRECATED$")
       foreach(name IN LISTS names)
         file(APPEND "${CMAKE_BINARY_DIR}/variables.txt" "${name}=${${name}}\\n")
       endforeach()

@@ -20,6 +20,7 @@ def test_every_kind_of_target(any_project):
         add_library(host_only SHARED empty.cpp)
         target_link_libraries(host_only PRIVATE before)
     """
+    early = "add_library(archive STATIC archived.cu)\nadd_library(sample::archive ALIAS archive)"
     late = """
         add_library(objects OBJECT "sub dir/loose.cu")
         add_library(plugin MODULE ../empty.cpp $<TARGET_OBJECTS:objects>)
@@ -31,7 +32,7 @@ def test_every_kind_of_target(any_project):
     project.write(
         {
             "CMakeLists.txt": PREAMBLE + listing,
-            "early/CMakeLists.txt": "add_library(archive STATIC archived.cu)\nadd_library(sample::archive ALIAS archive)",
+            "early/CMakeLists.txt": early,
             "late one/CMakeLists.txt": late,
             "before.cu": kernel("before"),
             "early/archived.cu": kernel("archived"),
@@ -142,7 +143,8 @@ def test_a_target_that_links_nvidias_device_runtime(project):
         add_library(nvidia::devrt STATIC IMPORTED)
         set_target_properties(nvidia::devrt PROPERTIES IMPORTED_LOCATION "{archive}")
         add_library(wrapper SHARED empty.cpp)
-        target_link_libraries(wrapper PRIVATE -Wl,--whole-archive nvidia::devrt -Wl,--no-whole-archive)
+        target_link_libraries(wrapper PRIVATE
+          -Wl,--whole-archive nvidia::devrt -Wl,--no-whole-archive)
     """
     project.create(code)
     project.write({"empty.cpp": ""})

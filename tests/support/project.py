@@ -68,18 +68,17 @@ class Project:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(textwrap.dedent(text))
 
-    def create(self, code, *kernels, **files):
-        """The usual start, then `code`; a source for each of `kernels`; `toml` is pyproject.toml."""
+    def create(self, code, *kernels, toml=None):
+        """`code` after the usual start, and a source for each of `kernels`."""
         listing = f"{PREAMBLE}include(CudaBloat)\n{textwrap.dedent(code).strip()}\n"
-        toml = {"pyproject.toml": files["toml"]} if files else {}
-        self.write({"CMakeLists.txt": listing, **{f"{k}.cu": kernel(k) for k in kernels}, **toml})
+        config = {} if toml is None else {"pyproject.toml": toml}
+        self.write({"CMakeLists.txt": listing, **{f"{k}.cu": kernel(k) for k in kernels}, **config})
 
     def configure(self, *options, succeeds=True):
         if not self.build_dir.exists():
             self._reuse_detection()
         folders = ("-S", self.source, "-B", self.build_dir, "-G", self.generator)
-        known = "-DCMAKE_PLATFORM_INFO_INITIALIZED=1"
-        return self._run(succeeds, *folders, *self._options, known, *options)
+        return self._run(succeeds, *folders, "--no-warn-unused-cli", *self._options, *options)
 
     def build(self, *options, succeeds=True, config="Release"):
         return self._run(succeeds, "--build", self.build_dir, "--config", config, *options)
@@ -116,4 +115,4 @@ class Project:
                 run(self.cmake, "-G", "Ninja", *self._options[:2], ".", cwd=self._detected)
         (results,) = self._detected.glob("CMakeFiles/[0-9]*")
         shutil.copytree(results, self.build_dir / "CMakeFiles" / results.name)
-        self._options.append("-DCMAKE_EXECUTABLE_FORMAT=ELF")
+        self._options += ["-DCMAKE_PLATFORM_INFO_INITIALIZED=1", "-DCMAKE_EXECUTABLE_FORMAT=ELF"]

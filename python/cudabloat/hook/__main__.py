@@ -44,11 +44,12 @@ def _run(options: argparse.Namespace) -> int:
         return audit(jobs)
     status: int = Exit.FINE
     for job in jobs:
-        if not job.is_done():
-            from cudabloat.hook.step import check_target
+        with job.exclusively():
+            if not job.is_done():
+                from cudabloat.hook.step import check_target
 
-            status = max(status, check_target(job))
-        job.write_depfile()
+                status = max(status, check_target(job))
+            job.write_depfile()
     return status
 
 

@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
@@ -72,6 +75,18 @@ class Job:
         ):
             folder /= self.target
         return [self.manifest, folder / self.manifest.name]
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """An OBJECT library's companion and the targets that link it may all get here at once."""
+        with self._request_path.open("rb") as file:
+            # Without a lock the work is merely done twice.
+            if sys.platform != "win32":
+                import fcntl
+
+                with suppress(OSError):
+                    fcntl.flock(file, fcntl.LOCK_EX)
+            yield
 
     def is_done(self) -> bool:
         try:
