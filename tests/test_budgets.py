@@ -236,6 +236,9 @@ def test_a_pattern_need_match_in_only_one_input(check):
 
 def test_a_binary_can_be_checked_as_a_target(check):
     assert check('target = "kernels"\nmax = { spills = 0 }', "--target=kernels").status == 1
+    two = f'target = "Kernels"\nmax.spills = 0\n{HEADER}max.stack = "1 MB"'
+    status, _, err = check(two, "--target=kernels")
+    assert (status, "skipped: it is for the target Kernels" in err) == (0, True)
 
 
 def test_a_budget_guards_the_size_of_a_wheel(check):

@@ -1,12 +1,16 @@
 """Seeded mutations of real files: never a crash, and the rows add up to the file's size."""
 
+import copy
+import json
 import random
+from collections import Counter
 
 import pytest
 
 from cudabloat.errors import ConfigError
 from cudabloat.units import format_pair, parse_amount, share_out
 from support import samples
+from support.cli import cudabloat, output
 from support.invariants import check_reading
 
 FORMATS = [
@@ -49,6 +53,37 @@ def test_mutated_files(name, tmp_path):
         artifact = check_reading(path)
         noticed += not artifact or bool(artifact.problems)
     assert noticed >= 3
+
+
+def places_in(value):
+    """Each container in a JSON document, with each of its keys."""
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from places_in(value[key])
+
+
+def test_mutated_manifests(tmp_path):
+    path, rng, statuses = tmp_path / "manifest.json", random.Random(0), Counter()
+    (tmp_path / "sample").write_bytes(samples.small_files()["archive"])
+    (tmp_path / "a.toml").write_text('[[tool.cudabloat.budget]]\nmax.spills = 0\nrequire = "STG"')
+    output(tmp_path / "sample", "--manifest", path)
+    original = path.read_bytes()
+    for _ in range(250):
+        document = json.loads(original)
+        places = list(places_in(document))
+        holder, key = rng.choice(places)
+        alike = [other[name] for other, name in places if type(other[name]) is type(holder[key])]
+        if rng.random() < 0.2:
+            del holder[key]
+        else:
+            holder[key] = copy.deepcopy(rng.choice([*rng.choices(alike, k=8), None, 0, "", 2**48]))
+        path.write_text(json.dumps(document))
+        verb = rng.choice([(), ("--format=json",), ("check", "--config", tmp_path / "a.toml")])
+        statuses[cudabloat(*verb, path).status] += 1
+    assert min(statuses[0], statuses[2]) > 50
 
 
 def test_any_text_is_an_amount_or_is_refused():

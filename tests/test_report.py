@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from cudabloat.dimensions import DIMENSIONS
 from cudabloat.metrics import METRICS
 from support import forge, released, samples
 from support.cli import COMMAND, cudabloat, output, refusal, table
+from support.toolchain import run
 
 
 def test_the_default_report_of_a_real_library():
@@ -96,6 +98,11 @@ def test_names_from_a_file_stay_text(tmp_path):
     assert "\x1b" not in text + markdown
     assert r"=\[red\]&lt;b&gt;\|\`x\`" in markdown
     assert ("'@[link=x]", "'=[red]<b>|`x`\\x1b[2") in table(path, by="member,kernel", show="copies")
+
+
+def test_a_terminal_without_unicode(library):
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert "\n--------" in run(*COMMAND, library, env=environment)
 
 
 def test_a_closed_pipe_is_no_traceback():

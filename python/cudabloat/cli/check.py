@@ -120,10 +120,13 @@ def _check(inputs: "list[Input]", config: "Config", path: Path, options: argpars
         for declaration in (artifact.build.budgets if artifact.build else ())
     }
     budgets = [*config.budgets, *declared.values()]
-    for budget in () if options.target else config.budgets:
-        check_targets(
-            budget, targets, f"the inputs go by {', '.join(targets)}, and --target renames one"
-        )
+    for budget in config.budgets:
+        if not options.target:
+            advice = f"the inputs go by {', '.join(targets)}, and --target renames one"
+            check_targets(budget, targets, advice)
+        elif not budget.covers(options.target):
+            others = " or ".join(pattern.text for pattern in budget.targets)
+            complain("note", f"budget skipped: it is for the target {others}", budget.place)
     if not any(b.optional or b.covers(target) for b in budgets for target in targets):
         raise ConfigError(
             f"there is no budget for {', '.join(targets)}; --suggest prints some", str(path)

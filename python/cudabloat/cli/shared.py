@@ -144,4 +144,6 @@ def render_page(page: "Page", options: argparse.Namespace) -> str:
 
     is_terminal = sys.stdout.isatty() and not options.output
     color = is_terminal and not options.no_color and not os.environ.get("NO_COLOR")
-    return to_terminal(page, is_terminal, color, options.full_names)
+    text = to_terminal(page, is_terminal, color, options.full_names)
+    has_unicode = options.output or (sys.stdout.encoding or "utf").lower().startswith("utf")
+    return text if has_unicode else text.replace("─", "-").replace("…", "~")
