@@ -41,6 +41,12 @@ Target properties
 ``CUDABLOAT_MAX_<METRIC>``
   An upper bound, such as ``CUDABLOAT_MAX_FILE_SIZE "40 MiB"``.  Generator
   expressions work, and an empty value sets no bound.
+
+Targets
+^^^^^^^
+
+``cudabloat_accept``
+  Makes the last measurements the baseline of the ``growth`` budgets.
 #]=======================================================================]
 
 if(CMAKE_VERSION VERSION_LESS 3.21)

@@ -22,7 +22,7 @@ def check(library, tmp_path, monkeypatch):
 
 
 def test_a_pass_is_one_line(check):
-    status, out, err = check('max = { file_size = "9 MB", registers = 64 }')
+    status, out, err = check('max = { file_size = "1.5 MB", registers = 64 }')
     assert (status, err) == (0, "")
     assert out.startswith("cudabloat: libkernels.so: ")
     assert out.endswith("13 kernels for sm_80 sm_90 compute_90, 2 budgets met\n")

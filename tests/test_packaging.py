@@ -130,7 +130,7 @@ def test_a_bare_include_under_build_isolation(wheel, tmp_path):
     assert table(source / "build/manifests", by="target", show="kernels") == {"saxpy": 1}
 
     config = source / "pyproject.toml"
-    config.write_text(config.read_text().replace("64 KiB", "1 KiB"))
+    config.write_text(config.read_text().replace("1.5 MiB", "1 KiB"))
     result = subprocess.run(command, cwd=source, capture_output=True, text=True)
     assert result.returncode
-    assert "error: saxpy: device_size" in result.stderr
+    assert "error: saxpy: file_size" in result.stderr

@@ -15,8 +15,10 @@
       [EACH <dimension>...]
       [MAX <metric>=<amount>...]
       [MIN <metric>=<amount>...]
+      [GROWTH <metric>=<amount or percentage>...]
       [REQUIRE <mnemonic>...]
       [FORBID <mnemonic>...]
+      [GPUS <gpu>...]
       [REASON <text>]
       [OPTIONAL])
 
@@ -24,8 +26,8 @@
   expressions, and a bound that comes out empty is left out.
 #]=======================================================================]
 function(cudabloat_budget target)
-  set(tables WHEN WHERE EXCEPT MAX MIN)
-  set(lists EACH REQUIRE FORBID)
+  set(tables WHEN WHERE EXCEPT MAX MIN GROWTH)
+  set(lists EACH REQUIRE FORBID GPUS)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIONAL" "REASON" "${tables};${lists}")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "cudabloat_budget: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")

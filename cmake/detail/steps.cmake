@@ -19,7 +19,7 @@ function(_cudabloat_add_steps)
   endif()
 
   foreach(line IN LISTS plan)
-    string(REPLACE " " ";" words "${line}")
+    string(REPLACE "\t" ";" words "${line}")
     list(POP_FRONT words verb)
     cmake_language(CALL _cudabloat_${verb} ${words})
   endforeach()
@@ -78,6 +78,27 @@ function(_cudabloat_measure target in_all digest)
   add_dependencies(${target}_cudabloat ${target})
   set_property(TARGET ${target}_cudabloat PROPERTY ADDITIONAL_CLEAN_FILES
                "${manifest}" "${state}/${job}.done")
+endfunction()
+
+# Configure again when a baseline in <folder> changes, appears or goes.
+function(_cudabloat_watch folder)
+  string(REGEX REPLACE "[][*?]" "?" pattern "${folder}")
+  file(GLOB baselines CONFIGURE_DEPENDS "${pattern}/*.toml")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baselines})
+endfunction()
+
+# The arguments are the targets with a growth budget. This depends on none of them, as their builds
+# fail until it has run.
+function(_cudabloat_accept)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
+  _cudabloat_command(command accept ${jobs})
+  add_custom_target(cudabloat_accept
+    COMMAND ${command}
+    WORKING_DIRECTORY "${state}"
+    COMMENT "Accepting the last measurements as the baseline"
+    VERBATIM)
+  set_property(TARGET cudabloat_accept PROPERTY FOLDER CudaBloat)
 endfunction()
 
 # A pattern in a budget for several targets need match in only one of them, which shows only when

@@ -8,4 +8,4 @@ set(GEMM_TILE 4 CACHE STRING "Rows and columns of the result that one thread com
 
 add_library(kernels SHARED gemm.cu reduce.cu)
 target_compile_definitions(kernels PRIVATE GEMM_TILE=${GEMM_TILE})
-set_target_properties(kernels PROPERTIES CUDABLOAT_MAX_DEVICE_SIZE "1 MiB")
+set_target_properties(kernels PROPERTIES CUDABLOAT_MAX_FILE_SIZE "1.5 MiB")

@@ -3,7 +3,11 @@
 import re
 from typing import NamedTuple
 
+from cudabloat.errors import QueryError
+
 _PREFIXES = ("sm", "compute", "lto")
+# Their SASS is compatible with no other GPU's.
+TEGRA = {32, 53, 62, 72, 87, 101}
 _LABEL = re.compile(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
 
 
@@ -20,8 +24,25 @@ class Arch(NamedTuple):
         match = _LABEL.fullmatch(label)
         return cls(match[1], int(match[2]), match[3]) if match else None
 
+    def runs_on(self, gpu: int) -> bool:
+        """By the compatibility rules of the CUDA Programming Guide."""
+        if self.prefix == "lto" or self.number > gpu:
+            return False
+        if self.number == gpu or (self.prefix, self.suffix) == ("compute", ""):
+            return True
+        same_family = self.number // 10 == gpu // 10 and not TEGRA & {self.number, gpu}
+        return same_family and self.suffix != "a"
+
     def __str__(self) -> str:
         return f"{self.prefix}_{self.number}{self.suffix}"
+
+
+def gpu_number(label: str) -> int:
+    """The SM number of a GPU such as `sm_89`."""
+    arch = Arch.parse(label.strip().lower())
+    if not arch or arch.prefix != "sm" or not 30 <= arch.number < 1000:
+        raise QueryError(f"'{label}' is not a GPU; they read sm_80, sm_90, sm_120")
+    return arch.number
 
 
 def arch_order(label: str | None) -> tuple[int, int, str]:

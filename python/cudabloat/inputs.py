@@ -19,6 +19,10 @@ class Input(NamedTuple):
     artifact: Artifact
 
     @property
+    def is_manifest(self) -> bool:
+        return is_manifest(_head(self.path))
+
+    @property
     def damage(self) -> str | None:
         """One message for all that could not be read."""
         problems = self.artifact.problems

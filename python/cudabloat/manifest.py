@@ -17,6 +17,7 @@ SUFFIX = ".cudabloat.json"
 FORMAT_VERSION = 1
 
 _SEAL = re.compile(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
+_DIGESTS = re.compile(r"[0-9a-f,]*")
 _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
@@ -143,6 +144,8 @@ def _lines_up(contents: Contents) -> bool:
     expected = set(RESOURCES) if contents.arch.startswith("sm_") else set()
     return (
         contents.resources.keys() == expected
+        and _DIGESTS.fullmatch(",".join([*contents.digests, *contents.unscheduled_digests]))
+        is not None
         and "fatbin" not in {*contents.common, *contents.sizes}
         and all(len(column) == len(contents.symbols) for column in columns)
     )

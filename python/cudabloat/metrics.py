@@ -31,11 +31,16 @@ class Metric:
     name: str
     help: str
     unit: Unit
-    rollup: Literal["sum", "maximum", "count"]
-    """`count` counts the distinct values."""
+    rollup: Literal["sum", "maximum", "count", "checksum"]
+    """`count` counts the distinct values, and `checksum` differs where those differ."""
     compute: Callable[[Table], Column]
     needs_sass: bool = False
     """PTX and LTO-IR have no value until they are compiled."""
+
+    @property
+    def follows_names(self) -> bool:
+        """Whether it counts the bytes of symbols and paths, which vary from build to build."""
+        return (self.unit, self.rollup) == ("bytes", "sum") and self.name != "code_size"
 
     def column(self, table: Table) -> Column:
         return table.cached(self.compute)

@@ -16,6 +16,8 @@ Count = Annotated[int, Meta(ge=0, le=2**48)]
 Kind = Literal["host", "sass", "ptx", "lto", "other"]
 Part = Literal["code", "data", "metadata", "debug", "container", "prelink"]
 Compression = Literal["lz4", "zstd"]
+DebugInfo = Literal["lines", "full"]
+Idleness = Literal["returns", "traps"]
 Role = Literal["kernel", "function", "callee"]
 Resource = Literal["registers", "stack", "shared", "constant", "spill_stores", "spill_loads"]
 Category = Literal[
@@ -74,6 +76,7 @@ class Contents(Record):
     lies inside a kernel's code and spills. `private` functions have internal linkage.
     `digests` cover a function's code, constants and relocations; `unscheduled_digests` do the
     same without the control bits. A null resource is unknown, for the reason in `unknown`.
+    `idle` has the indexes of the PTX functions that touch no memory.
     """
 
     arch: str
@@ -91,6 +94,9 @@ class Contents(Record):
     toolkit: str | None = None
     relocatable: bool = False
     source: str | None = None
+    debug_info: DebugInfo | None = None
+    asserts: bool = False
+    idle: dict[Idleness, list[Count]] = {}
 
 
 class Image(Record):
@@ -98,7 +104,8 @@ class Image(Record):
 
     It takes `header_size` and `stored_size` bytes of its member, and `zipped_size` bytes of a
     wheel. `contents` is a key of the artifact's contents; it is absent where the payload is
-    opaque, damaged or a pre-link copy that was left packed.
+    opaque, damaged or a pre-link copy that was left packed. A `grouped` image is compressed
+    together with others, and its sizes on disk are its share.
     """
 
     kind: Kind
@@ -110,6 +117,7 @@ class Image(Record):
     zipped_size: Count | None = None
     contents: str | None = None
     damaged: bool = False
+    grouped: bool = False
 
     @property
     def file_size(self) -> int:
@@ -172,7 +180,8 @@ class Contributor(Record):
     """One of the largest items behind a verdict."""
 
     labels: dict[str, str]
-    value: int
+    value: int | None
+    baseline: int | None = None
 
 
 Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]
@@ -182,7 +191,8 @@ class Verdict(Record):
     """The outcome of one bound of one budget.
 
     `unmatched` means that the budget's `patterns` select nothing in this artifact, which is an
-    error unless they select something in another one.
+    error unless they select something in another one. `slack` describes a budget that is far too
+    loose, and `acceptable` marks a failure that a new baseline would end.
     """
 
     place: str
@@ -194,6 +204,8 @@ class Verdict(Record):
     reason: str | None = None
     contributors: list[Contributor] = []
     patterns: list[str] = []
+    slack: str | None = None
+    acceptable: bool = False
 
 
 class Artifact(Record):
@@ -212,6 +224,11 @@ class Artifact(Record):
     @property
     def target(self) -> str:
         return self.build.target if self.build else self.file.rpartition("/")[2]
+
+    @property
+    def device_size(self) -> int:
+        regions = (region for member in self.members for region in member.regions)
+        return self.file_size - sum(r.file_size for r in regions if r.kind == "host")
 
     @property
     def toolkits(self) -> list[str]:

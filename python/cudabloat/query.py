@@ -132,13 +132,26 @@ def _maximum(values: Ints, groups: Ints, size: int) -> Ints:
     return largest
 
 
+def _distinct(values: Ints, groups: Ints) -> Ints:
+    """A row for each distinct pair of a group and a value that applies."""
+    rows = np.flatnonzero(values != NO_VALUE)
+    pairs = combine(groups[rows], values[rows])
+    examples = np.zeros(pairs.max(initial=-1) + 1, np.int64)
+    examples[pairs] = rows
+    return examples
+
+
 def _count(values: Ints, groups: Ints, size: int) -> Ints:
+    return np.bincount(groups[_distinct(values, groups)], minlength=size).astype(np.int64)
+
+
+def _checksum(values: Ints, groups: Ints, size: int) -> Ints:
     applies = values != NO_VALUE
-    groups = groups[applies]
-    pairs = combine(groups, values[applies])
-    group_of_pair = np.zeros(pairs.max(initial=-1) + 1, np.int64)
-    group_of_pair[pairs] = groups
-    return np.bincount(group_of_pair, minlength=size).astype(np.int64)
+    values, groups = values[applies], groups[applies]
+    rows = _distinct(np.unique(values, return_inverse=True)[1], groups)
+    totals = np.zeros(size, np.int64)
+    np.add.at(totals, groups[rows], values[rows])
+    return totals & (2**62 - 1)
 
 
-_ROLLUPS = {"sum": _sum, "maximum": _maximum, "count": _count}
+_ROLLUPS = {"sum": _sum, "maximum": _maximum, "count": _count, "checksum": _checksum}

@@ -5,11 +5,14 @@ Each holds the identity of the translation unit, `<hash of its path>_<length>_<f
     _GLOBAL__N__<identity>          an anonymous namespace
     _INTERNAL_<identity>            a static function or variable inside another name
     __nv_static_<length>_<identity>_<symbol>    any such symbol in relocatable code
+
+CUB and Thrust add a mark of their own: an inline namespace that lists the architectures.
 """
 
 import re
 
 _IDENTITY = re.compile(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
+_ARCHITECTURE_SCOPE = re.compile(r"(?:3cub|6thrust)(\d{2,3})(?=(?:CUB|THRUST|_V)_\d)")
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
 
 
@@ -33,6 +36,15 @@ def source_of(symbol: str) -> str | None:
     return f"{stem}.{extension}" if stem else None
 
 
-def without_unit(symbol: str) -> str:
-    """`symbol` without the hash of its source's path. The result is only good for comparing."""
-    return _IDENTITY.sub("", without_static_prefix(symbol))
+def volatile_marks(text: str) -> list[str]:
+    """The parts of the symbols in `text` that vary with the source's path or architectures."""
+    units = [match[1] for match in _IDENTITY.finditer(text)]
+    scopes = [text[m.start(1) : m.end() + int(m[1])] for m in _ARCHITECTURE_SCOPE.finditer(text)]
+    return list(dict.fromkeys(units + scopes))
+
+
+def comparable(symbol: str) -> str:
+    """`symbol` without its volatile marks. The result is no valid symbol."""
+    for mark in volatile_marks(symbol):
+        symbol = symbol.replace(mark, "")
+    return symbol

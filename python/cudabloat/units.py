@@ -1,6 +1,7 @@
 """Sizes and counts, as people write and read them."""
 
 import re
+from fractions import Fraction
 from typing import Literal
 
 from cudabloat.errors import ConfigError
@@ -10,6 +11,7 @@ Unit = Literal["bytes", "count"]
 _BINARY = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024}
 _DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
 _FACTORS = {name.lower(): factor for name, factor in {**_BINARY, **_DECIMAL, "B": 1}.items()}
+_PERCENT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*%")
 _AMOUNT = re.compile(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.IGNORECASE)
 
 
@@ -37,6 +39,12 @@ def parse_amount(value: object, unit: Unit) -> int:
     return int(amount)
 
 
+def parse_growth(value: object, unit: Unit) -> int | Fraction:
+    """An amount, or the fraction that a percentage states."""
+    match = _PERCENT.fullmatch(str(value).strip())
+    return Fraction(match[1]) / 100 if match else parse_amount(value, unit)
+
+
 def format_exact(amount: int, unit: Unit) -> str:
     return f"{amount:,} B" if unit == "bytes" else f"{amount:,}"
 
@@ -48,6 +56,10 @@ def format_amount(amount: int, unit: Unit) -> str:
             if abs(amount) >= factor:
                 return f"{amount / factor:,.1f} {name}"
     return format_exact(amount, unit)
+
+
+def format_change(amount: int, unit: Unit) -> str:
+    return f"{'+' * (amount > 0)}{format_amount(amount, unit)}"
 
 
 def format_pair(first: int, second: int, unit: Unit) -> tuple[str, str]:

@@ -61,5 +61,10 @@ def table(*inputs, by, show, **where):
     }
 
 
+def records(*arguments):
+    """The CSV of any verb, as a dictionary for each row."""
+    return list(csv.DictReader(io.StringIO(output(*arguments, "--format=csv"))))
+
+
 def _single(items):
     return items[0] if len(items) == 1 else tuple(items)

@@ -27,7 +27,7 @@ from cudabloat.binary.cubin_layout import CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.spills import Spills
-from cudabloat.model import UNKNOWN_OPCODE, Contents
+from cudabloat.model import UNKNOWN_OPCODE, Contents, DebugInfo
 from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
@@ -100,6 +100,8 @@ class _Reader:
             toolkit="{}.{}".format(*self.toolkit) if self.toolkit else None,
             relocatable=self.relocatable,
             source=self._source(),
+            debug_info=self._debug_info(),
+            asserts=b"\0__assertfail\0" in layout.strings,
         )
         for callee in self.spilling_callees.values():
             _add_callee(contents, callee)
@@ -245,6 +247,11 @@ class _Reader:
             return int(release[1]), int(release[2])
         old = self.cubin.abi_version < _NEW_ABI and self.cubin.version > 1
         return divmod(self.cubin.version, 10) if old else None
+
+    def _debug_info(self) -> DebugInfo | None:
+        if self.layout.named(b".nv_debug_info_reg_sass"):
+            return "full"
+        return "lines" if self.layout.named(b".debug_line") else None
 
     def _source(self) -> str | None:
         """The source that private symbols name, which survives `strip` on the host file."""

@@ -83,7 +83,8 @@ class CubinLayout:
         """For each section, the index of its function."""
 
         self._sizes: dict[Category, list[int]] = defaultdict(self._zeros().copy)
-        self._count_sections(list(map(_category, labels)))
+        self.categories = list(map(_category, labels))
+        self._count_sections()
         self._claim_section_names(labels)
         tables = [cubin.find(kind) for kind in (elf.SHT_SYMTAB, _MERC_SYMTAB)]
         if not tables[0]:
@@ -155,7 +156,7 @@ class CubinLayout:
                     owners[index] = direct[index] = direct.get(parent, NOBODY)
         return owners
 
-    def _count_sections(self, categories: list[Category]) -> None:
+    def _count_sections(self) -> None:
         extents = sorted(
             [
                 (start, index, length)
@@ -163,7 +164,7 @@ class CubinLayout:
                 if length and kind not in _NO_BYTES
             ]
         )
-        sizes, owners = self._sizes, self.owners
+        sizes, owners, categories = self._sizes, self.owners, self.categories
         covered = counted = 0
         for start, index, length in extents:
             end = start + length

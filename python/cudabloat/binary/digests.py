@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 from cudabloat.binary import elf
 from cudabloat.binary.cubin_layout import CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
-from cudabloat.symbols import without_unit
+from cudabloat.symbols import comparable
 
 # Bits 105 to 125 of an instruction schedule it: stall, yield, barriers, reuse.
 _WITHOUT_CONTROL = np.tile(np.array([2**64 - 1, 2**41 - 1], np.uint64), 4096)
@@ -48,7 +48,7 @@ def _target(layout: CubinLayout, number: int) -> tuple[int, int]:
     if number >= len(layout.symbols):
         raise Damage("a relocation names a symbol that does not exist")
     symbol = layout.symbols[number]
-    name = without_unit(decode(string_at(layout.strings, symbol[0])))
+    name = comparable(decode(string_at(layout.strings, symbol[0])))
     return layout.owner_of(symbol), xxh32_intdigest(name.encode())
 
 

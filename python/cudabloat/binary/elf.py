@@ -27,7 +27,7 @@ Symbol = tuple[int, int, int, int, int, int]
 
 SYMBOL = Struct("<IBBHQQ")
 _HEADER = Struct("<8xB7xHHI8xQQI2xHHHHH")
-_SECTION = Struct("<IIQQQQII16x")
+SECTION = Struct("<IIQQQQII16x")
 _TWO_BYTES = Struct("<H")
 
 
@@ -47,22 +47,23 @@ class Elf:
         segments_at, sections_at, self.flags = header[4:7]
         segment_size, segment_count, section_size, count, self.names_index = header[7:]
 
+        self.sections_at = sections_at
         self.sections: list[Section] = []
         if sections_at:
-            if section_size != _SECTION.size:
+            if section_size != SECTION.size:
                 raise Damage(f"section headers of {section_size} bytes, where ELF has 64")
             # Counts too large for the header stand in the first section's.
-            first = unpack(_SECTION, data, sections_at, "the section table")
+            first = unpack(SECTION, data, sections_at, "the section table")
             count = count or first[SIZE]
             if self.names_index == SHN_XINDEX:
                 self.names_index = first[LINK]
-            table = take(data, sections_at, count * _SECTION.size, "the section table")
-            self.sections = list(_SECTION.iter_unpack(table))
+            table = take(data, sections_at, count * SECTION.size, "the section table")
+            self.sections = list(SECTION.iter_unpack(table))
         self._types = [section[TYPE] for section in self.sections]
         take(data, segments_at, segment_count * segment_size, "the program header table")
         self.tables_end = max(
             _HEADER.size,
-            sections_at + len(self.sections) * _SECTION.size,
+            sections_at + len(self.sections) * SECTION.size,
             segments_at + segment_count * segment_size,
         )
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from cudabloat.model import Part
 
 # PE cuts the names of sections to 8 bytes.
-_LINKED_FATBINS, _RELOCATABLE_FATBINS = ".nv_fatb", "__nv_rel"
+_RELOCATABLE_FATBINS = "__nv_rel"
+FATBIN_SECTIONS = (".nv_fatb", _RELOCATABLE_FATBINS)
 
 
 class Span(NamedTuple):
@@ -22,7 +23,7 @@ class Span(NamedTuple):
 
     @property
     def holds_only_fatbins(self) -> bool:
-        return self.is_relocatable_code or (self.section or "").startswith(_LINKED_FATBINS)
+        return (self.section or "").startswith(FATBIN_SECTIONS)
 
 
 class Layout(NamedTuple):

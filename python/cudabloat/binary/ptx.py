@@ -8,12 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xxhash import xxh3_64_hexdigest
-
+from cudabloat.binary import ptx_bodies
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, decode
 from cudabloat.binary.findings import Findings
 from cudabloat.model import Category, Contents
-from cudabloat.symbols import source_of, unit_hash
+from cudabloat.symbols import source_of, volatile_marks
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TARGET = re.compile(rb"\.target\s+(?:sm|compute)_(\d{1,10}[af]?)")
@@ -27,9 +26,8 @@ _THREADS = re.compile(rb"\.(?:max|req)ntid\s+(\d{1,4})(?:\s*,\s*(\d{1,4}))?(?:\s
 _LINE_INFO = re.compile(rb"\n[ \t]*\.(?:loc|file)\s[^\n]*")
 _FILE = re.compile(rb"\.file\s+\d")
 _DEBUG_SECTION = re.compile(rb"\.section\s+\.(?:nv_)?debug")
-# Labels and stack frames hold the function's number in the module.
-_LABEL, _DEPOT = re.compile(rb"(\$L__BB)(\d+)(_)"), re.compile(rb"(__local_depot)(\d+)()")
-_HEAD, _PROLOGUE = 4096, 256
+_DEBUG_TARGET = re.compile(rb"\s*,\s*debug")
+_HEAD, _PREAMBLE, _MOST_MARKS = 4096, 16384, 8
 
 
 class _Declaration(NamedTuple):
@@ -75,6 +73,13 @@ def read_ptx(data: Buffer) -> Findings:
     has_line_info = _FILE.search(text, tail) or _FILE.search(text, 0, _HEAD)
     debug_section = _DEBUG_SECTION.search(text, tail)
     code_end = debug_section.start() if debug_section else len(text)
+    if has_line_info:
+        contents.debug_info = "full" if _DEBUG_TARGET.match(text, target.end()) else "lines"
+    contents.asserts = any(declaration.name == b"__assertfail" for declaration in declarations)
+    # The variables are declared before the functions.
+    preamble = text[: min(declarations[0].start, _PREAMBLE)] if declarations else b""
+    names = b" ".join([preamble, *(declaration.name for declaration in declarations)])
+    marks = [mark.encode("latin1") for mark in volatile_marks(names.decode("latin1"))[:_MOST_MARKS]]
 
     symbols: list[str] = []
     sizes: dict[Category, list[int]] = {"debug": [], "ptx": []}
@@ -91,7 +96,9 @@ def read_ptx(data: Buffer) -> Findings:
         sizes["ptx"].append(end - declaration.start - sizes["debug"][-1])
         contents.roles.append("kernel" if declaration.is_kernel else "function")
         contents.private.append(declaration.private)
-        contents.digests.append(_digest(code, declaration.name, symbols[-1]))
+        contents.digests.append(ptx_bodies.digest(code, declaration.name, marks))
+        if idleness := ptx_bodies.idleness(code):
+            contents.idle.setdefault(idleness, []).append(len(symbols) - 1)
         threads = _THREADS.search(text, declaration.name_end, opening.start())
         x, y, z = map(int, threads.groups(b"1")) if threads else (0, 0, 0)
         contents.launch_bounds.append(x * y * z or None)
@@ -130,16 +137,3 @@ def _closing_brace(text: bytes, start: int, limit: int) -> int:
         if text[limit + 1 : limit + 2] not in (b";", b",", b"}"):
             return limit + 1
     raise Damage("a function is not closed")
-
-
-def _digest(code: bytes, name: bytes, symbol: str) -> str:
-    """A digest of the text without the function's name and its place in the module."""
-    code = code.replace(name + b"_param_", b"")
-    if unit := unit_hash(symbol):
-        code = code.replace(unit.encode(), b"")
-    body = code.find(b"{")
-    depot = _DEPOT.search(code, body, body + _PROLOGUE)
-    for numbered in (depot, _LABEL.search(code, max(code.find(b"$", body), body))):
-        if numbered and numbered[2] != b"0":
-            code = code.replace(numbered[0], numbered.expand(rb"\g<1>0\g<3>"))
-    return xxh3_64_hexdigest(code)

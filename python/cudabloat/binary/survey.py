@@ -278,7 +278,9 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
     shares = (share_out(total, weights) for total in (header, entry.payload_size, zipped or 0))
     return [
         Image(
-            slot.kind, slot.arch, own_header, stored, slot.size, entry.compression, zipped and cost
+            *(slot.kind, slot.arch, own_header, stored, slot.size, entry.compression),
+            zipped_size=zipped and cost,
+            grouped=True,
         )
         for slot, own_header, stored, cost in zip(entry.slots, *shares)
     ]

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import tomli
-
-from cudabloat.budgets.record import Budget, Mode, parse_budget, parse_mode
+from cudabloat.budgets.record import Budget, Folder, Mode, parse_budget, parse_mode
+from cudabloat.budgets.toml import read_toml
 from cudabloat.errors import ConfigError, did_you_mean, nearest, unknown_name
 from cudabloat.model import Declaration
 
-KEYS = ("mode", "budget")
+KEYS = ("mode", "baseline", "budget")
+DEFAULT_BASELINE = "cudabloat-baseline"
 
 _HEADER = re.compile(
     r"""\s*\[\[\s*["']?tool["']?\s*\.\s*["']?cudabloat["']?\s*\.\s*["']?budget\b"""
@@ -22,24 +22,22 @@ _HEADER = re.compile(
 class Config:
     mode: Mode | None
     """None where nothing sets it, which means `error`."""
+    baseline: Folder
     budgets: list[Budget]
+
+
+def default_config(path: Path, label: str, mode: Mode | None) -> Config:
+    """The settings where the file `path` does not exist."""
+    return Config(mode, _folder(path, label, DEFAULT_BASELINE), [])
+
+
+def _folder(config: Path, label: str, name: str) -> Folder:
+    return Folder(str(config.parent.absolute() / name), (Path(label).parent / name).as_posix())
 
 
 def read_config(path: Path, label: str, mode: Mode | None = None) -> Config:
     """The settings of a file that messages call `label`. A `mode` overrides the file's."""
-    try:
-        text = path.read_text("utf-8-sig")
-        document = tomli.loads(text)
-    except OSError as error:
-        raise ConfigError(f"cannot read it: {error.strerror}", label) from None
-    except UnicodeError:
-        raise ConfigError("it is not UTF-8, which TOML requires", label) from None
-    except (tomli.TOMLDecodeError, RecursionError, ValueError) as error:
-        line = re.search(r"line (\d+)", str(error))
-        raise ConfigError(
-            f"invalid TOML: {error}", f"{label}:{line[1]}" if line else label
-        ) from None
-
+    text, document = read_toml(path, label)
     lines = text.split("\n")
 
     def place_of(word: str) -> str:
@@ -71,7 +69,13 @@ def read_config(path: Path, label: str, mode: Mode | None = None) -> Config:
     if len(places) != len(tables):
         places = [place_of("budget")] * len(tables)
     declarations = map(Declaration, places, tables)
-    return Config(mode, [parse_budget(item, mode or "error") for item in declarations])
+    name = settings.get("baseline", DEFAULT_BASELINE)
+    if not isinstance(name, str) or "\0" in name:
+        raise ConfigError("baseline is the name of a folder, as a string", place_of("baseline"))
+    baseline = _folder(path, label, name)
+    return Config(
+        mode, baseline, [parse_budget(d, mode or "error", baseline) for d in declarations]
+    )
 
 
 def check_targets(budget: Budget, targets: Collection[str], advice: str) -> None:

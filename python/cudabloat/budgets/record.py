@@ -1,27 +1,26 @@
 """One budget, from the table that declares it. A budget that could never fire is refused here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache, partial
-from typing import Literal, TypeVar, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
-from cudabloat.arch import conceivable_labels
+from cudabloat.arch import conceivable_labels, gpu_number
 from cudabloat.dimensions import ARCH, Dimension, dimension
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
 from cudabloat.metrics import Metric, metric
 from cudabloat.model import Declaration
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.query import Filter
-from cudabloat.units import parse_amount
+from cudabloat.units import Unit, parse_amount, parse_growth
 
 BoundKind = Literal["max", "min", "require", "forbid"]
 Mode = Literal["error", "warn", "off"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 CONDITIONS = ("config", "cuda")
-KEYS = (
-    *("target", "when", "where", "except", "each"),
-    *("max", "min", "require", "forbid", "reason", "optional"),
-)
+BOUNDS = ("max", "min", "growth", "require", "forbid", "gpus")
+KEYS = ("target", "when", "where", "except", "each", *BOUNDS, "reason", "optional")
 
 T = TypeVar("T")
 
@@ -40,6 +39,19 @@ class Bound:
 
 
 @dataclass(frozen=True)
+class Growth:
+    metric: Metric
+    allowance: int | Fraction
+    """An amount, or a fraction of the baseline."""
+
+
+class Folder(NamedTuple):
+    path: str
+    label: str
+    """What messages call it."""
+
+
+@dataclass(frozen=True)
 class Budget:
     place: str
     table: dict[str, object]
@@ -52,11 +64,18 @@ class Budget:
     exclude: Filter
     each: list[Dimension]
     bounds: list[Bound]
+    growths: list[Growth]
+    baseline: Folder
+    gpus: list[int]
     reason: str | None
     optional: bool
 
     def covers(self, target: str) -> bool:
         return not self.targets or matches_one_of(self.targets, target)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [bound.metric for bound in self.bounds] + [bound.metric for bound in self.growths]
 
     @property
     def named(self) -> list[Dimension]:
@@ -70,7 +89,7 @@ class Budget:
         return not self.optional and (bool(self.named) or lower)
 
 
-def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
+def parse_budget(declaration: Declaration, mode: Mode, baseline: Folder) -> Budget:
     place, table = declaration.place, declaration.table
 
     def field(key: str, parse: Callable[[object], T], default: T) -> T:
@@ -85,8 +104,10 @@ def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
     bounds: list[Bound] = []
     for kind in get_args(BoundKind):
         bounds += field(kind, partial(_bounds, kind), list[Bound]())
-    if not bounds:
-        raise ConfigError("this budget bounds nothing; give it max, min, require or forbid", place)
+    growths = field("growth", _growths, list[Growth]())
+    gpus = field("gpus", lambda value: list(map(gpu_number, _texts(value))), list[int]())
+    if not (bounds or growths or gpus):
+        raise ConfigError(f"this budget bounds nothing; give it one of {', '.join(BOUNDS)}", place)
     return Budget(
         place=place,
         table=table,
@@ -97,6 +118,9 @@ def parse_budget(declaration: Declaration, mode: Mode) -> Budget:
         exclude=field("except", _filter, {}),
         each=field("each", lambda value: list(map(dimension, _texts(value))), []),
         bounds=bounds,
+        growths=growths,
+        baseline=baseline,
+        gpus=gpus,
         reason=field("reason", lambda value: " ".join(expect(value, str).split()), "") or None,
         optional=field("optional", lambda value: expect(value, bool), False),
     )
@@ -167,14 +191,20 @@ _every_arch = cache(conceivable_labels)
 def _bounds(kind: BoundKind, value: object) -> list[Bound]:
     if kind in ("require", "forbid"):
         return [Bound(kind, metric(f"op.{name}"), int(kind == "require")) for name in _texts(value)]
+    return [Bound(kind, *pair) for pair in _amounts(value, parse_amount)]
+
+
+def _growths(value: object) -> list[Growth]:
+    return [Growth(*pair) for pair in _amounts(value, parse_growth)]
+
+
+def _amounts(value: object, parse: Callable[[object, Unit], T]) -> Iterator[tuple[Metric, T]]:
     amounts = dict(expect(value, dict))
     # TOML reads op.LDG = 1 as a table inside a table.
     amounts |= {f"op.{name}": count for name, count in expect(amounts.pop("op", {}), dict).items()}
-    bounds = []
     for name, amount in amounts.items():
         bounded = metric(name)
         try:
-            bounds.append(Bound(kind, bounded, parse_amount(amount, bounded.unit)))
+            yield bounded, parse(amount, bounded.unit)
         except ConfigError as error:
             raise ConfigError(f"{bounded.name}: {error}") from None
-    return bounds

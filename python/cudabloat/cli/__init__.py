@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudabloat import __version__
-from cudabloat.cli import check, report
+from cudabloat.cli import advise, check, diff, report
 from cudabloat.errors import Exit
 from cudabloat.program import run_program
 
-VERBS = {"report": report, "check": check}
+VERBS = {"report": report, "check": check, "diff": diff, "advise": advise}
 
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser = argparse.ArgumentParser(f"cudabloat {words[0]}", description=verb.__doc__)
         verb.add_arguments(parser)
         parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
-        options = parser.parse_intermixed_args(words[1:])
+        options = parser.parse_intermixed_args(words[1:], argparse.Namespace(words=words))
         return run_program(lambda: verb.run(options))
 
     parser = _top_parser()

@@ -1,18 +1,24 @@
-"""Apply budgets outside a build, or suggest some."""
+"""Apply budgets outside a build, suggest some, or accept a baseline."""
 
 import argparse
 import math
+import os
+import re
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudabloat.cli import shared
 from cudabloat.errors import ConfigError, Exit, unknown_name
+from cudabloat.files import printable
 from cudabloat.program import complain
 
 if TYPE_CHECKING:
     from cudabloat.budgets.config import Config
+    from cudabloat.budgets.record import Budget
     from cudabloat.inputs import Input
+    from cudabloat.model import Artifact
 
 _DEFAULT_CONFIG = Path("pyproject.toml")
 
@@ -31,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=VALUE",
         help="what a binary does not record, such as config=Release",
+    )
+    parser.add_argument(
+        "--accept", action="store_true", help="make the inputs the baseline of the growth budgets"
     )
     parser.add_argument(
         "--suggest", action="store_true", help="print budgets to start from, as TOML"
@@ -54,14 +63,16 @@ def _percent(text: str) -> float:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.budgets.config import Config, read_config
+    from cudabloat.budgets.config import default_config, read_config
     from cudabloat.budgets.record import CONDITIONS
 
     for name, _ in options.when:
         if name not in CONDITIONS:
             raise ConfigError(unknown_name("condition", name, CONDITIONS))
-    path = options.config or _DEFAULT_CONFIG
-    config = Config(options.mode, [])
+    if options.accept and options.suggest:
+        raise ConfigError("--accept and --suggest exclude each other")
+    path = options.config or _usual_config(options.inputs[0])
+    config = default_config(path, str(path), options.mode)
     if not options.suggest and (options.config or path.exists()):
         config = read_config(path, str(path), options.mode)
 
@@ -70,11 +81,24 @@ def run(options: argparse.Namespace) -> int:
         _name_target(inputs, options.target)
     if status := shared.report_damage(inputs):
         return status
-    return (
-        _suggest(inputs, options.headroom)
-        if options.suggest
-        else _check(inputs, config, path, options)
-    )
+    artifacts = [artifact for _, artifact in inputs]
+    if options.suggest:
+        return _suggest(artifacts, options.headroom)
+    if config.mode == "off" and not options.accept:
+        complain("note", "the mode is off, so no budget was checked")
+        return Exit.FINE
+    budgets = _budgets(artifacts, config, path, options)
+    return (_accept if options.accept else _check)(artifacts, budgets, options)
+
+
+def _usual_config(first_input: Path) -> Path:
+    """A build tree's is that of its project, wherever the command is run."""
+    cache = first_input / "CMakeCache.txt"
+    text = cache.read_text("utf-8", "replace") if cache.is_file() else ""
+    home = re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", text, re.MULTILINE)
+    if home and Path(home[1], _DEFAULT_CONFIG).is_file():
+        return Path(os.path.relpath(home[1]), _DEFAULT_CONFIG)
+    return _DEFAULT_CONFIG
 
 
 def _name_target(inputs: "list[Input]", target: str) -> None:
@@ -90,57 +114,76 @@ def _name_target(inputs: "list[Input]", target: str) -> None:
     artifact.build = artifact.build or Build(target)
 
 
-def _suggest(inputs: "list[Input]", headroom: float) -> int:
+def _suggest(artifacts: "list[Artifact]", headroom: float) -> int:
     from cudabloat.budgets.suggest import suggest
     from cudabloat.table import Table
 
     print(f"\n# The measured figures, with {headroom:.0%} headroom on sizes.", end="")
-    for _, artifact in inputs:
+    for artifact in artifacts:
         print(suggest(Table([artifact]), headroom), end="")
     return Exit.FINE
 
 
-def _check(inputs: "list[Input]", config: "Config", path: Path, options: argparse.Namespace) -> int:
-    from cudabloat.budgets.check import check, facts_of, refuse_unmatched
+def _budgets(
+    artifacts: "list[Artifact]", config: "Config", path: Path, options: argparse.Namespace
+) -> "list[Budget]":
+    """Those of the file, and those that the manifests carry from CMake code."""
     from cudabloat.budgets.config import check_targets
     from cudabloat.budgets.record import parse_budget
-    from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
-    from cudabloat.table import Table
 
-    if config.mode == "off":
-        complain("note", "the mode is off, so no budget was checked")
-        return Exit.FINE
-    artifacts = [artifact for _, artifact in inputs]
     targets = sorted({artifact.target for artifact in artifacts})
-    declared = {
-        (declaration.place, artifact.target, repr(declaration.table)): parse_budget(
-            declaration, config.mode or "error"
-        )
-        for artifact in artifacts
-        for declaration in (artifact.build.budgets if artifact.build else ())
-    }
-    budgets = [*config.budgets, *declared.values()]
     for budget in config.budgets:
-        if not options.target:
+        # A failed build has not got to all its targets.
+        if not (options.target or options.accept):
             advice = f"the inputs go by {', '.join(targets)}, and --target renames one"
             check_targets(budget, targets, advice)
-        elif not budget.covers(options.target):
+        elif not any(map(budget.covers, targets)):
             others = " or ".join(pattern.text for pattern in budget.targets)
             complain("note", f"budget skipped: it is for the target {others}", budget.place)
-    if not any(b.optional or b.covers(target) for b in budgets for target in targets):
-        raise ConfigError(
-            f"there is no budget for {', '.join(targets)}; --suggest prints some", str(path)
-        )
+    # Each configuration of a target carries the same declarations.
+    declared = {repr(one): one for a in artifacts if a.build for one in a.build.budgets}
+    mode = config.mode or "error"
+    budgets = config.budgets + [parse_budget(d, mode, config.baseline) for d in declared.values()]
+    if not any(budget.optional or budget.covers(name) for budget in budgets for name in targets):
+        message = f"there is no budget for {', '.join(targets)}; --suggest prints some"
+        raise ConfigError(message, str(path))
+    return budgets
+
+
+def _accept(
+    artifacts: "list[Artifact]", budgets: "list[Budget]", options: argparse.Namespace
+) -> int:
+    from cudabloat.budgets.check import accept
+    from cudabloat.budgets.selection import facts_of
+    from cudabloat.table import Table
+
+    written = False
+    for artifact in artifacts:
+        for label in accept(Table([artifact]), budgets, facts_of(artifact) | dict(options.when)):
+            print(printable(f"cudabloat: {artifact.target}: accepted as {label}"))
+            written = True
+    if not written:
+        raise ConfigError("no growth budget applies, so there is no baseline to write")
+    return Exit.FINE
+
+
+def _check(
+    artifacts: "list[Artifact]", budgets: "list[Budget]", options: argparse.Namespace
+) -> int:
+    from cudabloat.budgets.check import check, refuse_unmatched
+    from cudabloat.budgets.selection import facts_of
+    from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
+    from cudabloat.table import Table
 
     tables = [Table([artifact]) for artifact in artifacts]
     for table, artifact in zip(tables, artifacts):
         artifact.verdicts = check(table, budgets, facts_of(artifact) | dict(options.when))
     for budget in budgets:
         refuse_unmatched(budget, [artifact.verdicts for artifact in artifacts])
+    shared_places = {b.place for b in budgets if sum(b.covers(a.target) for a in artifacts) > 1}
+    command = shlex.join(["cudabloat", *options.words, "--accept"])
     for table, artifact in zip(tables, artifacts):
-        print(summary_line(table))
-        for line in diagnostics(artifact.target, artifact.verdicts, budgets, None):
+        print(summary_line(table, shared_places=shared_places))
+        for line in diagnostics(artifact.target, artifact.verdicts, budgets, None, command):
             print(line, file=sys.stderr)
-    return exit_status(
-        [verdict for artifact in artifacts for verdict in artifact.verdicts], budgets
-    )
+    return exit_status([verdict for one in artifacts for verdict in one.verdicts], budgets)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from cudabloat.table import Table
 
 _CUBLOATY_SORTS = {"file": "file_size", "size": "unpacked_size"}
-_TREE_TOP = 20
 _INCOMPLETE = "INCOMPLETE: the figures cover only what could be read"
 
 
@@ -46,17 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.dimensions import dimension
     from cudabloat.metrics import metric
-    from cudabloat.query import parse_filter
     from cudabloat.table import Table
 
-    # A misspelt name should not wait for a large library to be read.
-    options.by = [dimension(name) for name in dict.fromkeys(options.by)]
-    options.show = list(dict.fromkeys(map(metric, options.show)))
+    shared.resolve_grouping(options)
     options.sort = options.sort and metric(_CUBLOATY_SORTS.get(options.sort, options.sort))
-    options.where = parse_filter(shared.grouped(options.where))
-
     inputs = (
         _write_manifest(options)
         if options.manifest
@@ -109,11 +102,10 @@ def _view(table: "Table", options: argparse.Namespace) -> "View":
         rows &= of_arch
     named = rows
     if options.filter:
-        pattern = [Pattern(f"re:{options.filter}", ignore_case=True)]
-        by_name = KERNEL.labels(table).where(
-            lambda name: any(map(pattern[0].matches, (name, f"void {name}")))
-        )
-        named = rows & (by_name | select(table, {SYMBOL: pattern}))
+        matches = Pattern(f"re:{options.filter}", ignore_case=True).matches
+        # cubloaty's names start with the return type.
+        by_name = KERNEL.labels(table).where(lambda name: matches(name) or matches(f"void {name}"))
+        named = rows & (by_name | SYMBOL.labels(table).where(matches))
     if not named.any():
         complain("warning", "nothing matches the filters")
     sort = options.sort or (options.show[0] if options.show else METRICS["file_size"])
@@ -149,7 +141,7 @@ def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse
         return data.tree_csv(data.prune(total, view.top), by, names)
     if options.format == "json":
         return _json(data.tree_document(data.prune(total, view.top), by, names), inputs)
-    top = _TREE_TOP if view.top is None else view.top
+    top = shared.TREE_TOP if view.top is None else view.top
     sheet = sheets.tree_sheet(total, by, shown, top, view.full_names)
     heading = [_INCOMPLETE] * any(item.damage for item in inputs)
     return shared.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)

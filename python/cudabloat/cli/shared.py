@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from cudabloat.model import Artifact
     from cudabloat.render.sheets import Page
 
+INPUT_HELP = "a binary, wheel, manifest or folder"
+TREE_TOP = 20
 FORMATS = ("table", "json", "csv", "markdown")
 
 
@@ -31,9 +33,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help="a binary, wheel, manifest or folder"
-    )
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=INPUT_HELP)
     add_reading(parser)
 
 
@@ -64,6 +64,19 @@ def add_grouping(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def resolve_grouping(options: argparse.Namespace) -> None:
+    """Turn names into dimensions and metrics: a misspelt one should not wait for a large input."""
+    from cudabloat.dimensions import dimension
+    from cudabloat.metrics import metric
+    from cudabloat.query import parse_filter
+
+    options.by = [dimension(name) for name in dict.fromkeys(options.by)]
+    options.show = list(dict.fromkeys(map(metric, options.show)))
+    # Patterns for one dimension are alternatives.
+    where = options.where
+    options.where = parse_filter({name: [p for by, p in where if by == name] for name, _ in where})
+
+
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-f", "--format", choices=FORMATS, help="default: table")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
@@ -83,11 +96,6 @@ def assignment(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
     return name.strip(), value
-
-
-def grouped(assignments: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
-    """Patterns for one dimension are alternatives."""
-    return {name: [value for key, value in assignments if key == name] for name, _ in assignments}
 
 
 def _count(text: str) -> int:
@@ -135,11 +143,13 @@ def emit(text: str, options: argparse.Namespace) -> None:
         sys.stdout.write(text)
 
 
-def render_page(page: "Page", options: argparse.Namespace) -> str:
+def render_page(
+    page: "Page", options: argparse.Namespace, longest_markdown: int | None = None
+) -> str:
     if options.format == "markdown":
         from cudabloat.render.markdown import to_markdown
 
-        return to_markdown(page)
+        return to_markdown(page, longest_markdown)
     from cudabloat.render.terminal import to_terminal
 
     is_terminal = sys.stdout.isatty() and not options.output

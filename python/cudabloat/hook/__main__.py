@@ -32,16 +32,16 @@ def _run(options: argparse.Namespace) -> int:
     if options.verb == "plan":
         from cudabloat.hook.plan import make_plans
 
-        print(*make_plans(Path(options.names[0])), sep="\n")
+        print(*map("\t".join, make_plans(Path(options.names[0]))), sep="\n")
         return Exit.FINE
 
     from cudabloat.hook.job import Job
 
     jobs = [Job(name) for name in options.names]
-    if options.verb == "audit":
-        from cudabloat.hook.step import audit
+    if options.verb in ("audit", "accept"):
+        from cudabloat.hook.step import accept_targets, audit
 
-        return audit(jobs)
+        return audit(jobs) if options.verb == "audit" else accept_targets(jobs)
     status: int = Exit.FINE
     for job in jobs:
         with job.exclusively():
@@ -55,7 +55,7 @@ def _run(options: argparse.Namespace) -> int:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("cudabloat.hook")
-    parser.add_argument("verb", choices=("probe", "plan", "check", "audit"))
-    parser.add_argument("names", nargs="+")
+    parser.add_argument("verb", choices=("probe", "plan", "check", "audit", "accept"))
+    parser.add_argument("names", nargs="*")
     parser.add_argument("--token", help="not read: it makes the command change with the budgets")
     sys.exit(run_program(lambda: _run(parser.parse_intermixed_args())))

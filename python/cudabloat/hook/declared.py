@@ -7,12 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from cudabloat.budgets.record import BOUNDS
 from cudabloat.errors import ConfigError, did_you_mean
 from cudabloat.files import relative_label
 from cudabloat.hook.records import Record
 from cudabloat.metrics import METRICS
 from cudabloat.model import Declaration
 
+_AMOUNTS = ("max", "min", "growth")
 _PREFIX = "CUDABLOAT_MAX_"
 _COMMAND = re.compile(r"^[ \t]*(\w+)[ \t]*\(", re.MULTILINE)
 
@@ -40,7 +42,7 @@ def declared_in(target: Record, list_files: Sequence[str], top: Path) -> Iterato
         earlier[file] += 1
         # Generator expressions may leave a call without a bound in this configuration.
         emptied = table.pop("emptied", False)
-        if not emptied or table.keys() & {"max", "min", "require", "forbid"}:
+        if not emptied or table.keys() & BOUNDS:
             place = f"{relative_label(Path(file), top)}:{line}"
             yield Declaration(place, {"target": target.name, **table})
 
@@ -51,9 +53,9 @@ def _add_argument(table: dict[str, Any], key: str, value: str) -> None:
         table[key] = True
     elif key == "reason":
         table[key] = f"{table[key]};{value}" if key in table else value
-    elif not value or (key in ("max", "min") and not setting):
+    elif not value or (key in _AMOUNTS and not setting):
         table["emptied"] = True
-    elif key in ("max", "min"):
+    elif key in _AMOUNTS:
         table.setdefault(key, {})[name] = setting
     elif key in ("when", "where", "except"):
         table.setdefault(key, {}).setdefault(name, []).append(setting)

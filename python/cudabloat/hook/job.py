@@ -17,8 +17,11 @@ class PlannedBudget(TypedDict):
     place: str
     table: dict[str, object]
     mode: str
+    baseline: tuple[str, str]
     shared: bool
-    """Whether it covers other targets too, in which its patterns may match instead."""
+    """Whether it covers other targets too."""
+    audited: bool
+    """Whether its patterns may match in one of those instead."""
 
 
 class Plan(TypedDict):
@@ -26,6 +29,10 @@ class Plan(TypedDict):
 
     mode: str
     budgets: list[PlannedBudget]
+    baseline: tuple[str, str]
+    """The folder for the budgets of its CMake code, and that folder's label."""
+    baselines: str
+    """A digest of its baselines, so that an edited one changes the plan."""
     is_object_library: bool
     top: str
     """The source folder of the whole build, which messages give paths from."""

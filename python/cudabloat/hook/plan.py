@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cudabloat import __version__
-from cudabloat.budgets.config import Config, check_targets, read_config
+from cudabloat.budgets.baseline import folder_of
+from cudabloat.budgets.config import Config, check_targets, default_config, read_config
 from cudabloat.budgets.record import Budget, Mode, parse_budget, parse_mode
 from cudabloat.files import relative_label, write_atomically
 from cudabloat.hook.declared import declared_in
@@ -23,31 +25,40 @@ class _Project(NamedTuple):
     output_dir: str
 
 
-def make_plans(description: Path) -> Iterator[str]:
+def make_plans(description: Path) -> Iterator[list[str]]:
     """Write each measured target's plan, and yield the calls that `steps.cmake` is to make."""
     build = _Build(read_records(description, ("build", "project", "directory", "target", "alias")))
     build.check_target_patterns()
     in_all = build.graph.built_with(filter(build.is_in_all, build.graph.targets.values()))
-    audited = []
+    audited, ratchets = [], []
     for target in build.measured:
-        plan = build.plan(target)
+        plan, folders = build.plan(target)
         text = json.dumps({**plan, "version": __version__}).encode()
         path = plan_path(target.name)
         if not path.exists() or path.read_bytes() != text:
             write_atomically(path, text)
         # Without their lines, so that an edit elsewhere in the file links nothing.
         budgets = [{**budget, "place": ""} for budget in plan["budgets"]]
-        digest = hashlib.sha256(json.dumps([plan["mode"], budgets]).encode()).hexdigest()
+        verdict_inputs = json.dumps([plan["mode"], budgets, plan["baselines"]])
+        digest = hashlib.sha256(verdict_inputs.encode()).hexdigest()
         objects = [
-            item.name for item in build.graph.object_libraries(target) if item in build.measured
+            one.name for one in build.graph.object_libraries(target) if one in build.measured
         ]
-        yield " ".join(
-            ["measure", target.name, "ON" if target in in_all else "OFF", digest, *objects]
-        )
-        if target in in_all and any(budget["shared"] for budget in plan["budgets"]):
+        yield ["measure", target.name, "ON" if target in in_all else "OFF", digest, *objects]
+        yield from (["watch", folder.as_posix()] for folder in folders)
+        ratchets += [target.name] * bool(folders)
+        if target in in_all and any(budget["audited"] for budget in plan["budgets"]):
             audited.append(target.name)
+    yield ["accept", *ratchets]
     if audited:
-        yield " ".join(["audit", *audited])
+        yield ["audit", *audited]
+
+
+def _digest_of(folders: list[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for folder in folders for path in folder.glob("*.toml")):
+        digest.update(os.fsencode(path.name) + path.read_bytes())
+    return digest.hexdigest()
 
 
 class _Build:
@@ -67,7 +78,10 @@ class _Build:
             mode = parse_mode(record["mode"], "CUDABLOAT_MODE") if record["mode"] else None
             if file and file not in configs:
                 configs[file] = read_config(Path(file), relative_label(Path(file), self.top), mode)
-            config = configs[file] if file else Config(mode, [])
+            absent = Path(record.name, "pyproject.toml")
+            config = configs.get(file) or default_config(
+                absent, relative_label(absent, self.top), mode
+            )
             output_dir = record["output_dir"] and str(self.top / record["output_dir"])
             projects.setdefault(record.name, _Project(record.name, config, output_dir))
         return projects
@@ -119,25 +133,34 @@ class _Build:
             for budget in config.budgets if config.mode != "off" else ():
                 check_targets(budget, names[id(config)], advice)
 
-    def plan(self, target: Record) -> Plan:
+    def plan(self, target: Record) -> tuple[Plan, list[Path]]:
+        """The target's plan, and the folders of the baselines that its verdicts depend on."""
         projects = self._projects_of(target)
         mode: Mode = next((p.config.mode for p in projects if p.config.mode), "error")
         list_files = [f"{directory.name}/CMakeLists.txt" for directory in self._ancestry(target)]
+        own = projects[0].config.baseline
+        baselines = [budget.baseline for budget in self._budgets(target) if budget.growths]
         for declaration in declared_in(target, list_files, self.top):
+            baselines += [own] * ("growth" in declaration.table)
             if "$<" not in repr(declaration.table):
-                parse_budget(declaration, mode)
+                parse_budget(declaration, mode, own)
+        folders = [folder_of(baseline, target.name) for baseline in dict.fromkeys(baselines)]
         output_dir = next(filter(None, (project.output_dir for project in projects)), "")
-        return Plan(
+        plan = Plan(
             mode=mode,
             budgets=[
                 PlannedBudget(
                     place=budget.place,
                     table=budget.table,
                     mode=budget.mode,
-                    shared=budget.can_miss and self.coverage[budget.place] > 1,
+                    baseline=budget.baseline,
+                    shared=self.coverage[budget.place] > 1,
+                    audited=budget.can_miss and self.coverage[budget.place] > 1,
                 )
                 for budget in self._budgets(target)
             ],
+            baseline=own,
+            baselines=_digest_of(folders),
             is_object_library=target["TYPE"] == "OBJECT_LIBRARY",
             top=str(self.top),
             root=projects[-1].root,
@@ -149,3 +172,4 @@ class _Build:
             multi_config=bool(self.record.flag("multi_config")),
             peers=[other.name for other in self.measured if output_dir and other is not target],
         )
+        return plan, folders

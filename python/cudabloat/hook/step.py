@@ -1,12 +1,14 @@
 """At build time: measure a target, write its manifest, and give the verdict."""
 
+import shlex
 import sys
 from pathlib import Path
 
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
-from cudabloat.budgets.check import check, facts_of, refuse_unmatched
-from cudabloat.budgets.record import Budget, parse_budget, parse_mode
-from cudabloat.errors import Exit
+from cudabloat.budgets.check import accept, check, refuse_unmatched
+from cudabloat.budgets.record import Budget, Folder, parse_budget, parse_mode
+from cudabloat.budgets.selection import facts_of
+from cudabloat.errors import ConfigError, Exit
 from cudabloat.files import printable
 from cudabloat.hook.declared import declared_in
 from cudabloat.hook.job import Job, PlannedBudget
@@ -22,11 +24,9 @@ from cudabloat.table import Table
 def check_target(job: Job) -> int:
     job.mark(done=False)
     plan, top = job.plan, Path(job.plan["top"])
-    mode = parse_mode(plan["mode"], job.name)
-    declared = list(declared_in(job.request, plan["list_files"], top))
-    budgets = [*map(_budget, plan["budgets"]), *(parse_budget(item, mode) for item in declared)]
-
-    artifact = _measure(job)
+    mode, (declared, budgets) = plan["mode"], _budgets(job)
+    previous = read_for_reuse(job.manifest)
+    artifact = _measure(job, previous)
     artifact.build = Build(job.target, job.config, _toolkit_version(job), declared)
     table = Table([artifact])
     try:
@@ -34,19 +34,24 @@ def check_target(job: Job) -> int:
     finally:
         # Before the verdict, as Make deletes an artifact whose step fails.
         write_manifest(artifact, *job.manifests)
-    shared = {budget["place"] for budget in plan["budgets"] if budget["shared"]}
+    audited = {budget["place"] for budget in plan["budgets"] if budget["audited"]}
     for budget in budgets:
-        if budget.place not in shared:
+        if budget.place not in audited:
             refuse_unmatched(budget, [artifact.verdicts])
 
     status = exit_status(artifact.verdicts, budgets)
-    print(summary_line(table))
+    shared = {budget["place"] for budget in plan["budgets"] if budget["shared"]}
+    print(summary_line(table, previous, shared))
     if damage := Input(job.files[0], artifact).damage:
         complain("error" if mode == "error" else "warning", damage)
         status = Exit.COULD_NOT_TELL if mode == "error" else status
-    manifest = job.manifests[-1]
-    shown = manifest.relative_to(top) if manifest.is_relative_to(top) else manifest
-    for line in diagnostics(job.target, artifact.verdicts, budgets, str(shown)):
+    manifest, build = (
+        str(path.relative_to(top) if path.is_relative_to(top) else path)
+        for path in (job.manifests[-1], Path(plan["build"]))
+    )
+    config = ["--config", job.config] * plan["multi_config"]
+    command = shlex.join(["cmake", "--build", build, *config, "--target", "cudabloat_accept"])
+    for line in diagnostics(job.target, artifact.verdicts, budgets, manifest, command):
         print(line, file=sys.stderr)
     job.mark(done=status == Exit.FINE)
     return status
@@ -55,22 +60,46 @@ def check_target(job: Job) -> int:
 def audit(jobs: list[Job]) -> int:
     """Refuse a pattern that matched in none of the targets that its budget covers."""
     verdicts = [read_manifest(job.manifest).verdicts for job in jobs]
-    shared = {b["place"]: b for job in jobs for b in job.plan["budgets"] if b["shared"]}
+    shared = {b["place"]: b for job in jobs for b in job.plan["budgets"] if b["audited"]}
     for planned in shared.values():
         refuse_unmatched(_budget(planned), verdicts)
     return Exit.FINE
 
 
+def accept_targets(jobs: list[Job]) -> int:
+    """Make the baselines from the last manifests, which a failed build has written too."""
+    if not jobs:
+        raise ConfigError("no target has a growth budget, so there is no baseline to write")
+    built = [job for job in jobs if job.manifest.exists()]
+    for job in built:
+        artifact = read_manifest(job.manifest)
+        for label in accept(Table([artifact]), _budgets(job)[1], facts_of(artifact)):
+            print(printable(f"cudabloat: {job.target}: accepted as {label}"))
+    if waiting := ", ".join(job.target for job in jobs if job not in built):
+        complain("warning" if built else "error", f"not built yet, so not accepted: {waiting}")
+    return Exit.FINE if built else Exit.COULD_NOT_TELL
+
+
+def _budgets(job: Job) -> tuple[list[Declaration], list[Budget]]:
+    """What the target's CMake code declares, and all its budgets."""
+    plan = job.plan
+    declared = list(declared_in(job.request, plan["list_files"], Path(plan["top"])))
+    mode, baseline = parse_mode(plan["mode"], job.name), Folder(*plan["baseline"])
+    own = (parse_budget(declaration, mode, baseline) for declaration in declared)
+    return declared, [*map(_budget, plan["budgets"]), *own]
+
+
 def _budget(planned: PlannedBudget) -> Budget:
-    place = planned["place"]
-    return parse_budget(Declaration(place, planned["table"]), parse_mode(planned["mode"], place))
+    place, baseline = planned["place"], Folder(*planned["baseline"])
+    mode = parse_mode(planned["mode"], place)
+    return parse_budget(Declaration(place, planned["table"]), mode, baseline)
 
 
-def _measure(job: Job) -> Artifact:
+def _measure(job: Job, previous: Artifact | None) -> Artifact:
     jobs = [job, *map(job.sibling, job.plan["inputs"])]
     compiler = job.request["CMAKE_CUDA_COMPILER"]
     options = ScanOptions(
-        previous=read_for_reuse(job.manifest),
+        previous=previous,
         objects={path: source for one in jobs for path, source in device_objects(one).items()},
         compiler_folder=Path(compiler).parent if compiler else None,
     )

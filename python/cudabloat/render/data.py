@@ -27,7 +27,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | int | None]]) ->
 
 def _text(label: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    label = printable(label)
+    label = "\n".join(map(printable, label.split("\n")))
     return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label
 
 

@@ -1,20 +1,45 @@
 """Pages as GitHub-flavoured Markdown."""
 
 import re
+from dataclasses import replace
 
 from cudabloat.render.sheets import Page, Sheet
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_LONGEST_CELL, _SHORTEST_ROW = 200, 20
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def to_markdown(page: Page) -> str:
+def to_markdown(page: Page, longest: int | None = None) -> str:
+    """To stay within `longest` characters, long names are cut, and then the largest tables."""
+    text, rows = _render(page), max((len(sheet.rows) for sheet in page.sheets), default=0)
+    while longest and len(text) > longest and rows >= 0:
+        sheets = [_shortened(sheet, rows) for sheet in page.sheets]
+        notes = [*map(_cut, page.notes), "Shortened to fit in a comment."]
+        text = _render(Page(list(map(_cut, page.heading)), sheets, notes))
+        rows = min(rows * 3 // 4, rows - 1, longest // _SHORTEST_ROW)
+    return text
+
+
+def _shortened(sheet: Sheet, rows: int) -> Sheet:
+    footer = sheet.footer if len(sheet.rows) <= rows else "and more"
+    return replace(sheet, rows=[list(map(_cut, row)) for row in sheet.rows[:rows]], footer=footer)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}..."
+
+
+def _render(page: Page) -> str:
     blocks = [
         f"**{escape(line)}**" if not n else escape(line) for n, line in enumerate(page.heading)
     ]
     for sheet in page.sheets:
         blocks += [f"**{escape(sheet.title)}**"] * bool(sheet.title)
         blocks += [_table(sheet), escape(sheet.footer)]
+    for recipe in page.recipes:
+        code = "\n".join(f"    {line}" for line in recipe.code)
+        blocks += [f"**{escape(recipe.title)}**", code, escape(recipe.remark)]
     blocks += map(escape, page.notes)
     return "\n\n".join(filter(None, blocks)) + "\n"
 

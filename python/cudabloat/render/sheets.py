@@ -30,10 +30,18 @@ class Sheet:
 
 
 @dataclass
+class Recipe:
+    title: str
+    code: list[str]
+    remark: str
+
+
+@dataclass
 class Page:
     heading: list[str]
     sheets: list[Sheet]
     notes: list[str]
+    recipes: list[Recipe] = field(default_factory=list)
 
 
 def figure(node: Node, metric: Metric) -> str:

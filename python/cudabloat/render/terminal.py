@@ -34,6 +34,13 @@ def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) ->
         console.print(_table(sheet, widths))
         if sheet.footer:
             console.print(Text(sheet.footer, "dim"), soft_wrap=True)
+    console.width = width
+    for recipe in page.recipes:
+        console.print(Text(f"\n{recipe.title}", "bold"))
+        console.print(
+            Text("\n".join(f"    {line}" for line in recipe.code), "cyan"), soft_wrap=True
+        )
+        console.print(Text(recipe.remark))
     if page.notes:
         console.print(Text("\n" + "\n".join(page.notes), "yellow"), soft_wrap=True)
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())

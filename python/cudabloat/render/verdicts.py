@@ -1,6 +1,6 @@
 """Verdicts and errors as compiler diagnostics. No rich here: a build should not wait for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 
 from cudabloat.arch import arch_order
@@ -9,25 +9,31 @@ from cudabloat.dimensions import ARCH
 from cudabloat.errors import Exit
 from cudabloat.files import printable
 from cudabloat.metrics import METRICS, metric
-from cudabloat.model import Contributor, Verdict
+from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.names import short_name
 from cudabloat.query import query
 from cudabloat.render.sheets import figure
 from cudabloat.table import Table
-from cudabloat.units import format_amount, plural
+from cudabloat.units import Unit, format_amount, format_change, plural
 
 _LONGEST_NAME = 160
 _MOST_ARCHS = 4
 
 
-def summary_line(table: Table) -> str:
-    """The one line for the one artifact of `table`."""
+def summary_line(
+    table: Table, previous: Artifact | None = None, shared_places: Container[str] = ()
+) -> str:
+    """The one line for the one artifact of `table`, with its change since `previous`.
+
+    The budgets at `shared_places` cover other targets too, whose size they may be made for.
+    """
     artifact = table.artifacts[0]
-    metrics = [METRICS[name] for name in ("file_size", "device_size", "kernels")]
-    total = query(table, None, [], metrics)
-    size, device, kernels = (figure(total, one) for one in metrics)
+    count = query(table, None, [], [METRICS["kernels"]])
+    kernels, before = figure(count, METRICS["kernels"]), previous or artifact
+    size = _size(artifact.file_size, before.file_size)
+    device = _size(artifact.device_size, before.device_size)
     archs = sorted(ARCH.labels(table).present(), key=arch_order)
-    facts = [size, f"device {device}" if total["device_size"] else "no device code"]
+    facts = [size, f"device {device}" if artifact.device_size else "no device code"]
     if archs:
         built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
         facts.append(f"{kernels} kernel{'s' * (kernels != '1')} for {built_for}")
@@ -35,13 +41,24 @@ def summary_line(table: Table) -> str:
     if judged:
         met = sum(verdict.status == "passed" for verdict in judged)
         facts.append(f"{f'{met} of ' * (met < len(judged))}{plural(len(judged), 'budget')} met")
-    return printable(f"cudabloat: {artifact.target}: {', '.join(facts)}")
+    loose = [f"{v.slack} ({v.place})" for v in judged if v.slack and v.place not in shared_places]
+    slack = f"; too loose: {', '.join(loose)}" if loose else ""
+    return printable(f"cudabloat: {artifact.target}: {', '.join(facts)}{slack}")
+
+
+def _size(size: int, before: int) -> str:
+    change = f" ({format_change(size - before, 'bytes')})" if size != before else ""
+    return format_amount(size, "bytes") + change
 
 
 def diagnostics(
-    target: str, verdicts: Sequence[Verdict], budgets: Sequence[Budget], manifest: str | None
+    target: str,
+    verdicts: Sequence[Verdict],
+    budgets: Sequence[Budget],
+    manifest: str | None,
+    accept: str,
 ) -> Iterator[str]:
-    """The lines for the verdicts that are not passes."""
+    """The lines for the verdicts that are not passes. `accept` is the command for a baseline."""
     for verdict in verdicts:
         if verdict.status == "skipped":
             yield printable(f"{verdict.place}: note: {target}: budget skipped: {verdict.message}")
@@ -50,6 +67,8 @@ def diagnostics(
             reason = f" ({verdict.reason})" if verdict.reason else ""
             yield printable(f"{verdict.place}: {severity}: {target}: {verdict.message}{reason}")
             yield from _contributor_lines(verdict)
+            if verdict.acceptable:
+                yield printable(f"    to accept this build as the baseline: {accept}")
             if manifest:
                 yield printable(f"    manifest: {manifest}")
 
@@ -69,10 +88,15 @@ def _contributor_lines(verdict: Verdict) -> Iterator[str]:
     unit = metric(verdict.metric).unit if verdict.metric else "count"
     rows = [_cells(contributor) for contributor in verdict.contributors]
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
-    amounts = [format_amount(contributor.value, unit) for contributor in verdict.contributors]
+    amounts = [_amount(contributor, unit) for contributor in verdict.contributors]
     for row, amount in zip(rows, amounts):
         cells = (cell.ljust(width) for cell, width in zip(chain(row, repeat("")), widths))
-        yield f"    {'  '.join(cells)}  {amount.rjust(max(map(len, amounts)))}"
+        yield f"    {'  '.join(cells)}  {amount.rjust(max(map(len, amounts)))}".rstrip()
+
+
+def _amount(contributor: Contributor, unit: Unit) -> str:
+    amounts = (contributor.baseline, contributor.value)
+    return " -> ".join(format_amount(amount, unit) for amount in amounts if amount is not None)
 
 
 def _cells(contributor: Contributor) -> list[str]:

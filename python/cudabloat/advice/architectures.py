@@ -1,0 +1,90 @@
+"""Architectures that no GPU needs, and those that a compatible one would cover."""
+
+from collections.abc import Callable, Iterator
+
+from cudabloat.advice.record import Advice, Basis, Subject
+from cudabloat.arch import TEGRA, Arch, arch_order
+from cudabloat.coverage import chosen_image
+from cudabloat.model import Artifact, Fatbin, Image
+
+_GPUS = {35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121}
+
+
+def needless_ptx(subject: Subject) -> Iterator[Advice]:
+    fatbins = _own_fatbins(subject.artifact)
+    gpus = _GPUS | {arch.number for arch in _archs(fatbins)} - TEGRA
+
+    def is_needless(image: Image, fatbin: Fatbin) -> bool:
+        future = max(gpus) + 100
+        return all(chosen_image(fatbin.images, gpu) is not image for gpu in (*gpus, future))
+
+    candidates = (arch for arch in _archs(fatbins) if arch.prefix == "compute")
+    if dropped := [arch for arch in candidates if _everywhere(fatbins, arch, is_needless)]:
+        names = ", ".join(map(str, dropped))
+        losing = sorted(
+            gpu
+            for gpu in TEGRA
+            for fatbin in fatbins
+            if chosen_image(fatbin.images, gpu)
+            and not chosen_image(
+                (i for i in fatbin.images if Arch.parse(i.arch or "") not in dropped), gpu
+            )
+        )
+        tegra = ", ".join(f"sm_{gpu}" for gpu in dict.fromkeys(losing))
+        cost = "None for desktop and server GPUs, which take SASS or a newer PTX."
+        cost += f" Tegra's {tegra} is left without code." * bool(tegra)
+        yield _drop(subject, "ptx", dropped, f"no GPU would compile {names}", cost)
+
+
+def covered_sass(subject: Subject) -> Iterator[Advice]:
+    fatbins = _own_fatbins(subject.artifact)
+    for arch in (arch for arch in _archs(fatbins) if arch.prefix == "sm" and arch.suffix != "a"):
+        substitutes = set()
+
+        def is_covered(image: Image, fatbin: Fatbin, gpu: int = arch.number) -> bool:
+            older = (i for i in fatbin.images if i.kind == "sass" and arch_order(i.arch)[1] < gpu)
+            substitute = chosen_image(older, gpu)
+            substitutes.add(substitute.arch if substitute else None)  # noqa: B023
+            return substitute is not None
+
+        if _everywhere(fatbins, arch, is_covered):
+            other = " or ".join(sorted(filter(None, substitutes)))
+            cost = (
+                f"An sm_{arch.number} GPU runs the code for {other}, which is not tuned for it and "
+                f"lacks whatever is under __CUDA_ARCH__ >= {arch.number}0. Measure the speed, and "
+                f"check with `cudabloat advise --gpu sm_{arch.number}` that no kernel is a stub."
+            )
+            yield _drop(subject, "arch", [arch], f"{other} also runs on sm_{arch.number}", cost)
+
+
+def _own_fatbins(artifact: Artifact) -> list[Fatbin]:
+    """Not the pre-link copies of a prebuilt library, which has architectures of its own."""
+    fatbins = [fatbin for member in artifact.members for fatbin in member.fatbins]
+    linked = {image.arch for fatbin in fatbins if not fatbin.prelink for image in fatbin.images}
+    return [f for f in fatbins if all(i.arch in linked for i in f.images if i.kind == "sass")]
+
+
+def _archs(fatbins: list[Fatbin]) -> list[Arch]:
+    labels = sorted({image.arch for fatbin in fatbins for image in fatbin.images}, key=arch_order)
+    return [arch for label in labels if (arch := Arch.parse(label or ""))]
+
+
+def _everywhere(fatbins: list[Fatbin], arch: Arch, holds: Callable[[Image, Fatbin], bool]) -> bool:
+    label = str(arch)
+    return all(holds(i, fatbin) for fatbin in fatbins for i in fatbin.images if i.arch == label)
+
+
+def _drop(subject: Subject, rule: str, dropped: list[Arch], finding: str, cost: str) -> Advice:
+    fatbins, labels = _own_fatbins(subject.artifact), set(map(str, dropped))
+    images = [image for fatbin in fatbins for image in fatbin.images if image.arch in labels]
+    kept = [arch for arch in _archs(fatbins) if arch not in dropped and arch.prefix != "lto"]
+    items = []
+    for number, suffix in sorted({arch[1:] for arch in kept}):
+        real, virtual = (Arch(prefix, number, suffix) in kept for prefix in ("sm", "compute"))
+        items.append(
+            f"{number}{suffix}{'' if real and virtual else '-real' if real else '-virtual'}"
+        )
+    # In a concatenated group, an image that resembles its neighbours costs less than its share.
+    basis: Basis = "upper bound" if any(image.grouped for image in images) else "measured"
+    change = f"set(CMAKE_CUDA_ARCHITECTURES {' '.join(items)})"
+    return subject.advice(rule, sum(i.file_size for i in images), basis, finding, change, cost)

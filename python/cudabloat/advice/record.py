@@ -1,0 +1,47 @@
+"""One piece of advice, and what a rule has to go on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cudabloat.model import Artifact
+from cudabloat.table import Mask, Table
+
+Basis = Literal["measured", "sampled", "estimate", "upper bound", "warning"]
+
+
+@dataclass(frozen=True)
+class Advice:
+    rule: str
+    target: str
+    saving: int
+    """Bytes on disk, if this alone is done. Savings overlap, so they must not be added."""
+    basis: Basis
+    finding: str
+    change: str
+    """CMake code, with comments for what is to be done elsewhere."""
+    cost: str
+
+
+@dataclass(frozen=True)
+class Subject:
+    table: Table
+    binary: Path | None
+    """None where there is only a manifest."""
+    jobs: int | None
+
+    @property
+    def artifact(self) -> Artifact:
+        return self.table.artifacts[0]
+
+    @property
+    def cmake_target(self) -> str:
+        return self.artifact.target if self.artifact.build else "<target>"
+
+    def size_of(self, rows: Mask) -> int:
+        return int(self.table.file_size[rows].sum())
+
+    def advice(
+        self, rule: str, saving: int, basis: Basis, finding: str, change: str, cost: str
+    ) -> Advice:
+        return Advice(rule, self.artifact.target, saving, basis, finding, change, cost)

@@ -1,0 +1,133 @@
+"""The ratchet: bounds on how far a figure may rise above its baseline."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from cudabloat.budgets.baseline import Baselines, NoBaseline
+from cudabloat.budgets.contributors import culprits, scope_of
+from cudabloat.budgets.limits import LOOSE_FACTOR
+from cudabloat.budgets.record import Growth
+from cudabloat.budgets.selection import Group, Measurement, Selection
+from cudabloat.dimensions import ARCH, KERNEL
+from cudabloat.errors import ConfigError
+from cudabloat.files import printable
+from cudabloat.model import Verdict
+from cudabloat.query import Filter
+from cudabloat.units import format_amount, format_change, format_pair, plural
+
+# An amount treats a group that is absent as zero, so zeros need no line. A percentage must tell
+# the two apart, as it does not bound what is new.
+_WITHOUT_ZEROS = ", unless zero"
+
+
+def record(selection: Selection, bound: Growth, baselines: Baselines) -> None:
+    found, budget = _measure(selection, bound), selection.budget
+    if found.unknown:
+        target = selection.table.artifacts[0].target
+        message = f"{target}: cannot accept {bound.metric.name}, which is unknown: {found.unknown}"
+        raise ConfigError(message, budget.place)
+    sparse = bool(found.each) and not isinstance(bound.allowance, Fraction)
+    values = {_name(group): group.value for group in found.groups if group.value or not sparse}
+    baselines.accept(budget.baseline, _title(selection, found) + _WITHOUT_ZEROS * sparse, values)
+
+
+def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator[Verdict]:
+    found, metric = _measure(selection, bound), bound.metric
+    try:
+        accepted = _accepted(selection, bound, found, baselines)
+    except NoBaseline as missing:
+        verdict = selection.verdict(
+            "unknown", f"could not tell the growth of {metric.name}: {missing}"
+        )
+        verdict.metric, verdict.acceptable = metric.name, True
+        yield verdict
+        return
+
+    def base(group: Group) -> int:
+        return accepted.get(_name(group), 0)
+
+    def limit(group: Group) -> int:
+        allowance = bound.allowance
+        return base(group) + int(
+            base(group) * allowance if isinstance(allowance, Fraction) else allowance
+        )
+
+    groups = found.groups
+    if isinstance(bound.allowance, Fraction):
+        groups = [group for group in groups if _name(group) in accepted]
+        if new := len(found.groups) - len(groups):
+            what = f"a percentage of {metric.name} does not bound {plural(new, 'new group')}"
+            yield selection.verdict("skipped", f"{what}, until the baseline is accepted again")
+    groups = sorted(groups, key=lambda group: limit(group) - group.value)
+    broken = [group for group in groups if group.value > limit(group)]
+    if broken:
+        verdict = selection.verdict(
+            "failed", _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
+        )
+        verdict.contributors = culprits(selection.table, found, broken, limit(broken[0]))
+        for contributor, group in zip(verdict.contributors, broken if found.each else ()):
+            if len(contributor.labels) == len(found.each) and contributor.value == group.value:
+                contributor.baseline = base(group)
+        verdict.acceptable = True
+    elif found.unknown:
+        verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
+    else:
+        verdict = selection.verdict("passed", f"the growth of {metric.name} is within the budget")
+        now, before = sum(group.value for group in groups), sum(accepted.values())
+        if now * LOOSE_FACTOR < before:
+            shown = (format_amount(amount, metric.unit) for amount in (now, before))
+            verdict.slack = "{} is {} of a baseline of {}".format(metric.name, *shown)
+    verdict.metric = metric.name
+    if groups and verdict.status != "unknown":
+        verdict.value, verdict.limit = groups[0].value, limit(groups[0])
+    yield verdict
+
+
+def _measure(selection: Selection, bound: Growth) -> Measurement:
+    # Over a whole selection these are a maximum, behind which a new spill could hide.
+    usual = [KERNEL, ARCH] if bound.metric.name.startswith("spill") else []
+    return selection.measure(bound.metric, selection.budget.each or usual, selection.rows)
+
+
+def _accepted(
+    selection: Selection, bound: Growth, found: Measurement, baselines: Baselines
+) -> dict[str, int]:
+    folder, title = selection.budget.baseline, _title(selection, found)
+    measures = baselines.load(folder)
+    values = measures.get(title)
+    if values is None and not isinstance(bound.allowance, Fraction):
+        values = measures.get(title + _WITHOUT_ZEROS)
+    if values is None or (not found.each and _name(found.groups[0]) not in values):
+        raise NoBaseline(f"the baseline {baselines.label(folder)} lacks '{title}'")
+    return values
+
+
+def _title(selection: Selection, found: Measurement) -> str:
+    """What was measured, such as `spills for each kernel and arch where arch=sm_90*`."""
+
+    def spelled(word: str, chosen: Filter) -> list[str]:
+        terms = (f"{by.name}={p.text}" for by, patterns in chosen.items() for p in patterns)
+        return [word, *sorted(terms)] if chosen else []
+
+    each = ["for each", " and ".join(by.name for by in found.each)] if found.each else []
+    filters = spelled("where", selection.budget.where) + spelled("except", selection.budget.exclude)
+    return printable(" ".join([found.metric.name, *each, *filters]))
+
+
+def _name(group: Group) -> str:
+    return printable(" | ".join(label or "" for label in group.labels)) or "total"
+
+
+def _failure(bound: Growth, worst: Group, base: int) -> str:
+    unit, allowance = bound.metric.unit, bound.allowance
+    before, now = format_pair(base, worst.value, unit)
+    percent = f", {worst.value / base - 1:+.1%}" if base else ""
+    allowed = (
+        f"{float(allowance * 100):g}%"
+        if isinstance(allowance, Fraction)
+        else format_amount(allowance, unit)
+    )
+    return (
+        f"{bound.metric.name} grew from {before} to {'' if worst.is_known else 'at least '}{now} "
+        f"({format_change(worst.value - base, unit)}{percent}), over the growth budget of {allowed}"
+    )

@@ -1,0 +1,75 @@
+"""Show what grew, and whose code changed, from OLD to NEW."""
+
+import argparse
+from pathlib import Path
+
+from cudabloat.cli import shared
+from cudabloat.errors import CudaBloatError, Exit
+from cudabloat.program import complain
+
+# GitHub takes 65,536 characters; the rest is for what a workflow adds.
+_LONGEST_COMMENT = 65_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name in ("old", "new"):
+        parser.add_argument(name, type=Path, metavar=name.upper(), help=shared.INPUT_HELP)
+    shared.add_reading(parser)
+    shared.add_grouping(parser)
+    shared.add_output(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.diff import Side, align_sources
+    from cudabloat.dimensions import ARCH, KERNEL
+    from cudabloat.query import select
+    from cudabloat.render import data
+    from cudabloat.render.changes import Comparison
+    from cudabloat.render.sheets import Page
+    from cudabloat.settings import other_settings
+    from cudabloat.table import Table
+
+    shared.resolve_grouping(options)
+    inputs = [shared.read_inputs([path], options) for path in (options.old, options.new)]
+    if status := shared.report_damage([*inputs[0], *inputs[1]]):
+        return status
+    align_sources([artifact for side in inputs for _, artifact in side])
+    tables = [Table([artifact for _, artifact in side]) for side in inputs]
+    old, new = (Side(table, select(table, options.where)) for table in tables)
+    comparison = Comparison(old, new, other_settings(old.table, new.table), options.show)
+
+    # Without a function to compare, equal sizes would read as "the same".
+    if not comparison.total.status and not any(
+        (s.table.body[s.rows] >= 0).any() for s in (old, new)
+    ):
+        what = "the selection" if options.where else "either"
+        raise CudaBloatError(
+            f"could not tell if {options.old} and {options.new} differ: "
+            f"there is no device function in {what}, and the sizes are equal"
+        )
+
+    names = (
+        side[0].artifact.file if len(side) == 1 else str(path)
+        for side, path in zip(inputs, (options.old, options.new))
+    )
+    title = " -> ".join(dict.fromkeys(names))
+    section = comparison.section(options.by) if options.by else None
+    if options.format == "csv":
+        section = section or comparison.section([KERNEL, ARCH])
+        text = data.to_csv(section.header(), section.cells(options.top))
+        for note in comparison.notes:
+            complain("note", note)
+    elif options.format == "json":
+        text = data.to_json(comparison.document(options.top, section))
+    elif section:
+        sheet = section.sheet(
+            shared.TREE_TOP if options.top is None else options.top, options.full_names
+        )
+        text = shared.render_page(
+            Page(comparison.heading(title), [sheet], []), options, _LONGEST_COMMENT
+        )
+    else:
+        page = comparison.page(title, options.top, options.full_names)
+        text = shared.render_page(page, options, _LONGEST_COMMENT)
+    shared.emit(text, options)
+    return Exit.FINE

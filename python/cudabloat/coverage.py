@@ -1,0 +1,146 @@
+"""What a GPU gets for each kernel: native SASS, PTX to compile at load, a stub, or nothing.
+
+The driver takes one image of a fatbin: the newest SASS that runs on the GPU, or else the newest
+such PTX. After a device link the PTX lies only in the pre-link copies, which it links again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from cudabloat import bodies
+from cudabloat.arch import Arch
+from cudabloat.binary.layout import FATBIN_SECTIONS
+from cudabloat.model import UNKNOWN_OPCODE, Contents, Fatbin, Idleness, Image, Member
+from cudabloat.table import Table
+
+Gets = Literal["none", "stub", "unknown", "ptx", "native"]
+DESCRIPTIONS: dict[Gets, str] = {
+    "none": "nothing",
+    "stub": "an empty stub",
+    "unknown": "unknown",
+    "ptx": "PTX, compiled at load",
+    "native": "native SASS",
+}
+"""From the worst to the best."""
+
+_Activity = Idleness | Literal["works", "unknown"]
+_MEMORY = ("LD", "ST", "ATOM", "RED", "SU", "TEX", "TLD", "UTMA", "UBLK")
+_PRIVATE_MEMORY = ("LDC", "LDCU", "LDL", "STL")
+
+
+class Covered(NamedTuple):
+    target: str
+    kernel: str | None
+    """None for code that does not show its kernels."""
+    gets: Gets
+    arch: str | None
+
+
+def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:
+    usable = [(arch, i) for i in images if (arch := Arch.parse(i.arch or "")) and arch.runs_on(gpu)]
+    best = max(usable, key=lambda pair: (pair[0].prefix == "sm", *pair[0][1:]), default=None)
+    return best[1] if best else None
+
+
+def coverage(table: Table, gpu: int) -> list[Covered]:
+    """An item for each kernel of each target, the worst first."""
+    kernels, ranks = table.cached(_Kernels), list(DESCRIPTIONS)
+    registered: dict[tuple[str, str | None], list[Covered]] = defaultdict(list)
+    loaded: dict[tuple[str, str | None], list[Covered]] = defaultdict(list)
+    for artifact in table.artifacts:
+        for member in artifact.members:
+            relinked = _relinked(member, gpu)
+            for fatbin in (fatbin for fatbin in member.fatbins if not fatbin.prelink):
+                is_registered = (fatbin.section or "").startswith(FATBIN_SECTIONS)
+                for kernel, gets, arch in kernels.offered(fatbin, gpu, relinked):
+                    found = registered if is_registered else loaded
+                    found[artifact.target, kernel].append(
+                        Covered(artifact.target, kernel, gets, arch)
+                    )
+
+    def rank(item: Covered) -> tuple[int, str, str]:
+        return ranks.index(item.gets), item.target, item.kernel or ""
+
+    # A launch may reach any source's copy, while a program chooses among what it loads itself.
+    best = {key: max(items, key=rank) for key, items in loaded.items()}
+    worst = {key: min(items, key=rank) for key, items in registered.items()}
+    return sorted((best | worst).values(), key=rank)
+
+
+def _relinked(member: Member, gpu: int) -> str | None:
+    """The PTX that a new device link would take, if every pre-link copy has code for `gpu`."""
+    chosen = [chosen_image(fatbin.images, gpu) for fatbin in member.fatbins if fatbin.prelink]
+    archs = (image.arch for image in chosen if image and image.kind == "ptx")
+    return next(archs, None) if all(chosen) else None
+
+
+class _Kernels:
+    """What each kernel does in each image."""
+
+    def __init__(self, table: Table) -> None:
+        names = iter(table.cached(bodies.kernels).tolist())
+        self._of_image: dict[int, dict[str, _Activity]] = {}
+        self._working: dict[str, set[int]] = defaultdict(set)
+        for place in table.places:
+            if contents := place.contents:
+                functions = zip(contents.roles, _activities(contents), names)
+                own = {name: does for role, does, name in functions if role == "kernel" and name}
+                self._of_image[id(place.item)] = own
+                for name in (name for name, does in own.items() if does == "works"):
+                    self._working[name].add(_number(place.arch))
+
+    def offered(
+        self, fatbin: Fatbin, gpu: int, relinked: str | None
+    ) -> Iterator[tuple[str | None, Gets, str | None]]:
+        image = chosen_image(fatbin.images, gpu)
+        arch = image.arch if image else relinked
+        if not image and relinked:
+            # That PTX was not read, but the SASS that was made from it tells the same.
+            image = next((i for i in fatbin.images if _number(i.arch) == _number(relinked)), None)
+        every = {name: None for one in fatbin.images for name in self._of_image.get(id(one), ())}
+        if not every and not arch and any(id(one) not in self._of_image for one in fatbin.images):
+            yield None, "unknown", None
+        activities = self._of_image.get(id(image)) or {}
+        for name in every:
+            does = activities.get(name, "unknown" if relinked and not image else None)
+            elsewhere = self._working.get(name, set()) - {_number(arch)}
+            if not does:
+                yield name, "none", None
+            elif does == "traps" or (does == "returns" and elsewhere):
+                yield name, "stub", arch
+            else:
+                yield name, "native" if (arch or "").startswith("sm") else "ptx", arch
+
+
+def _number(label: str | None) -> int:
+    arch = Arch.parse(label or "")
+    return arch.number if arch else 0
+
+
+def _activities(contents: Contents) -> list[_Activity]:
+    count = len(contents.symbols)
+    if not contents.resources:
+        idle = {index: how for how, indexes in contents.idle.items() for index in indexes}
+        return [idle.get(index, "works") for index in range(count)]
+    if not contents.opcodes:
+        return ["unknown"] * count
+
+    def having(names: Iterable[str]) -> list[bool]:
+        return list(
+            map(any, zip([0] * count, *(contents.opcodes.get(n) or [0] * count for n in names)))
+        )
+
+    memory = (n for n in contents.opcodes if n.startswith(_MEMORY) and n not in _PRIVATE_MEMORY)
+    # Elsewhere a callee lies inside the kernel, and a call out of it is to printf or assert.
+    calls_out = contents.relocatable or "function" in contents.roles
+    columns = (
+        having(memory),
+        having([UNKNOWN_OPCODE, *["CALL"] * calls_out]),
+        having(["BPT"]),
+        having(name for name in contents.opcodes if "SETP" in name),
+    )
+    return [
+        "works" if works else "unknown" if hidden else "traps" if traps and not tests else "returns"
+        for works, hidden, traps, tests in zip(*columns)
+    ]

@@ -1,0 +1,135 @@
+"""What differs between two builds: the same query on both, joined by label."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cudabloat.dimensions import CATEGORY, KIND, Dimension
+from cudabloat.metrics import NO_VALUE, Column, Metric
+from cudabloat.model import Artifact, Contents
+from cudabloat.query import Node, query
+from cudabloat.table import Mask, Place, Table
+
+Status = Literal["added", "removed", "changed", "rescheduled"]
+
+
+class Side(NamedTuple):
+    table: Table
+    rows: Mask
+
+    def where(self, rows: Mask) -> "Side":
+        return Side(self.table, self.rows & rows)
+
+
+class Change(Struct, gc=False):
+    """A group on both sides. `status` is None where nothing differs."""
+
+    label: str | None
+    status: Status | None
+    old: Node | None
+    new: Node | None
+    children: list["Change"]
+
+    def values(self, metric: Metric) -> tuple[int | None, int | None]:
+        """None is unknown, or does not apply. A group that is absent has none of a sum or count."""
+        absent = None if metric.rollup == "maximum" else 0
+        old, new = (node[metric.name] if node else absent for node in (self.old, self.new))
+        return old, new
+
+    def growth(self, metric: Metric) -> int:
+        old, new = (node.known(metric.name) if node else 0 for node in (self.old, self.new))
+        return new - old
+
+    @property
+    def code_differs(self) -> bool:
+        return not self.old or not self.new or self.old[_CODE.name] != self.new[_CODE.name]
+
+    def leaves(self) -> Iterator[tuple[tuple[str | None, ...], "Change"]]:
+        for child in self.children:
+            if child.children:
+                yield from (((child.label, *labels), leaf) for labels, leaf in child.leaves())
+            else:
+                yield (child.label,), child
+
+
+def _code(scheduled: bool) -> Metric:
+    def digests(_: Place, contents: Contents) -> list[str]:
+        return contents.digests if scheduled else contents.unscheduled_digests or contents.digests
+
+    def compute(table: Table) -> Column:
+        hashes = [int(digest[:15] or "0", 16) for digest in table.of_bodies(digests)]
+        values = np.array([*hashes, NO_VALUE], np.int64)[table.body]
+        return Column(np.where(CATEGORY.labels(table).equal("code", "ptx"), values, NO_VALUE))
+
+    return Metric(f"code {scheduled}", "", "count", "checksum", compute)
+
+
+def _substance(table: Table) -> Column:
+    """The bytes that names, paths and the neighbours in a compressed image have no effect on."""
+    steady = CATEGORY.labels(table).equal("code", "constant", "data", "ltoir", "other")
+    host = KIND.labels(table).equal("host")
+    # PTX text has the names in it, so it counts by its copies.
+    copies = table.is_category("ptx")
+    return Column(table.unpacked_size * steady + table.installed_size * host + copies)
+
+
+_CODE, _INSTRUCTIONS = _code(scheduled=True), _code(scheduled=False)
+_SUBSTANCE = Metric("substance", "", "bytes", "sum", _substance)
+
+
+def compare(
+    old: Side, new: Side, by: Sequence[Dimension], metrics: Sequence[Metric], exact: bool
+) -> Change:
+    """The total, and below it the groups that differ, the largest change first.
+
+    Unless `exact`, a group with the same code is left out if only names, paths or its share of a
+    compressed image have changed its sizes.
+    """
+    noisy = [] if exact else [metric for metric in metrics if metric.follows_names]
+    deciding = [metric.name for metric in metrics if metric not in noisy]
+    deciding += [_SUBSTANCE.name] * bool(noisy)
+
+    def status_of(old: Node | None, new: Node | None) -> Status | None:
+        if not old or not new:
+            return "added" if new else "removed"
+        if old[_CODE.name] != new[_CODE.name]:
+            same = old[_INSTRUCTIONS.name] == new[_INSTRUCTIONS.name]
+            return "rescheduled" if same else "changed"
+        differs = any(old[m] != new[m] or old.known(m) != new.known(m) for m in deciding)
+        return "changed" if differs else None
+
+    def join(label: str | None, old: Node | None, new: Node | None) -> Change:
+        olds, news = ({c.label: c for c in node.children} if node else {} for node in (old, new))
+        joined = (join(name, olds.get(name), news.get(name)) for name in olds | news)
+        children = [child for child in joined if child.status]
+        children.sort(key=lambda child: (-abs(child.growth(metrics[0])), child.label or ""))
+        status = status_of(old, new) or ("changed" if children else None)
+        # A group whose parts are all the same has no row to show.
+        return Change(label, status if children or not olds | news else None, old, new, children)
+
+    wanted = [*metrics, _CODE, _INSTRUCTIONS, _SUBSTANCE]
+    return join(None, *(query(side.table, side.rows, by, wanted) for side in (old, new)))
+
+
+def opcode_totals(side: Side) -> Counter[str]:
+    """The instructions of the selected functions, by mnemonic."""
+    table, totals, first = side.table, Counter[str](), 0
+    selected = np.zeros(len(table.place_of_body) + 1, bool)
+    selected[table.body[side.rows & table.is_category("code")]] = True
+    for contents in (place.contents for place in table.places if place.contents):
+        chosen = selected[first : first + len(contents.symbols)].tolist()
+        first += len(chosen)
+        for mnemonic, counts in contents.opcodes.items():
+            totals[mnemonic] += sum(compress(counts, chosen))
+    return +totals
+
+
+def align_sources(artifacts: Sequence[Artifact]) -> None:
+    """Only a build knows the sources' folders, so drop them unless all artifacts are built."""
+    if not all(artifact.build for artifact in artifacts):
+        for fatbin in (f for artifact in artifacts for m in artifact.members for f in m.fatbins):
+            fatbin.source = fatbin.source and fatbin.source.rpartition("/")[2]

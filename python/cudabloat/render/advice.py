@@ -1,0 +1,64 @@
+"""Advice and coverage for people."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from cudabloat.advice.record import Advice
+from cudabloat.coverage import DESCRIPTIONS, Covered
+from cudabloat.dimensions import KERNEL
+from cudabloat.files import printable
+from cudabloat.render.sheets import Page, Recipe, Sheet, display_all
+from cudabloat.units import format_amount, plural
+
+_OVERLAP = "Each saving is for that change alone. They overlap, so do not add them."
+
+
+def advice_page(found: Sequence[Advice], sizes: Mapping[str, int], top: int | None) -> Page:
+    """`sizes` are those of the targets' files."""
+    heading = [
+        printable(", ".join(f"{name}: {format_amount(n, 'bytes')}" for name, n in sizes.items()))
+    ]
+    if not found:
+        return Page([*heading, "no advice"], [], [])
+    several, shown = len(sizes) > 1, found[:top]
+    sheet = Sheet(["rule", *["target"] * several, "finding", "basis"], ["saving", "of file"])
+    recipes = []
+    for number, advice in enumerate(shown, 1):
+        rule, saving = f"{number}. {advice.rule}", advice.saving
+        figures = (
+            [format_amount(saving, "bytes"), f"{saving / sizes[advice.target]:.1%}"]
+            if saving
+            else ["", ""]
+        )
+        labels = [rule, *[advice.target] * several, advice.finding, advice.basis]
+        sheet.rows.append([*map(printable, labels), *figures])
+        code = list(map(printable, advice.change.split("\n")))
+        recipes.append(
+            Recipe(printable(f"{rule}: {advice.finding}"), code, printable(f"Cost: {advice.cost}"))
+        )
+    sheet.footer = f"and {len(found) - len(shown):,} more. " * (len(found) > len(shown)) + _OVERLAP
+    return Page(heading, [sheet], [], recipes)
+
+
+def coverage_page(by_gpu: Mapping[int, Sequence[Covered]], top: int, full_names: bool) -> Page:
+    heading, sheets = [], []
+    for gpu, found in by_gpu.items():
+        counts = Counter(item.gets for item in found)
+        facts = [
+            f"{text} for {plural(counts[gets], 'kernel')}"
+            for gets, text in reversed(DESCRIPTIONS.items())
+            if counts[gets]
+        ]
+        heading.append(
+            f"sm_{gpu} gets {', '.join(facts)}" if facts else f"sm_{gpu}: there is no kernel"
+        )
+        several, shown = len({item.target for item in found}) > 1, found[:top]
+        sheet = Sheet([*["target"] * several, "kernel", f"sm_{gpu} gets", "from"], [])
+        for item, name in zip(
+            shown, display_all(KERNEL, [item.kernel for item in shown], full_names)
+        ):
+            cells = [*[item.target] * several, name, DESCRIPTIONS[item.gets], item.arch or ""]
+            sheet.rows.append(list(map(printable, cells)))
+        sheet.footer = f"and {len(found) - top:,} more" * (len(found) > top)
+        sheets += [sheet] * bool(shown)
+    return Page(heading, sheets, [])

@@ -1,0 +1,72 @@
+"""Each recipe of `cudabloat advise`, pasted into a project, saves what it says."""
+
+import shutil
+
+import pytest
+
+from support.cli import records, table
+from support.toolchain import KERNELS
+
+ASSERTING = """
+    #include <cassert>
+    __global__ void checked(int* x) { for (int i = 0; i < 9; ++i) assert(x[i] != i); *x = 0; }
+    void run() { checked<<<1, 1>>>(nullptr); }
+"""
+
+
+def flags(text):
+    return f'string(APPEND CMAKE_CUDA_FLAGS " {text}")'
+
+
+def apply(project, rule, setup="", kept="", source="resources.cu", linking=False):
+    """Build with `setup`, then with the recipe in its place. Returns the advice and the saving."""
+
+    def build(before, after=""):
+        project.create(f"{kept}\n{before}\nadd_library(kernels SHARED {source})\n{after}")
+        project.configure()
+        project.build()
+        return table(project.build_dir, by="target", show="device_size")["kernels"]
+
+    project.write({"asserting.cu": ASSERTING})
+    shutil.copy(KERNELS / "resources.cu", project.source)
+    size = build(setup)
+    (row,) = (row for row in records("advise", project.build_dir) if row["rule"] == rule)
+    saving = size - (build(setup, row["change"]) if linking else build(row["change"]))
+    assert rule not in [row["rule"] for row in records("advise", project.build_dir)]
+    return row, saving
+
+
+@pytest.mark.parametrize(
+    ("rule", "setup", "kept"),
+    [
+        ("compress", "", "set(CMAKE_CUDA_ARCHITECTURES 80-real 120)"),
+        ("lineinfo", flags("-lineinfo"), "set(CMAKE_CUDA_ARCHITECTURES 80-real 120)"),
+        ("lineinfo", flags("-lineinfo"), flags("--compress-mode=size")),
+        ("ptx", "set(CMAKE_CUDA_ARCHITECTURES 75 80 90)", ""),
+        ("arch", "set(CMAKE_CUDA_ARCHITECTURES 80-real 86)", ""),
+    ],
+)
+def test_measured_savings_are_within_a_tenth(rule, setup, kept, project):
+    row, saving = apply(project, rule, setup, kept)
+    assert (int(row["saving"]), row["basis"]) == (pytest.approx(saving, rel=0.1), "measured")
+
+
+@pytest.mark.parametrize(
+    ("rule", "setup", "kept", "source"),
+    [
+        ("debug", flags("-G"), flags("--compress-mode=none"), "resources.cu"),
+        ("assert", "", 'set(CMAKE_CUDA_FLAGS_RELEASE "-O3")', "asserting.cu"),
+    ],
+)
+def test_estimates_are_of_the_right_order(rule, setup, kept, source, project):
+    row, saving = apply(project, rule, setup, kept, source)
+    assert row["basis"] == "estimate"
+    assert saving / 3 < int(row["saving"]) < saving * 3
+
+
+def test_prelink_copies_go_and_their_ptx_with_them(project):
+    kept = "set(CMAKE_CUDA_ARCHITECTURES 90)\nset(CMAKE_CUDA_SEPARABLE_COMPILATION ON)"
+    row, saving = apply(project, "prelink", kept=kept, source="asserting.cu", linking=True)
+    assert int(row["saving"]) == saving
+    gets = records("advise", project.build_dir, "--gpu=sm_90,sm_120")
+    assert [row["coverage"] for row in gets] == ["native", "none"]

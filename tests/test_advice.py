@@ -1,0 +1,105 @@
+"""`cudabloat advise`. tests/cmake/test_recipes.py applies the recipes."""
+
+import json
+import zipfile
+
+import pytest
+
+from cudabloat.binary import repack
+from cudabloat.manifest import write_manifest
+from cudabloat.model import Artifact, Member, Region
+from support import released, samples
+from support.cli import output, records, table
+from support.toolchain import KERNELS, compiled, gencode, source
+
+
+def advice(*inputs):
+    return {row["rule"]: row for row in reversed(records("advise", *inputs))}
+
+
+def test_advice_is_ranked_and_never_summed(library):
+    rows = records("advise", library)
+    savings = [int(row["saving"]) for row in rows]
+    assert savings == sorted(savings, reverse=True)
+    assert all(row["change"] and row["cost"] for row in rows)
+    assert [row["saving"] for row in json.loads(output("advise", library, "-f", "json"))] == savings
+    for text in (output("advise", library), output("advise", library, "-f", "markdown")):
+        assert "do not add them" in text
+        assert '    string(APPEND CMAKE_CUDA_FLAGS " --compress-mode=size")\n' in text
+        assert "CUDA 12.4" in text
+
+
+def test_a_tight_file_gets_no_advice():
+    options = ("-c", "--compress-mode=size", *gencode("sm_80", "sm_90a", "compute_90"))
+    path = compiled("tight.o", *options, KERNELS / "resources.cu")
+    assert "no advice" in output("advise", path)
+    assert records("advise", samples.cubin()) == []
+
+
+def test_ptx_that_a_gpu_would_compile_is_needed():
+    archs = gencode("sm_90", "compute_90", "sm_120", "compute_120")
+    assert "ptx" not in advice(compiled("a.o", "-c", *archs, KERNELS / "first.cu"))
+
+
+def test_duplicates_with_their_sources(library):
+    row = advice(library)["duplicates"]
+    assert int(row["saving"]) == table(library, by="target", show="duplicate_size")[library.name]
+    assert "blas::advance" in row["finding"]
+    assert "first.cu, second.cu" in row["change"]
+
+
+def test_the_parameter_that_multiplies_a_template():
+    text = "template <class T, class Pair, int N> __global__ void add(T* x) { *x += N; }\n"
+    text += "template <class, class> struct Two;\n"
+    text += "".join(
+        f"template __global__ void add<{t}, Two<{t}, void(int, int)>, {n}>({t}*);\n"
+        for t in ("int", "float")
+        for n in (1, 2, 4, 8, 16)
+    )
+    path = compiled("add.cubin", "-cubin", source("add.cu", text))
+    row = advice(path)["template"]
+    assert row["finding"] == "add: 10 instantiations; parameter 3 has 5 values"
+    assert "is 1, 2, 4, 8 and 1 more" in row["change"]
+    size = table(path, by="template", show="file_size")["add"]
+    assert (int(row["saving"]), row["basis"]) == (pytest.approx(0.8 * size, abs=1), "upper bound")
+
+
+def test_a_sample_comes_close_to_all_the_images(monkeypatch):
+    path = released.library("nvjpeg11.so")
+    whole = repack.by_compressing(path, "zstd", None)
+    monkeypatch.setattr(repack, "_SAMPLE_SIZE", 3 * 1024**2)
+    sample = repack.by_compressing(path, "zstd", None)
+    assert (whole.sampled, sample.sampled) == (False, True)
+    assert sample.size == pytest.approx(whole.size, rel=0.1)
+
+
+def test_in_a_wheel_the_saving_is_of_the_wheel(tmp_path):
+    sizes = []
+    for name, options in (("plain", ()), ("packed", ("--compress-mode=size",))):
+        with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as wheel:
+            wheel.write(samples.object_file("resources", *options), "resources.o")
+        sizes.append((tmp_path / name).stat().st_size)
+    saving = int(advice(tmp_path / "plain")["compress"]["saving"])
+    assert saving == pytest.approx(sizes[0] - sizes[1], rel=0.25)
+
+
+def test_a_manifest_without_its_binary_gives_an_estimate(library, tmp_path):
+    output(library, "--manifest", tmp_path / "libkernels.so.cudabloat.json")
+    estimate, measured = (advice(path)["compress"] for path in (tmp_path, library))
+    assert (estimate["basis"], measured["basis"]) == ("estimate", "measured")
+    assert int(estimate["saving"]) == pytest.approx(int(measured["saving"]), rel=0.25)
+
+
+def test_the_link_limit(tmp_path):
+    def described(name, kind, data, debug=1):
+        regions = [Region("other", "container", data, ".nv_fatbin"), Region("host", "debug", debug)]
+        path = tmp_path / f"{name}.json"
+        write_manifest(Artifact(name, kind, data + debug, [Member(None, regions)], [], {}), path)
+        return path
+
+    row = advice(described("big.so", "shared library", 1_900_000_000))["link-limit"]
+    assert (row["basis"], "88% of the 2 GiB" in row["finding"]) == ("warning", True)
+    assert advice(described("debug.so", "shared library", 10**9, debug=2 * 10**9)) == {}
+    objects = [described(f"{n}.o", "object file", 600_000_000) for n in range(3)]
+    assert advice(*objects[:2]) == {}
+    assert "a link of these 3 inputs loads 1.7 GiB" in advice(*objects)["link-limit"]["finding"]

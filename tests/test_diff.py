@@ -1,0 +1,205 @@
+"""`cudabloat diff`."""
+
+import json
+import shutil
+
+import pytest
+
+from support import forge, released, samples
+from support.cli import cudabloat, output, records, refusal
+from support.toolchain import KERNELS, compiled, gencode, nvcc, source
+
+SCALE = "__global__ void scale(float* x) { *x = *x * FACTOR + 1; }\n"
+PRINTS = '__global__ void {0}(int* x) {{ if (*x) printf("{0}"); for (; *x; ++x) *x *= 3; }}\n'
+
+
+def scale(factor, *options):
+    return compiled("s.cubin", "-cubin", f"-DFACTOR={factor}", *options, source("s.cu", SCALE))
+
+
+def statuses(old, new, by, *options):
+    rows = records("diff", old, new, f"--by={by}", *options)
+    return {" ".join(row[name] for name in by.split(",")): row["status"] for row in rows}
+
+
+def test_other_code_of_the_same_size_is_a_change():
+    old, new = scale(2), scale(3)
+    assert old.stat().st_size == new.stat().st_size
+    assert statuses(old, new, "kernel") == {"scale(float*)": "changed"}
+    assert statuses(old, new, "kernel", "--show=registers") == {"scale(float*)": "changed"}
+    assert "Other code at the same size" in output("diff", old, new)
+    assert statuses(old, old, "kernel") == {}
+    assert "No kernel has changed" in output("diff", old, old)
+
+
+def test_other_control_bits_are_a_rescheduling(tmp_path):
+    data = bytearray(scale(2).read_bytes())
+    exit_instruction = data.index(bytes.fromhex("4d79000000000000"))
+    data[exit_instruction + 13] ^= 0x02
+    (tmp_path / "s.cubin").write_bytes(data)
+    assert statuses(scale(2), tmp_path / "s.cubin", "kernel") == {"scale(float*)": "rescheduled"}
+
+
+def test_files_in_which_nothing_was_found_are_never_the_same(tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / f"{name}.a").write_bytes(forge.archive({"data": name.encode()}))
+    for options in ((), ("--format=csv",)):
+        assert "could not tell" in refusal("diff", tmp_path / "a.a", tmp_path / "b.a", *options)
+    assert "the selection" in refusal("diff", scale(2), scale(3), "--where=kernel=misspelt")
+
+
+@pytest.mark.parametrize("options", [(), ("-lineinfo",), ("-rdc=true",)])
+def test_another_build_folder_is_no_change(options, tmp_path):
+    text = """
+        namespace { __device__ int count; __global__ void hidden() { ++count; } }
+        __global__ void visible() { --count; }
+        void run() { hidden<<<1, 1>>>(); }
+    """
+    for folder in (tmp_path / "a", tmp_path / "a much longer name"):
+        folder.mkdir()
+        (folder / "k.cu").write_text(text)
+        nvcc("-fatbin", *gencode(*samples.ARCHS), *options, folder / "k.cu", cwd=folder)
+    old, new = tmp_path.glob("*/k.fatbin")
+    assert old.read_bytes() != new.read_bytes()
+    assert statuses(old, new, "source,kernel,arch") == {}
+
+
+def test_another_order_of_kernels_is_no_change():
+    kernels = [
+        SCALE,
+        "__global__ void loop(int* x) { int y[9]; for (; *x; ++x) y[*x] = y[x[1]]++; *x = *y; }\n",
+    ]
+    old, new = (
+        compiled(
+            "k.fatbin",
+            "-fatbin",
+            "-DFACTOR=2",
+            *gencode(*samples.ARCHS),
+            source("k.cu", "".join(order)),
+        )
+        for order in (kernels, kernels[::-1])
+    )
+    assert statuses(old, new, "kernel,arch") == {}
+
+
+def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change():
+    kernels = ["#include <cstdio>\n", PRINTS.format("one"), PRINTS.format("two")]
+    old, new = (
+        compiled("k.ptx", "-ptx", source("k.cu", "".join(kernels[i] for i in order)))
+        for order in ((0, 1, 2), (0, 2, 1))
+    )
+    assert statuses(old, new, "kernel") == {}
+
+
+def test_another_architecture_leaves_a_cub_kernel_unchanged():
+    text = """
+        #include <cub/device/device_reduce.cuh>
+        void run(size_t size, int* x) { cub::DeviceReduce::Sum(x, size, x, x, 9); }
+    """
+    old, new = (
+        compiled("cub.fatbin", "-fatbin", *gencode(*archs), source("cub.cu", text))
+        for archs in (["sm_90", "compute_90"], ["sm_80", "sm_90", "compute_90"])
+    )
+    assert statuses(old, new, "arch") == {"sm_80": "added"}
+    rows = statuses(old, new, "arch,kernel", "--show=code_size,registers")
+    assert set(rows.values()) == {"added"}
+    assert "No kernel has changed" in output("diff", old, new)
+
+
+@pytest.fixture
+def grown():
+    """The library of the example, before and after its tiles grow."""
+    gemm = KERNELS.parents[1] / "examples/cmake/gemm.cu"
+    text = gemm.read_text().replace("int Tile>", ">").replace("class T, >", "class T>")
+    text = text.replace("gemm<T, GEMM_TILE>", "gemm<T>").replace("Tile", "GEMM_TILE")
+    options = ("-c", f"-I{gemm.parent}", *gencode("sm_90"), source("gemm.cu", text))
+    return [compiled("gemm.o", f"-DGEMM_TILE={tile}", *options) for tile in (4, 12)]
+
+
+def test_the_total_leads_and_the_rest_explains_it(grown):
+    old, new = grown
+    lines = output("diff", old, new).splitlines()
+    assert lines[0].startswith("gemm.o: ")
+    assert f"{new.stat().st_size / old.stat().st_size - 1:+.1%}" in lines[0]
+    starts = [line.split("  ")[0] for before, line in zip(["", *lines], lines) if not before][1:]
+    assert starts == ["arch", "kind", "source", "template", "kernel", "Resources", "Opcode mix"]
+
+    document = json.loads(output("diff", old, new, "--format=json"))
+    total = document["total"]
+    assert (
+        total["file_size_new"] - total["file_size_old"] == new.stat().st_size - old.stat().st_size
+    )
+    assert [row["template"] for row in document["template"]] == ["gemm"]
+    worst = document["resources"][0]
+    assert worst["spills_old"] == 0 < worst["spills_new"]
+    assert worst["registers_old"] < worst["registers_new"]
+    assert {row["mnemonic"]: row["old"] for row in document["opcodes"]}["STL"] == 0
+
+
+def test_csv_from_manifests_alone(tmp_path):
+    manifests = [tmp_path / "old.json", tmp_path / "new.json"]
+    for stem, manifest in zip(("first", "second"), manifests):
+        output(samples.object_file(stem), "--manifest", manifest)
+    query = (
+        "--by=template",
+        "--show=kernels,registers",
+        "--where=arch=sm_90",
+        "--where=template=*",
+    )
+    assert output("diff", *manifests, *query, "--format=csv").splitlines() == [
+        "template,status,kernels_old,kernels_new,registers_old,registers_new",
+        "blas::advance,changed,1,2,8,8",
+        "(anonymous namespace)::hidden,changed,1,1,8,10",
+    ]
+
+
+def test_added_and_removed_rows():
+    rows = records("diff", scale(2), samples.cubin(), "--by=template", "--show=code_size,stack")
+    by_name = {row.pop("template"): list(row.values()) for row in rows}
+    assert by_name["scale"][::2] == ["removed", "0", ""]
+    assert by_name["plain"][:2] == ["added", "0"]
+
+
+def test_other_settings_are_named():
+    def notes(old, new):
+        return " ".join(json.loads(output("diff", old, new, "--format=json"))["notes"])
+
+    nvjpeg = [released.library(name) for name in ("nvjpeg12.so", "nvjpeg13.so")]
+    assert "the toolkit differs: CUDA 12.9 before, CUDA 13.4 now" in notes(*nvjpeg)
+    plain, speed, size = (
+        samples.object_file("first", f"--compress-mode={m}") for m in ("none", "speed", "size")
+    )
+    assert "the compression of SASS differs: none before, zstd now" in notes(plain, size)
+    assert "compression" in notes(speed, size)
+    assert "debug info differs" in notes(scale(2), scale(2, "-lineinfo"))
+    assert notes(plain, plain) == ""
+    assert statuses(plain, size, "arch", "--where=kind=sass") == {
+        "sm_80": "changed",
+        "sm_90": "changed",
+    }
+
+
+def test_wheels_and_folders(tmp_path):
+    old, new = (released.wheel(name) for name in ("nvjpeg12.so", "nvjpeg13.so"))
+    members = statuses(old, new, "member")
+    assert members[released.CORPUS["nvjpeg13.so"]["member"]] == "added"
+    for name, cubin in (("old", scale(2)), ("new", scale(3))):
+        (tmp_path / name).mkdir()
+        shutil.copy(cubin, tmp_path / name)
+        shutil.copy(samples.cubin(), tmp_path / name)
+    assert statuses(tmp_path / "old", tmp_path / "new", "target") == {"s.cubin": "changed"}
+
+
+@pytest.mark.parametrize("options", [(), ("--by=symbol,arch",)])
+def test_a_comment_stays_within_githubs_limit(options):
+    old, new = (released.library(name) for name in ("nvjpeg12.so", "bnb132.so"))
+    text = output("diff", old, new, "-f", "markdown", "--top=9999", "--full-names", *options)
+    assert 20_000 < len(text) < 65_536
+    assert text.startswith("**nvjpeg12.so -&gt; bnb132.so: 8.9 MiB -&gt; 3.8 MiB")
+    assert text.endswith("Shortened to fit in a comment.\n")
+
+
+def test_a_damaged_side_is_refused(tmp_path):
+    (tmp_path / "cut.cubin").write_bytes(scale(2).read_bytes()[:-100])
+    status, out, err = cudabloat("diff", scale(2), tmp_path / "cut.cubin")
+    assert (status, out, "cut.cubin" in err) == (2, "", True)
