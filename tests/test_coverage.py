@@ -4,7 +4,7 @@ import pytest
 
 from cudabloat.arch import Arch
 from support import released, samples
-from support.cli import cudabloat, output, records, refusal
+from support.cli import cudabloat, output, records, refusal, table
 from support.toolchain import KERNELS, compiled, gencode, source
 
 GUARDED = """
@@ -86,8 +86,10 @@ def test_a_kernel_that_only_traps_is_a_stub_without_another_version():
 
 def test_the_stubs_of_a_released_library():
     found = gets(released.library("bnb132.so"), "sm_89")
-    stubs = {name.partition("<")[0] for name, (what, _) in found.items() if what == "stub"}
-    assert stubs == {"gemm_4bit_sm75_m16n8k8"}
+    sizes = table(released.library("bnb132.so"), by="kernel", show="instructions", arch="sm_89")
+    stubs = {name for name, (what, _) in found.items() if what == "stub"}
+    assert stubs == {name for name in found if name.startswith("gemm_4bit") and sizes[name] <= 16}
+    assert len(stubs) == 6
 
 
 def test_a_bad_gpu_is_refused(library):

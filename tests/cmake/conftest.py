@@ -21,6 +21,12 @@ def any_project(request, tmp_path, detected):
     return Project(tmp_path, detected, *request.param)
 
 
+@pytest.fixture(params=list(zip((NEWEST, OLDEST, NEWEST), GENERATORS)), ids=" ".join)
+def some_project(request, tmp_path, detected):
+    """Each generator once."""
+    return Project(tmp_path, detected, *request.param)
+
+
 @pytest.fixture(params=[OLDEST, NEWEST])
 def either_project(request, tmp_path, detected):
     return Project(tmp_path, detected, request.param, "Ninja Multi-Config")

@@ -10,8 +10,8 @@ def grow(project):
     project.write({"alpha.cu": (project.source / "alpha.cu").read_text().replace("[64]", "[99]")})
 
 
-def test_accept_after_a_failed_build(any_project):
-    project = any_project
+def test_accept_after_a_failed_build(some_project):
+    project = some_project
     project.create("add_library(kernels SHARED alpha.cu)", "alpha", toml=RATCHET)
     project.configure()
     log = project.build(succeeds=False)

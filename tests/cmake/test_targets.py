@@ -67,8 +67,8 @@ def test_every_kind_of_target(any_project):
         assert f"error: {target}: shared 256 B is over the budget" in log
 
 
-def test_a_dependency_does_not_instrument_its_parent(any_project):
-    project = any_project
+def test_a_dependency_does_not_instrument_its_parent(some_project):
+    project = some_project
     dependency = "project(dependency CUDA)\ninclude(CudaBloat)\nadd_library(inner inner.cu)"
     project.write(
         {

@@ -42,6 +42,10 @@ def bare_image(
     )
 
 
+def is_padding(data: memoryview) -> bool:
+    return not np.count_nonzero(np.frombuffer(data, np.uint8))
+
+
 def find_device_code(data: memoryview, span: Span) -> Iterator[Find]:
     """What lies in a span at multiples of 4, as compilers align it."""
     # COFF objects do not align their sections in the file.

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cudabloat.binary import archive, elf, fatbin, host_coff, host_elf, ptx
 from cudabloat.binary.damage import MAX_NESTING, Buffer, Damage
-from cudabloat.binary.embedded import Find, bare_image, find_device_code
+from cudabloat.binary.embedded import Find, bare_image, find_device_code, is_padding
 from cudabloat.binary.fatbin import Entry
 from cudabloat.binary.layout import Layout, Span
 from cudabloat.errors import InputError
@@ -148,7 +148,7 @@ class Survey:
         def add_gap(start: int, end: int) -> None:
             if not dedicated:
                 _add_region(window, member, start, end, span.section, "host", span.part)
-            elif bytes(window.data[start:end]).strip(b"\0"):
+            elif not is_padding(window.data[start:end]):
                 find = Find(start, end, [], "these bytes are not a fatbin")
                 self._add_find(window, member, find, span.section)
             else:
