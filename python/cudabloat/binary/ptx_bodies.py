@@ -34,7 +34,8 @@ def digest(body: bytes, name: bytes, marks: list[bytes]) -> str:
 
 def idleness(body: bytes) -> Idleness | None:
     """None for a function that touches memory, or may do so through a call."""
-    if _MEMORY_ACCESS.search(body):
+    # A kernel ends with its stores, and a plain search from there is far quicker than the pattern.
+    if body.rfind(b"st.global") >= 0 or b"st.shared" in body or _MEMORY_ACCESS.search(body):
         return None
     if len(_CALL.findall(body)) > body.count(b"vprintf") + body.count(b"__assertfail"):
         return None
