@@ -24,6 +24,8 @@ from support import forge, released
 from support.toolchain import CUOBJDUMP, nvcc
 
 MIB = 1024**2
+# Short commands run more often, as a busy moment of the machine can cover three runs.
+LEAST_SECONDS = 25
 SPEED_GOALS = {
     "nvjpeg13.so": 1,
     **{name: 2.5 for name, entry in released.CORPUS.items() if entry["file_size"] >= 100_000_000},
@@ -68,7 +70,9 @@ class Benchmark:
         return Command("cudabloat", path, "--manifest", self.manifest, prepare=prepare)
 
     def fastest(self, *commands):
-        rounds = [[command.seconds() for command in commands] for _ in range(self.repeats)]
+        rounds = []
+        while len(rounds) < self.repeats or sum(map(sum, rounds)) < LEAST_SECONDS:
+            rounds.append([command.seconds() for command in commands])
         return [min(times) for times in zip(*rounds)]
 
     def race(self, work, ours, peer, goal):

@@ -82,10 +82,16 @@ def test_another_order_of_kernels_is_no_change():
     assert statuses(old, new, "kernel,arch") == {}
 
 
-def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change():
+@pytest.mark.parametrize("output_kind", ["ptx", "fatbin"])
+def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change(output_kind):
     kernels = ["#include <cstdio>\n", PRINTS.format("one"), PRINTS.format("two")]
     old, new = (
-        compiled("k.ptx", "-ptx", source("k.cu", "".join(kernels[i] for i in order)))
+        compiled(
+            f"k.{output_kind}",
+            f"-{output_kind}",
+            "-arch=compute_90",
+            source("k.cu", "".join(kernels[i] for i in order)),
+        )
         for order in ((0, 1, 2), (0, 2, 1))
     )
     assert statuses(old, new, "kernel") == {}

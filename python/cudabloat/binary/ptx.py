@@ -12,7 +12,7 @@ from cudabloat.binary import ptx_bodies
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, decode
 from cudabloat.binary.findings import Findings
 from cudabloat.model import Category, Contents
-from cudabloat.symbols import source_of, volatile_marks
+from cudabloat.symbols import source_of
 
 _COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TARGET = re.compile(rb"\.target\s+(?:sm|compute)_(\d{1,10}[af]?)")
@@ -27,7 +27,7 @@ _LINE_INFO = re.compile(rb"\n[ \t]*\.(?:loc|file)\s[^\n]*")
 _FILE = re.compile(rb"\.file\s+\d")
 _DEBUG_SECTION = re.compile(rb"\.section\s+\.(?:nv_)?debug")
 _DEBUG_TARGET = re.compile(rb"\s*,\s*debug")
-_HEAD, _PREAMBLE, _MOST_MARKS = 4096, 16384, 8
+_HEAD, _PREAMBLE = 4096, 65536
 
 
 class _Declaration(NamedTuple):
@@ -36,6 +36,7 @@ class _Declaration(NamedTuple):
     name: bytes
     is_kernel: bool
     private: bool
+    external: bool
 
 
 def is_ptx(head: Buffer) -> bool:
@@ -77,9 +78,9 @@ def read_ptx(data: Buffer) -> Findings:
         contents.debug_info = "full" if _DEBUG_TARGET.match(text, target.end()) else "lines"
     contents.asserts = any(declaration.name == b"__assertfail" for declaration in declarations)
     # The variables are declared before the functions.
-    preamble = text[: min(declarations[0].start, _PREAMBLE)] if declarations else b""
-    names = b" ".join([preamble, *(declaration.name for declaration in declarations)])
-    marks = [mark.encode("latin1") for mark in volatile_marks(names.decode("latin1"))[:_MOST_MARKS]]
+    first = next((item.start for item in declarations if not item.external), 0)
+    preamble = text[: min(first, _PREAMBLE)]
+    digester = ptx_bodies.Digester(preamble, (declaration.name for declaration in declarations))
 
     symbols: list[str] = []
     sizes: dict[Category, list[int]] = {"debug": [], "ptx": []}
@@ -96,7 +97,7 @@ def read_ptx(data: Buffer) -> Findings:
         sizes["ptx"].append(end - declaration.start - sizes["debug"][-1])
         contents.roles.append("kernel" if declaration.is_kernel else "function")
         contents.private.append(declaration.private)
-        contents.digests.append(ptx_bodies.digest(code, declaration.name, marks))
+        contents.digests.append(digester.digest(code, declaration.name))
         if idleness := ptx_bodies.idleness(code):
             contents.idle.setdefault(idleness, []).append(len(symbols) - 1)
         threads = _THREADS.search(text, declaration.name_end, opening.start())
@@ -121,7 +122,14 @@ def _declarations(text: bytes) -> Iterator[_Declaration]:
         if linkage and (
             match := _DECLARATION.match(text, position, position + 2 * MAX_NAME_LENGTH)
         ):
-            yield _Declaration(line, match.end(), match[2], match[1] == b"entry", not linkage[1])
+            yield _Declaration(
+                line,
+                match.end(),
+                match[2],
+                match[1] == b"entry",
+                not linkage[1],
+                linkage[1] == b"extern",
+            )
 
 
 def _find_all(text: bytes, word: bytes) -> Iterator[int]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Container, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
+from typing import TYPE_CHECKING
 
 from cudabloat.arch import arch_order
-from cudabloat.budgets.record import Budget
 from cudabloat.dimensions import ARCH
 from cudabloat.errors import Exit
 from cudabloat.files import printable
@@ -15,6 +15,9 @@ from cudabloat.query import query
 from cudabloat.render.sheets import figure
 from cudabloat.table import Table
 from cudabloat.units import Unit, format_amount, format_change, plural
+
+if TYPE_CHECKING:
+    from cudabloat.budgets.record import Budget
 
 _LONGEST_NAME = 160
 _MOST_ARCHS = 4
@@ -54,7 +57,7 @@ def _size(size: int, before: int) -> str:
 def diagnostics(
     target: str,
     verdicts: Sequence[Verdict],
-    budgets: Sequence[Budget],
+    budgets: Sequence["Budget"],
     manifest: str | None,
     accept: str,
 ) -> Iterator[str]:
@@ -73,14 +76,14 @@ def diagnostics(
                 yield printable(f"    manifest: {manifest}")
 
 
-def exit_status(verdicts: Sequence[Verdict], budgets: Sequence[Budget]) -> Exit:
+def exit_status(verdicts: Sequence[Verdict], budgets: Sequence["Budget"]) -> Exit:
     fatal = {verdict.status for verdict in verdicts if _is_fatal(verdict, budgets)}
     if "failed" in fatal:
         return Exit.OVER_BUDGET
     return Exit.COULD_NOT_TELL if "unknown" in fatal else Exit.FINE
 
 
-def _is_fatal(verdict: Verdict, budgets: Sequence[Budget]) -> bool:
+def _is_fatal(verdict: Verdict, budgets: Sequence["Budget"]) -> bool:
     return any(budget.place == verdict.place and budget.mode == "error" for budget in budgets)
 
 
