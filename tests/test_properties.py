@@ -71,6 +71,8 @@ def test_mutated_manifests(tmp_path):
     (tmp_path / "a.toml").write_text('[[tool.cudabloat.budget]]\nmax.spills = 0\nrequire = "STG"')
     output(tmp_path / "sample", "--manifest", path)
     original = path.read_bytes()
+    verbs = [(), ("--format=json",), ("check", "--config", tmp_path / "a.toml"), ("advise",)]
+    verbs += [("advise", "--gpu=sm_90"), ("diff", tmp_path / "sample")]
     for _ in range(250):
         document = json.loads(original)
         places = list(places_in(document))
@@ -81,7 +83,7 @@ def test_mutated_manifests(tmp_path):
         else:
             holder[key] = copy.deepcopy(rng.choice([*rng.choices(alike, k=8), None, 0, "", 2**48]))
         path.write_text(json.dumps(document))
-        verb = rng.choice([(), ("--format=json",), ("check", "--config", tmp_path / "a.toml")])
+        verb = rng.choice(verbs)
         statuses[cudabloat(*verb, path).status] += 1
     assert min(statuses[0], statuses[2]) > 50
 

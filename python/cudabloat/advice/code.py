@@ -17,6 +17,8 @@ from cudabloat.units import plural
 
 _MOST_ADVICE, _MOST_EXAMPLES, _LONGEST_EXAMPLE = 3, 4, 40
 _FEWEST_INSTANTIATIONS = 4
+# A parameter with more values, such as a functor, will not become an argument.
+_MOST_CASES = 32
 _PUNCTUATION = re.compile(r"[<>()\[\]{},]")
 
 
@@ -72,7 +74,7 @@ def _multiplier(subject: Subject, family: Node) -> Advice | None:
     index = min(varying, key=lambda index: (left_without(index), -len(values(index))))
     size, left, count = family.known("file_size"), left_without(index), len(values(index))
     # Where no parameter is free of the others, all that can be said is what one value costs.
-    is_free = 1 < left < len(lists) or len(varying) == 1
+    is_free = (1 < left < len(lists) or len(varying) == 1) and count <= _MOST_CASES
     examples = _some([value[:_LONGEST_EXAMPLE] for value in values(index)], _MOST_EXAMPLES)
     return subject.advice(
         "template",

@@ -27,7 +27,7 @@ def prelink(subject: Subject) -> Iterator[Advice]:
                 subject.cmake_target, "prelink", "__nv_relfatbin (NOLOAD) : { *(__nv_relfatbin) }"
             ),
             "The copies hold the PTX, so a GPU without SASS in the file can no longer run it. "
-            "It needs GNU ld or lld.",
+            "The script is for GNU ld.",
         )
 
 
@@ -67,7 +67,7 @@ def _warning(target: str, cmake_target: str, what: str, size: int) -> Iterator[A
             "of the 2 GiB at which relocations overflow",
             "# Shrink or split it, or move the fatbins behind all else:\n"
             + _script(cmake_target, "fatbins", sections),
-            "It needs GNU ld or lld.",
+            "The script is for GNU ld.",
         )
 
 
