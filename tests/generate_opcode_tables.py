@@ -17,7 +17,6 @@ import numpy as np
 
 from cudabloat.arch import Arch
 from cudabloat.binary import opcodes
-from cudabloat.binary.compression import decompress
 from cudabloat.binary.cubin_layout import CubinLayout
 from cudabloat.binary.elf import Elf
 from cudabloat.binary.nvdisasm import disassemble
@@ -45,13 +44,11 @@ def code_in(path):
     survey = Survey(Path)
     survey.add_file(path)
     with path.open("rb") as file:
-        for (_, base, entry, _), _ in (pair for site in survey.sites for pair in site.payloads):
-            for slot in entry.slots:
+        for payload in (payload for site in survey.sites for payload, _ in site.payloads):
+            for slot in payload.entry.slots:
                 arch = Arch.parse(slot.arch or "")
                 if slot.kind == "sass" and arch and arch.number >= opcodes.FIRST_SM:
-                    file.seek(base + entry.payload_start)
-                    payload = file.read(entry.payload_size)
-                    data = decompress(payload, entry.compression, entry.unpacked_size)
+                    data = payload.unpack(file)
                     cubin = Elf(data[slot.offset : slot.offset + slot.size])
                     code = b"".join(map(cubin.contents, CubinLayout(cubin).code_sections))
                     yield arch.number, np.frombuffer(code, "<u8").reshape(-1, 2)

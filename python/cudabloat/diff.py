@@ -1,7 +1,7 @@
 """What differs between two builds: the same query on both, joined by label."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Literal, NamedTuple
 
@@ -47,13 +47,6 @@ class Change(Struct, gc=False):
     @property
     def code_differs(self) -> bool:
         return not self.old or not self.new or self.old[_CODE.name] != self.new[_CODE.name]
-
-    def leaves(self) -> Iterator[tuple[tuple[str | None, ...], "Change"]]:
-        for child in self.children:
-            if child.children:
-                yield from (((child.label, *labels), leaf) for labels, leaf in child.leaves())
-            else:
-                yield (child.label,), child
 
 
 def _code(scheduled: bool) -> Metric:

@@ -28,6 +28,12 @@ def write_atomically(path: Path, *chunks: bytes) -> None:
         raise CudaBloatError(f"{path}: cannot write it: {error.strerror}") from None
 
 
+def write_if_changed(path: Path, data: bytes) -> None:
+    """For a file that the build watches, where a new time stamp would cause work."""
+    if not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
 def printable(text: str) -> str:
     """`text` with escapes for whatever would steer a terminal or cannot be encoded."""
     if text.isprintable():

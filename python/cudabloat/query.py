@@ -1,7 +1,7 @@
 """The one query under every view: select rows, group them, and roll metrics up into a tree."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -41,11 +41,25 @@ class Node(Struct, gc=False):
 
     def leaves(self) -> Iterator[tuple[tuple[str | None, ...], "Node"]]:
         """Each innermost group below this one, with its labels from the outermost."""
-        for child in self.children:
-            if child.children:
-                yield from (((child.label, *labels), leaf) for labels, leaf in child.leaves())
-            else:
-                yield (child.label,), child
+        return leaves_of(self)
+
+
+class _Group(Protocol):
+    @property
+    def label(self) -> str | None: ...
+    @property
+    def children(self: "Tree") -> "Sequence[Tree]": ...
+
+
+Tree = TypeVar("Tree", bound=_Group)
+
+
+def leaves_of(tree: Tree) -> Iterator[tuple[tuple[str | None, ...], Tree]]:
+    for child in tree.children:
+        if child.children:
+            yield from (((child.label, *labels), leaf) for labels, leaf in leaves_of(child))
+        else:
+            yield (child.label,), child
 
 
 def parse_filter(where: Mapping[str, str | Sequence[str]]) -> Filter:

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import lz4.block
 import zstandard
 
-from cudabloat.binary.compression import check_claim, decompress
 from cudabloat.binary.damage import Damage
 from cudabloat.binary.fatbin import Entry
 from cudabloat.binary.stripping import without_debug_info
@@ -81,15 +80,9 @@ def _packed_size(data: bytes, method: Compression | None, zipped: bool, level: i
 
 def _measure(path: Path, saved: Callable[[_Item, bytes], float], jobs: int | None) -> Saving:
     def fraction(item: _Item) -> float:
-        entry = item.entry
-        with item.payload.path.open("rb") as file:
-            file.seek(item.payload.base + entry.payload_start)
-            stored = file.read(entry.payload_size)
         try:
-            check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
-            return (
-                saved(item, decompress(stored, entry.compression, entry.unpacked_size)) / item.cost
-            )
+            with item.payload.path.open("rb") as file:
+                return saved(item, item.payload.unpack(file)) / item.cost
         except Damage as damage:
             raise InputError(f"{path}: {damage}") from None
 

@@ -5,11 +5,12 @@ import os
 import stat
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cudabloat.binary import archive, elf, fatbin, host_coff, host_elf, ptx
+from cudabloat.binary.compression import check_claim, decompress
 from cudabloat.binary.damage import MAX_NESTING, Buffer, Damage
 from cudabloat.binary.embedded import Find, bare_image, find_device_code, is_padding
 from cudabloat.binary.fatbin import Entry
@@ -46,6 +47,13 @@ class Payload(NamedTuple):
     entry: Entry
     keys: tuple[str, ...]
     """A hash for each of its images, which names the image's contents."""
+
+    def unpack(self, file: BinaryIO) -> bytes:
+        """Its unpacked bytes, from `path` opened as `file`."""
+        entry = self.entry
+        check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
+        file.seek(self.base + entry.payload_start)
+        return decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
 
 
 class Site(NamedTuple):

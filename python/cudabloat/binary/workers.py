@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import BinaryIO
 
-from cudabloat.binary.compression import check_claim, decompress
 from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.damage import Buffer, Damage
 from cudabloat.binary.findings import Findings
@@ -88,9 +87,7 @@ def _read_batch(batch: list[Payload]) -> Outcomes:
 def _read_payload(file: BinaryIO, payload: Payload) -> Outcomes:
     entry = payload.entry
     try:
-        check_claim(entry.compression, entry.payload_size, entry.unpacked_size)
-        file.seek(payload.base + entry.payload_start)
-        data = decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
+        data = payload.unpack(file)
         return {
             key: READERS[slot.kind](data[slot.offset : slot.offset + slot.size])
             for key, slot in zip(payload.keys, entry.slots)

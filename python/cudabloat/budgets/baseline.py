@@ -22,7 +22,7 @@ from cudabloat.budgets.selection import Facts
 from cudabloat.budgets.toml import read_toml
 from cudabloat.dimensions import ARCH, PART
 from cudabloat.errors import ConfigError
-from cudabloat.files import printable, write_atomically
+from cudabloat.files import printable, write_if_changed
 from cudabloat.table import Table
 
 FORMAT_VERSION = 1
@@ -97,10 +97,7 @@ class Baselines:
             for title, values in sorted(measures.items()):
                 lines += ["", f"[{_quoted(title)}]"]
                 lines += (f"{_quoted(name)} = {value}" for name, value in sorted(values.items()))
-            path, data = self._path(folder), "\n".join([*lines, ""]).encode()
-            # A new time stamp would make CMake configure again.
-            if not path.is_file() or path.read_bytes() != data:
-                write_atomically(path, data)
+            write_if_changed(self._path(folder), "\n".join([*lines, ""]).encode())
         return list(map(self.label, self._accepted))
 
 

@@ -12,7 +12,7 @@ from cudabloat import __version__
 from cudabloat.budgets.baseline import folder_of
 from cudabloat.budgets.config import Config, check_targets, default_config, read_config
 from cudabloat.budgets.record import Budget, Mode, parse_budget, parse_mode
-from cudabloat.files import relative_label, write_atomically
+from cudabloat.files import relative_label, write_if_changed
 from cudabloat.hook.declared import declared_in
 from cudabloat.hook.graph import MEASURABLE, Graph
 from cudabloat.hook.job import Plan, PlannedBudget, plan_path
@@ -34,9 +34,7 @@ def make_plans(description: Path) -> Iterator[list[str]]:
     for target in build.measured:
         plan, folders = build.plan(target)
         text = json.dumps({**plan, "version": __version__}).encode()
-        path = plan_path(target.name)
-        if not path.exists() or path.read_bytes() != text:
-            write_atomically(path, text)
+        write_if_changed(plan_path(target.name), text)
         # Without their lines, so that an edit elsewhere in the file links nothing.
         budgets = [{**budget, "place": ""} for budget in plan["budgets"]]
         verdict_inputs = json.dumps([plan["mode"], budgets, plan["baselines"]])

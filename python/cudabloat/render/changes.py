@@ -19,6 +19,7 @@ from cudabloat.dimensions import (
 from cudabloat.files import printable
 from cudabloat.metrics import METRICS, Metric
 from cudabloat.model import UNKNOWN_OPCODE
+from cudabloat.query import leaves_of
 from cudabloat.render.sheets import Page, Sheet, display_all, figure, unknown_notes
 from cudabloat.units import format_change, format_pair
 
@@ -78,7 +79,7 @@ class Comparison:
         self, by: Sequence[Dimension], sides: Sequence[Side] = (), title: str = ""
     ) -> Section:
         old, new = sides or self.sides
-        rows = list(compare(old, new, by, self.metrics, self.exact).leaves())
+        rows = list(leaves_of(compare(old, new, by, self.metrics, self.exact)))
         rows.sort(key=lambda row: -abs(row[1].growth(self.metrics[0])))
         return Section(title, by, self.metrics, rows)
 
@@ -111,7 +112,7 @@ class Comparison:
             side.where(KIND.labels(side.table).equal("sass") & KERNEL.applies(side.table))
             for side in self._common
         )
-        rows = list(compare(old, new, [KERNEL, ARCH], [*_RESOURCES, _CODE_SIZE], True).leaves())
+        rows = list(leaves_of(compare(old, new, [KERNEL, ARCH], [*_RESOURCES, _CODE_SIZE], True)))
 
         def moved(change: Change, metric: Metric) -> bool:
             before, after = change.values(metric)

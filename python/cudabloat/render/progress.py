@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
-Progress = Callable[[int, int], None]
+from cudabloat.binary.workers import Progress
 
 _PATIENCE_SECONDS = 1
 
