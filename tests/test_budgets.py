@@ -256,3 +256,9 @@ def test_suggested_budgets_pass_with_headroom(name, library, tmp_path):
     assert cudabloat("check", path, "--config", tmp_path / "a.toml").status == 0
     amount, unit = tomli.loads(text)["tool"]["cudabloat"]["budget"][0]["max"]["file_size"].split()
     assert 1.2 <= float(amount) * 1024 ** (1 + (unit == "MiB")) / path.stat().st_size < 1.22
+
+
+def test_require_sees_kernels_whose_source_is_unknown(check):
+    status, _, err = check('require = ["HGMMA"]', inputs=[samples.cubin()])
+    assert (status, "HGMMA is required" in err) == (1, True)
+    assert check('require = ["EXIT"]', inputs=[samples.cubin()]).status == 0

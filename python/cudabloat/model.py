@@ -185,6 +185,7 @@ class Contributor(Record):
 
 
 Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]
+BoundKind = Literal["max", "min", "growth", "require", "forbid", "gpus"]
 
 
 class Verdict(Record):
@@ -192,7 +193,10 @@ class Verdict(Record):
 
     `unmatched` means that the budget's `patterns` select nothing in this artifact, which is an
     error unless they select something in another one. `slack` describes a budget that is far too
-    loose, and `acceptable` marks a failure that a new baseline would end.
+    loose, and `acceptable` marks a failure that a new baseline would end. `scope` is what the
+    budget selects, in words. `bodies` are the functions behind a failure, numbered through the
+    artifact's images in their order, without the pre-link copies. For `gpus`, `limit` is the GPU's
+    SM number.
     """
 
     place: str
@@ -206,6 +210,9 @@ class Verdict(Record):
     patterns: list[str] = []
     slack: str | None = None
     acceptable: bool = False
+    bound: BoundKind | None = None
+    scope: str | None = None
+    bodies: list[Count] = []
 
 
 class Artifact(Record):

@@ -9,10 +9,10 @@ from msgspec import Struct
 from cudabloat.bodies import combine
 from cudabloat.dimensions import Dimension, dimension
 from cudabloat.errors import nearest
-from cudabloat.metrics import NO_VALUE, Metric, check_mnemonics
+from cudabloat.metrics import NO_VALUE, Column, Metric, check_mnemonics
 from cudabloat.names import template_of
 from cudabloat.patterns import Pattern, matches_one_of
-from cudabloat.table import Ints, Mask, Table
+from cudabloat.table import Ints, Labels, Mask, Table
 
 Filter = dict[Dimension, list[Pattern]]
 """Selects the rows that match, in every dimension, one of its patterns."""
@@ -92,17 +92,14 @@ def query(
     check_mnemonics(table, metrics)
     chosen = np.arange(len(table)) if rows is None else rows.nonzero()[0]
     groups = np.zeros(len(chosen), np.int64)
-    level = _roll_up(table, chosen, groups, [None], metrics)
+    level = _nodes(table, chosen, groups, [None], metrics)
     root = level[0]
     for dimension_ in by if len(chosen) else ():
-        labels = dimension_.labels(table)
-        codes = labels.codes[chosen]
-        parents, groups = groups, combine(groups, codes)
-        example = np.zeros(groups.max() + 1, np.int64)
-        example[groups] = np.arange(len(groups))
-        names = [labels.names[code] for code in codes[example].tolist()]
-        children = _roll_up(table, chosen, groups, names, metrics)
-        for parent, child in zip(parents[example].tolist(), children):
+        labels = dimension_.labels(table).take(chosen)
+        parents, groups = groups, combine(groups, labels.codes)
+        examples = _examples(groups)
+        children = _nodes(table, chosen, groups, labels.take(examples).tolist(), metrics)
+        for parent, child in zip(parents[examples].tolist(), children):
             level[parent].children.append(child)
         for node in level:
             node.children.sort(
@@ -115,25 +112,64 @@ def query(
     return root
 
 
-def _roll_up(
+class Cells(NamedTuple):
+    """The innermost groups of a query as columns, for when they are too many to be nodes."""
+
+    labels: dict[Dimension, Labels[str]]
+    columns: dict[Metric, Column]
+    of_row: Ints
+    """The cell of each row of the table, or -1."""
+
+
+def cells(table: Table, rows: Mask, by: Sequence[Dimension], metrics: Sequence[Metric]) -> Cells:
+    check_mnemonics(table, metrics)
+    chosen = rows.nonzero()[0]
+    groups = np.zeros(len(chosen), np.int64)
+    for dimension_ in by:
+        groups = combine(groups, dimension_.labels(table).codes[chosen])
+    examples = chosen[_examples(groups)]
+    of_row = np.full(len(table), -1)
+    of_row[chosen] = groups
+    return Cells(
+        {one: one.labels(table).take(examples) for one in by},
+        {metric: _roll_up(table, chosen, groups, len(examples), metric) for metric in metrics},
+        of_row,
+    )
+
+
+def _examples(groups: Ints) -> Ints:
+    """The index of one item of each group."""
+    examples = np.zeros(groups.max(initial=-1) + 1, np.int64)
+    examples[groups] = np.arange(len(groups))
+    return examples
+
+
+def _nodes(
     table: Table, rows: Ints, groups: Ints, labels: list[str | None], metrics: Sequence[Metric]
 ) -> list[Node]:
     nodes = [Node(label, {}, {}, []) for label in labels]
     for metric in metrics:
-        column, name = metric.column(table), metric.name
-        totals = _ROLLUPS[metric.rollup](column.values[rows], groups, len(nodes))
+        name, (totals, causes) = metric.name, _roll_up(table, rows, groups, len(nodes), metric)
         for node, total in zip(nodes, totals.tolist()):
             node.values[name] = None if total == NO_VALUE else total
-        if column.causes and len(column.causes.names) > 1:
-            causes = column.causes.codes[rows]
-            unknown = causes.nonzero()[0]
-            for group, code in dict(
-                zip(groups[unknown].tolist(), causes[unknown].tolist())
-            ).items():
+        if causes:
+            unknown = causes.codes.nonzero()[0]
+            for group, cause in zip(unknown.tolist(), causes.take(unknown).tolist()):
                 node = nodes[group]
-                node.unknown[name] = Unknown(column.causes.names[code] or "", node.known(name))
+                node.unknown[name] = Unknown(cause or "", node.known(name))
                 node.values[name] = None
     return nodes
+
+
+def _roll_up(table: Table, rows: Ints, groups: Ints, size: int, metric: Metric) -> Column:
+    values, causes = metric.column(table)
+    totals = _ROLLUPS[metric.rollup](values[rows], groups, size)
+    if not causes or len(causes.names) == 1:
+        return Column(totals)
+    of_rows, of_groups = causes.codes[rows], np.zeros(size, np.int64)
+    unknown = of_rows.nonzero()[0]
+    of_groups[groups[unknown]] = of_rows[unknown]
+    return Column(totals, Labels(causes.names, of_groups))
 
 
 def _sum(values: Ints, groups: Ints, size: int) -> Ints:
@@ -149,10 +185,7 @@ def _maximum(values: Ints, groups: Ints, size: int) -> Ints:
 def _distinct(values: Ints, groups: Ints) -> Ints:
     """A row for each distinct pair of a group and a value that applies."""
     rows = np.flatnonzero(values != NO_VALUE)
-    pairs = combine(groups[rows], values[rows])
-    examples = np.zeros(pairs.max(initial=-1) + 1, np.int64)
-    examples[pairs] = rows
-    return examples
+    return rows[_examples(combine(groups[rows], values[rows]))]
 
 
 def _count(values: Ints, groups: Ints, size: int) -> Ints:

@@ -1,11 +1,13 @@
 """The largest items behind a figure, so that a failure needs no second command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from cudabloat.budgets.selection import Group, Measurement
 from cudabloat.dimensions import ARCH, DIMENSIONS, KERNEL, KIND, PART, SOURCE, TEMPLATE, Dimension
 from cudabloat.metrics import Metric
-from cudabloat.model import Contributor
+from cudabloat.model import Contributor, Verdict
 from cudabloat.query import query
 from cudabloat.table import Mask, Table
 from cudabloat.units import plural
@@ -18,32 +20,57 @@ def scope_of(found: Measurement, broken: Sequence[Group]) -> str:
     return f", for {plural(len(broken), 'group')} by {per}" if per else ""
 
 
-def culprits(
-    table: Table, found: Measurement, broken: Sequence[Group], limit: int | None
-) -> list[Contributor]:
-    """The `broken` groups; with an upper `limit`, also the largest items of the worst one."""
-    groups = [_labelled(found.each, g.labels, g.value) for g in broken[:_MOST_GROUPS] if g.labels]
-    if KERNEL in found.each or limit is None:
-        return groups
-    rows = found.rows
-    for by, label in zip(found.each, broken[0].labels):
-        rows = rows & by.labels(table).equal(label or "")
-    return groups + _largest_items(table, rows, found.metric, limit)
+def blame(
+    verdict: Verdict,
+    table: Table,
+    found: Measurement,
+    broken: Sequence[Group],
+    limit: int | None,
+    baseline: Callable[[Group], int | None] = lambda _: None,
+) -> None:
+    """Name the `broken` groups; with an upper `limit`, also the largest items of the worst one."""
+    verdict.contributors = [
+        Contributor(_named(found.each, group.labels), group.value, baseline(group))
+        for group in broken[:_MOST_GROUPS]
+        if group.labels
+    ]
+    rows = _rows_of(table, found, broken)
+    if limit is not None and KERNEL not in found.each:
+        worst = _rows_of(table, found, broken[:1])
+        verdict.contributors += _largest_items(table, worst, found.metric, limit)
+        if found.metric.rollup != "count":
+            rows = rows & (found.metric.column(table).values > _floor(found.metric, limit))
+    verdict.bodies = bodies_in(table, rows)
 
 
-def _labelled(by: Sequence[Dimension], labels: Sequence[str | None], value: int) -> Contributor:
-    named = {one.name: label for one, label in zip(by, labels) if label and one.name in DIMENSIONS}
-    return Contributor(named, value)
+def bodies_in(table: Table, rows: Mask) -> list[int]:
+    return list(map(int, np.unique(table.body[rows & (table.body >= 0)])))
+
+
+def _rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
+    rows, wanted = found.rows.copy(), {group.labels for group in groups}
+    if found.each:
+        columns = (by.labels(table).take(rows.nonzero()[0]).tolist() for by in found.each)
+        rows[found.rows] = [labels in wanted for labels in zip(*columns)]
+    return rows
+
+
+def _floor(metric: Metric, limit: int) -> int:
+    """A maximum is broken only by the items over it, and a sum by all of them."""
+    return limit if metric.rollup == "maximum" else 0
+
+
+def _named(by: Sequence[Dimension], labels: Sequence[str | None]) -> dict[str, str]:
+    return {one.name: label for one, label in zip(by, labels) if label and one.name in DIMENSIONS}
 
 
 def _largest_items(table: Table, rows: Mask, metric: Metric, limit: int) -> list[Contributor]:
     def items(selected: Mask, *by: Dimension) -> list[Contributor]:
         leaves = query(table, selected, by, [metric]).leaves()
-        # A maximum is broken only by the items over it, and a sum by all of them.
-        floor = limit if metric.rollup == "maximum" else 0
+        floor = _floor(metric, limit)
         found = [(labels, n) for labels, node in leaves if (n := node.known(metric.name)) > floor]
         found.sort(key=lambda item: -item[1])
-        return [_labelled(by, labels, value) for labels, value in found[:_MOST]]
+        return [Contributor(_named(by, labels), value) for labels, value in found[:_MOST]]
 
     if metric.name == "images":
         return items(rows, SOURCE)

@@ -1,5 +1,6 @@
 """The bound `gpus`: every selected kernel has code that does its work on each of them."""
 
+from cudabloat.budgets.contributors import bodies_in
 from cudabloat.budgets.selection import Selection
 from cudabloat.coverage import DESCRIPTIONS, coverage
 from cudabloat.dimensions import KERNEL
@@ -11,6 +12,12 @@ _MOST = 10
 
 
 def judge(selection: Selection, gpu: int) -> Verdict:
+    verdict = _verdict(selection, gpu)
+    verdict.bound, verdict.limit = "gpus", gpu
+    return verdict
+
+
+def _verdict(selection: Selection, gpu: int) -> Verdict:
     kernels = set(KERNEL.labels(selection.table).present(selection.kernel_rows))
     found = [
         one for one in coverage(selection.table, gpu) if not one.kernel or one.kernel in kernels
@@ -23,6 +30,9 @@ def judge(selection: Selection, gpu: int) -> Verdict:
             Contributor({"kernel": item.kernel or "", "gets": DESCRIPTIONS[item.gets]}, None)
             for item in lacking[:_MOST]
         ]
+        names = {item.kernel for item in lacking}
+        rows = KERNEL.labels(selection.table).where(names.__contains__)
+        verdict.bodies = bodies_in(selection.table, rows)
         return verdict
     opaque = selection.measure(METRICS["kernels"], [], selection.rows).unknown
     if opaque and any(item.gets == "unknown" for item in found):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from cudabloat.budgets.baseline import Baselines, NoBaseline
-from cudabloat.budgets.contributors import culprits, scope_of
+from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Measurement, Selection
@@ -12,7 +12,6 @@ from cudabloat.dimensions import ARCH, KERNEL
 from cudabloat.errors import ConfigError
 from cudabloat.files import printable
 from cudabloat.model import Verdict
-from cudabloat.query import Filter
 from cudabloat.units import format_amount, format_change, format_pair, plural
 
 # An amount treats a group that is absent as zero, so zeros need no line. A percentage must tell
@@ -39,7 +38,7 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
         verdict = selection.verdict(
             "unknown", f"could not tell the growth of {metric.name}: {missing}"
         )
-        verdict.metric, verdict.acceptable = metric.name, True
+        verdict.bound, verdict.metric, verdict.acceptable = "growth", metric.name, True
         yield verdict
         return
 
@@ -64,10 +63,7 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
         verdict = selection.verdict(
             "failed", _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
         )
-        verdict.contributors = culprits(selection.table, found, broken, limit(broken[0]))
-        for contributor, group in zip(verdict.contributors, broken if found.each else ()):
-            if len(contributor.labels) == len(found.each) and contributor.value == group.value:
-                contributor.baseline = base(group)
+        blame(verdict, selection.table, found, broken, limit(broken[0]), base)
         verdict.acceptable = True
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
@@ -77,7 +73,7 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
         if now * LOOSE_FACTOR < before:
             shown = (format_amount(amount, metric.unit) for amount in (now, before))
             verdict.slack = "{} is {} of a baseline of {}".format(metric.name, *shown)
-    verdict.metric = metric.name
+    verdict.bound, verdict.metric = "growth", metric.name
     if groups and verdict.status != "unknown":
         verdict.value, verdict.limit = groups[0].value, limit(groups[0])
     yield verdict
@@ -103,15 +99,7 @@ def _accepted(
 
 
 def _title(selection: Selection, found: Measurement) -> str:
-    """What was measured, such as `spills for each kernel and arch where arch=sm_90*`."""
-
-    def spelled(word: str, chosen: Filter) -> list[str]:
-        terms = (f"{by.name}={p.text}" for by, patterns in chosen.items() for p in patterns)
-        return [word, *sorted(terms)] if chosen else []
-
-    each = ["for each", " and ".join(by.name for by in found.each)] if found.each else []
-    filters = spelled("where", selection.budget.where) + spelled("except", selection.budget.exclude)
-    return printable(" ".join([found.metric.name, *each, *filters]))
+    return printable(f"{found.metric.name} {selection.budget.scope(found.each)}".strip())
 
 
 def _name(group: Group) -> str:

@@ -1,6 +1,6 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
-from cudabloat.budgets.contributors import culprits, scope_of
+from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.record import Bound
 from cudabloat.budgets.selection import WHOLE_SELECTION, Group, Measurement, Selection
 from cudabloat.dimensions import ARCH, DIGEST, KERNEL, SOURCE
@@ -26,16 +26,14 @@ def judge(selection: Selection, bound: Bound) -> Verdict:
 
     if broken:
         verdict = selection.verdict("failed", _failure(bound, found, broken))
-        verdict.contributors = culprits(
-            selection.table, found, broken, limit if bound.is_upper else None
-        )
+        blame(verdict, selection.table, found, broken, limit if bound.is_upper else None)
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
     elif not groups and not bound.is_upper:
         verdict = selection.verdict("unmatched", "this budget selects no code", [WHOLE_SELECTION])
     else:
         verdict = selection.verdict("passed", f"{metric.name} is within the budget")
-    verdict.metric, verdict.limit = metric.name, limit
+    verdict.bound, verdict.metric, verdict.limit = bound.kind, metric.name, limit
     if verdict.status in ("passed", "failed"):
         verdict.value = groups[0].value if groups else 0
         # A bound on registers and the like comes from the hardware, however little is used.

@@ -1,6 +1,6 @@
 """One budget, from the table that declares it. A budget that could never fire is refused here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, partial
@@ -10,16 +10,15 @@ from cudabloat.arch import conceivable_labels, gpu_number
 from cudabloat.dimensions import ARCH, Dimension, dimension
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
 from cudabloat.metrics import Metric, metric
-from cudabloat.model import Declaration
+from cudabloat.model import BoundKind, Declaration
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.query import Filter
 from cudabloat.units import Unit, parse_amount, parse_growth
 
-BoundKind = Literal["max", "min", "require", "forbid"]
 Mode = Literal["error", "warn", "off"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 CONDITIONS = ("config", "cuda")
-BOUNDS = ("max", "min", "growth", "require", "forbid", "gpus")
+BOUNDS: tuple[BoundKind, ...] = get_args(BoundKind)
 KEYS = ("target", "when", "where", "except", "each", *BOUNDS, "reason", "optional")
 
 T = TypeVar("T")
@@ -73,6 +72,16 @@ class Budget:
     def covers(self, target: str) -> bool:
         return not self.targets or matches_one_of(self.targets, target)
 
+    def scope(self, each: Sequence[Dimension]) -> str:
+        """What is measured, such as `for each kernel and arch where arch=sm_90*`."""
+
+        def spelled(word: str, chosen: Filter) -> list[str]:
+            terms = (f"{by.name}={p.text}" for by, patterns in chosen.items() for p in patterns)
+            return [word, *sorted(terms)] if chosen else []
+
+        groups = ["for each", " and ".join(by.name for by in each)] if each else []
+        return " ".join(groups + spelled("where", self.where) + spelled("except", self.exclude))
+
     @property
     def metrics(self) -> list[Metric]:
         return [bound.metric for bound in self.bounds] + [bound.metric for bound in self.growths]
@@ -102,7 +111,7 @@ def parse_budget(declaration: Declaration, mode: Mode, baseline: Folder) -> Budg
         if key not in KEYS:
             raise ConfigError(_unknown_key(key), place)
     bounds: list[Bound] = []
-    for kind in get_args(BoundKind):
+    for kind in ("max", "min", "require", "forbid"):
         bounds += field(kind, partial(_bounds, kind), list[Bound]())
     growths = field("growth", _growths, list[Growth]())
     gpus = field("gpus", lambda value: list(map(gpu_number, _texts(value))), list[int]())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.budgets.record import Budget
-from cudabloat.dimensions import ARCH, KERNEL, KIND, PART, ROLE, Dimension
+from cudabloat.dimensions import ARCH, KERNEL, KIND, PART, ROLE, SOURCE, Dimension
 from cudabloat.metrics import Metric
 from cudabloat.model import Artifact, Status, Verdict
 from cudabloat.names import short_name
@@ -60,7 +60,8 @@ class Selection:
     def measure(self, metric: Metric, each: Sequence[Dimension], rows: Mask) -> Measurement:
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
-        for by in each:
+        # `require` tells copies apart by their sources, and must not lose those that name none.
+        for by in (by for by in each if by is not SOURCE or by in self.budget.each):
             rows = rows & by.applies(self.table)
         total = query(self.table, rows, each, [metric])
         groups = [
@@ -77,9 +78,10 @@ class Selection:
         return self._condition(facts) or self._damage() or self._missing_arch()
 
     def verdict(self, status: Status, message: str, patterns: Sequence[str] = ()) -> Verdict:
-        return Verdict(
-            self.budget.place, status, message, reason=self.budget.reason, patterns=[*patterns]
-        )
+        budget = self.budget
+        verdict = Verdict(budget.place, status, message, reason=budget.reason, patterns=[*patterns])
+        verdict.scope = budget.scope(budget.each) or None
+        return verdict
 
     def _condition(self, facts: Facts) -> Verdict | None:
         for name, patterns in self.budget.when.items():
