@@ -17,10 +17,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from playwright.sync_api import sync_playwright
 
 import cudabloat
 from cudabloat.binary.survey import Survey
-from support import forge, released
+from support import browser, forge, released
 from support.toolchain import CUOBJDUMP, nvcc
 
 MIB = 1024**2
@@ -130,6 +131,44 @@ class Benchmark:
             cells = unit.format(many), f"20,000 kernels {unit.format(few)}", f"{many / few:.1f}x"
             row(f"200,000 kernels, {what}", *cells, "at most 12x", many <= 12 * few)
 
+    def page(self):
+        """From starting the browser to the first screen, and then the work of a search."""
+        path, empty = self.folder / "torch.html", self.folder / "empty.html"
+        Command("cudabloat", released.library("torch_cuda.so"), "-f", "html", "-o", path).seconds()
+        size = path.stat().st_size
+        row("torch_cuda.so, page", f"{size / 1e6:.1f} MB", "", "", "at most 15 MB", size <= 15e6)
+        empty.write_text("<main data-view>empty</main>")
+        visits = [Visit(path), Visit(empty)]
+        mine, theirs = self.fastest(*visits)
+        cells = f"{mine:.2f} s", f"empty page {theirs:.2f} s", f"{mine / theirs:.1f}x"
+        row("torch_cuda.so, page ready", *cells, "at most 5x", mine <= 5 * theirs)
+        most = visits[0].most_elements()
+        cells = f"{most:,} elements", "145,000 bodies", ""
+        row("torch_cuda.so, page at its fullest", *cells, "not one for each", most < 14_500)
+
+
+class Visit:
+    def __init__(self, path):
+        self.url = path.as_uri()
+
+    def seconds(self):
+        with sync_playwright() as playwright:
+            start = time.perf_counter()
+            with browser.launch(playwright, shutil.which("chromium")) as chromium:
+                browser.visit(chromium.new_page(), self.url)
+                return time.perf_counter() - start
+
+    def most_elements(self):
+        views = ["view=kernels", "view=kernels&q=elementwise", "view=treemap&by=kernel"]
+        views += ["view=treemap&by=source&then=kernel", "view=treemap&in=namespace:at::native"]
+        with sync_playwright() as playwright:
+            chromium, counts = browser.launch(playwright, shutil.which("chromium")), []
+            for view in views:
+                page = browser.visit(chromium.new_page(), f"{self.url}#{view}")
+                page.locator(".tile, tbody tr").first.wait_for()
+                counts.append(page.locator("*").count())
+            return max(counts)
+
 
 def cubloaty(path):
     return Command("cubloaty", path, "--format", "json")
@@ -141,7 +180,7 @@ def row(work, ours, peer, ratio, goal, met):
 
 
 def main():
-    parts = ("speed", "memory", "reuse", "opcodes", "scaling")
+    parts = ("speed", "memory", "reuse", "opcodes", "scaling", "page")
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--repeats", type=int, default=3)

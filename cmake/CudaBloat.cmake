@@ -45,6 +45,9 @@ Target properties
 Targets
 ^^^^^^^
 
+``cudabloat_report``
+  Writes ``cudabloat.html``, a page for the last measurements of all targets.
+
 ``cudabloat_accept``
   Makes the last measurements the baseline of the ``growth`` budgets.
 #]=======================================================================]

@@ -13,6 +13,8 @@ def plain_environment(monkeypatch):
     for name in [name for name in os.environ if name.startswith("CUDABLOAT_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("CUDABLOAT_NVDISASM", "")
+    for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(scope="session")

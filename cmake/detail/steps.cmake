@@ -23,6 +23,20 @@ function(_cudabloat_add_steps)
     list(POP_FRONT words verb)
     cmake_language(CALL _cudabloat_${verb} ${words})
   endforeach()
+  _cudabloat_add_report()
+endfunction()
+
+# This depends on no target, as the page is most wanted when one of them fails.
+function(_cudabloat_add_report)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
+  add_custom_target(cudabloat_report
+    COMMAND "${python}" -m cudabloat browse --no-open "${CMAKE_BINARY_DIR}"
+    WORKING_DIRECTORY "${state}"
+    COMMENT "Writing the page for the last measurements"
+    VERBATIM)
+  set_target_properties(cudabloat_report PROPERTIES
+    FOLDER CudaBloat ADDITIONAL_CLEAN_FILES "${CMAKE_BINARY_DIR}/cudabloat.html")
 endfunction()
 
 # Measure <target>. <digest> changes with its budgets from TOML. The other arguments are the OBJECT

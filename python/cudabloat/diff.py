@@ -21,6 +21,10 @@ class Side(NamedTuple):
     table: Table
     rows: Mask
 
+    @classmethod
+    def whole(cls, table: Table) -> "Side":
+        return cls(table, np.ones(len(table), bool))
+
     def where(self, rows: Mask) -> "Side":
         return Side(self.table, self.rows & rows)
 

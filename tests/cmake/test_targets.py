@@ -156,3 +156,14 @@ def test_a_target_that_links_nvidias_device_runtime(project):
     assert (images["sass"], images["ptx"]) == (15, 1)
     device = table(archive, by="arch", show="device_size")
     assert table(project.build_dir, by="arch", show="device_size", part="prelink") == device
+
+
+def test_the_report_target_works_after_a_failed_build(some_project):
+    toml = f"{BUDGET}max = {{ shared = 0 }}"
+    some_project.create("add_library(a SHARED a.cu)", "a", toml=toml)
+    some_project.configure()
+    assert "no manifests" in some_project.build("--target", "cudabloat_report", succeeds=False)
+    some_project.build(succeeds=False)
+    page = some_project.build_dir / "cudabloat.html"
+    assert str(page) in some_project.build("--target", "cudabloat_report")
+    assert page.read_text().startswith("<!doctype html>")

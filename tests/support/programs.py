@@ -11,5 +11,7 @@ def required(name):
     """The path of a program. Without it a test fails in CI, and is skipped elsewhere."""
     path = shutil.which(name)
     if not path or subprocess.run([path, "--version"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH")
+        if os.environ.get("CI"):
+            pytest.fail(f"{name} is not on PATH")
+        pytest.skip(f"left out, as {name} is not on PATH")
     return path

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cudabloat import __version__
-from cudabloat.cli import advise, check, diff, report
+from cudabloat.cli import advise, browse, check, diff, report
 from cudabloat.errors import Exit
 from cudabloat.program import run_program
 
-VERBS = {"report": report, "check": check, "diff": diff, "advise": advise}
+VERBS = {"report": report, "check": check, "diff": diff, "advise": advise, "browse": browse}
 
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\

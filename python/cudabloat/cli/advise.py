@@ -32,9 +32,9 @@ def run(options: argparse.Namespace) -> int:
     inputs = shared.read_inputs(options.inputs, options)
     if status := shared.report_damage(inputs):
         return status
+    table = Table([artifact for _, artifact in inputs])
     rows: Sequence[Sequence[str | int | None]]
     if gpus:
-        table = Table([artifact for _, artifact in inputs])
         by_gpu = {gpu: coverage(table, gpu) for gpu in gpus}
         top = shared.TREE_TOP if options.top is None else options.top
         page = coverage_page(by_gpu, top, options.full_names)
@@ -44,12 +44,19 @@ def run(options: argparse.Namespace) -> int:
         ]
     else:
         found = advise(inputs, options.jobs)
-        sizes = {artifact.target: artifact.file_size for _, artifact in inputs}
-        page = advice_page(found, sizes, options.top)
+        page = advice_page(found, table.artifacts, options.top)
         header, rows = (
             [field.name for field in fields(Advice)],
             list(map(astuple, found[: options.top])),
         )
+    if options.format == "html":
+        from cudabloat.diff import Side
+        from cudabloat.render.html.document import Report, to_html
+
+        report = Report(shared.title_of(options.inputs), [Side.whole(table)], advice=page)
+        report.start["view"] = "advice"
+        shared.emit(to_html(report), options)
+        return Exit.FINE
     shared.emit(_text(header, rows, options) or shared.render_page(page, options), options)
     return Exit.FINE
 

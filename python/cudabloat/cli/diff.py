@@ -59,6 +59,13 @@ def run(options: argparse.Namespace) -> int:
         text = data.to_csv(section.header(), section.cells(options.top))
         for note in comparison.notes:
             complain("note", note)
+    elif options.format == "html":
+        from cudabloat.render.html.document import Report, to_html
+
+        report = Report(title, [old, new], comparison=comparison)
+        report.group(options.by, options.show)
+        report.advice = shared.advice_for(inputs[1], options)
+        text = to_html(report)
     elif options.format == "json":
         text = data.to_json(comparison.document(options.top, section))
     elif section:

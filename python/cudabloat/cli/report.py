@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
             print(summary_line(table))
     else:
         as_tree = options.by or options.format == "csv"
-        render = _tree if as_tree else _overview
+        render = _html if options.format == "html" else _tree if as_tree else _overview
         shared.emit(render(table, _view(table, options), inputs, options), options)
     return shared.report_damage(inputs) if damaged else Exit.FINE
 
@@ -145,6 +145,17 @@ def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse
     sheet = sheets.tree_sheet(total, by, shown, top, view.full_names)
     heading = [_INCOMPLETE] * any(item.damage for item in inputs)
     return shared.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)
+
+
+def _html(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
+    from cudabloat.diff import Side
+    from cudabloat.render.html.document import Report, to_html
+
+    report = Report(shared.title_of(options.inputs), [Side(table, view.named)])
+    report.group(options.by, [view.sort, *view.show] if options.sort or view.show else [])
+    report.problems = [damage for item in inputs if (damage := item.damage)]
+    report.advice = shared.advice_for(inputs, options)
+    return to_html(report)
 
 
 def _json(document: dict[str, object], inputs: "list[Input]") -> str:

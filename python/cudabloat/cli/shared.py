@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 INPUT_HELP = "a binary, wheel, manifest or folder"
 TREE_TOP = 20
-FORMATS = ("table", "json", "csv", "markdown")
+FORMATS = ("table", "json", "csv", "markdown", "html")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -134,6 +134,19 @@ def report_damage(inputs: "Sequence[Input]") -> Exit:
     for damage in damaged:
         complain("error", damage)
     return Exit.COULD_NOT_TELL if damaged else Exit.FINE
+
+
+def title_of(paths: Sequence[Path]) -> str:
+    """Without folders, which mean nothing to the reader of a page."""
+    return ", ".join(path.resolve().name if path.is_dir() else path.name for path in paths)
+
+
+def advice_for(inputs: "Sequence[Input]", options: argparse.Namespace) -> "Page":
+    from cudabloat.advice.rules import advise
+    from cudabloat.render.advice import advice_page
+
+    whole = [item for item in inputs if not item.damage]
+    return advice_page(advise(whole, options.jobs), [item.artifact for item in whole], None)
 
 
 def emit(text: str, options: argparse.Namespace) -> None:

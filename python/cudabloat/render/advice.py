@@ -7,14 +7,15 @@ from cudabloat.advice.record import Advice
 from cudabloat.coverage import DESCRIPTIONS, Covered
 from cudabloat.dimensions import KERNEL
 from cudabloat.files import printable
+from cudabloat.model import Artifact
 from cudabloat.render.sheets import Page, Recipe, Sheet, display_all
 from cudabloat.units import format_amount, plural
 
 _OVERLAP = "Each saving is for that change alone. They overlap, so do not add them."
 
 
-def advice_page(found: Sequence[Advice], sizes: Mapping[str, int], top: int | None) -> Page:
-    """`sizes` are those of the targets' files."""
+def advice_page(found: Sequence[Advice], artifacts: Sequence[Artifact], top: int | None) -> Page:
+    sizes = {artifact.target: artifact.file_size for artifact in artifacts}
     heading = [
         printable(", ".join(f"{name}: {format_amount(n, 'bytes')}" for name, n in sizes.items()))
     ]

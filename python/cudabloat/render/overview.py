@@ -21,6 +21,7 @@ from cudabloat.files import printable
 from cudabloat.metrics import METRICS, Metric
 from cudabloat.query import Node, query
 from cudabloat.render.sheets import Page, Sheet, display, display_all, figure, unknown_notes
+from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.table import Mask, Table
 from cudabloat.units import format_amount, plural
 
@@ -92,7 +93,9 @@ class _Overview:
         sizes = ["device_size", "file_size"]
         if any(artifact.format == "wheel" for artifact in table.artifacts):
             sizes.insert(0, "installed_size")
-        if len(table.artifacts) > 1:
+        if any(artifact.build for artifact in table.artifacts):
+            yield from target_sheets(targets_of(table))
+        elif len(table.artifacts) > 1:
             yield self._largest(FILE, view.rows, _metrics("kernels", *sizes), _MANY)
         yield self._largest(MEMBER, view.rows, _metrics("kernels", *sizes), _FEW)
 

@@ -88,21 +88,24 @@ def _is_fatal(verdict: Verdict, budgets: Sequence["Budget"]) -> bool:
 
 
 def _contributor_lines(verdict: Verdict) -> Iterator[str]:
-    unit = metric(verdict.metric).unit if verdict.metric else "count"
-    rows = [_cells(contributor) for contributor in verdict.contributors]
+    rows = [contributor_labels(contributor) for contributor in verdict.contributors]
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
-    amounts = [_amount(contributor, unit) for contributor in verdict.contributors]
+    amounts = [contributor_amount(contributor, verdict) for contributor in verdict.contributors]
     for row, amount in zip(rows, amounts):
         cells = (cell.ljust(width) for cell, width in zip(chain(row, repeat("")), widths))
         yield f"    {'  '.join(cells)}  {amount.rjust(max(map(len, amounts)))}".rstrip()
 
 
-def _amount(contributor: Contributor, unit: Unit) -> str:
-    amounts = (contributor.baseline, contributor.value)
+def unit_of(verdict: Verdict) -> Unit:
+    return metric(verdict.metric).unit if verdict.metric else "count"
+
+
+def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:
+    amounts, unit = (contributor.baseline, contributor.value), unit_of(verdict)
     return " -> ".join(format_amount(amount, unit) for amount in amounts if amount is not None)
 
 
-def _cells(contributor: Contributor) -> list[str]:
+def contributor_labels(contributor: Contributor) -> list[str]:
     labels = dict(contributor.labels)
     if "kernel" in labels:
         name = short_name(labels["kernel"])

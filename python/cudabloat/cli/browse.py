@@ -1,0 +1,52 @@
+"""Write one HTML page for a build tree, and open it."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from cudabloat.cli import shared
+from cudabloat.errors import Exit
+from cudabloat.files import printable
+
+_PAGE = "cudabloat.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_inputs(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=f"default: {_PAGE}, in the input if that is a folder",
+    )
+    parser.add_argument("--no-open", action="store_true", help="only write the page")
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.diff import Side
+    from cudabloat.render.html.document import Report, to_html
+    from cudabloat.table import Table
+
+    inputs = shared.read_inputs(options.inputs, options)
+    table = Table([artifact for _, artifact in inputs])
+    report = Report(shared.title_of(options.inputs), [Side.whole(table)])
+    report.problems = [damage for item in inputs if (damage := item.damage)]
+    report.advice = shared.advice_for(inputs, options)
+
+    first, *others = options.inputs
+    options.output = options.output or Path(first if first.is_dir() and not others else "", _PAGE)
+    shared.emit(to_html(report), options)
+    print(printable(str(options.output)))
+    if not options.no_open and _has_desktop():
+        import webbrowser
+
+        webbrowser.open(options.output.resolve().as_uri())
+    return shared.report_damage(inputs) or Exit.FINE
+
+
+def _has_desktop() -> bool:
+    """Without one, `webbrowser` would start a text browser, which cannot show the page."""
+    wanted = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, wanted))

@@ -1,0 +1,35 @@
+// Advice: the page of `cudabloat advise`, with each row of its table beside its recipe.
+
+function adviceView() {
+  const { heading, sheets, recipes } = report.advice;
+  if (!recipes.length)
+    return [heading.map((line) => h("p.banner", capital(line))), sheets.map(sheetCard)];
+  const [{ labels, figures, rows, footer }] = sheets;
+  return [
+    h("p.note", footer),
+    rows.map((row, n) => {
+      const item = Object.fromEntries(
+        [...labels, ...figures].map((name, column) => [name, row[column]]),
+      );
+      return h(
+        "section.card.advice",
+        h(
+          ".stat",
+          item.saving
+            ? [
+                h("small", item.basis),
+                h("span.figure", item.saving),
+                h("small", `${item["of file"]} of the file`),
+              ]
+            : badge("unknown", item.basis),
+        ),
+        h(
+          "div",
+          h("h2", h("span.chip", item.rule), item.target && `${item.target}: `, item.finding),
+          h("pre", { tabindex: 0 }, recipes[n].code.join("\n")),
+          h("p.note", recipes[n].remark),
+        ),
+      );
+    }),
+  ];
+}

@@ -1,0 +1,135 @@
+// The cells that cube.py packs, and the sums and maxima over them. A set of cells is an array of
+// their numbers, in rising order.
+
+async function unpack(id) {
+  const text = document.getElementById(id).textContent;
+  const deflated =
+    Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+  const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  let position = bytes.indexOf(10) + 1;
+  const header = JSON.parse(new TextDecoder().decode(bytes.subarray(0, position)));
+  const columns = {};
+  for (const [name, length, depth] of header.layout) {
+    const start = position;
+    position += length * depth;
+    // Most views need few columns, so each is put together on first use.
+    Object.defineProperty(columns, name, {
+      configurable: true,
+      get() {
+        const value = joinBytes(bytes.subarray(start), length, depth);
+        return Object.defineProperty(this, name, { value })[name];
+      },
+    });
+  }
+  return { ...header, columns };
+}
+
+function joinBytes(bytes, length, depth) {
+  const column = depth < 4 ? new Int32Array(length) : new Float64Array(length);
+  for (let byte = 0; byte < depth; byte++) {
+    const factor = 256 ** byte,
+      offset = byte * length;
+    for (let n = 0; n < length; n++) column[n] += bytes[offset + n] * factor;
+  }
+  return column;
+}
+
+class Cube {
+  constructor({ labels, metrics, sides, columns, occupancies }) {
+    Object.assign(this, { labels, columns, occupancies });
+    this.metrics = new Map(metrics.map((metric) => [metric.name, metric]));
+    this.isDiff = sides.length > 2;
+    this.firstNew = sides.at(-2);
+    this.all = Array.from({ length: sides.at(-1) }, (_, cell) => cell);
+  }
+
+  codes(dimension) {
+    return this.columns[`label ${dimension}`];
+  }
+
+  where(cells, dimension, code) {
+    const codes = this.codes(dimension);
+    return cells.filter((cell) => codes[cell] === code);
+  }
+
+  varies(cells, dimension) {
+    const codes = this.codes(dimension);
+    return cells.some((cell) => codes[cell] !== codes[cells[0]]);
+  }
+
+  /** `{ dimension, code, label, cells }` for each label. The code 0 is for no label. */
+  groups(cells, dimension) {
+    const codes = this.codes(dimension),
+      labels = this.labels[dimension],
+      found = new Map();
+    for (const cell of cells) {
+      const code = codes[cell];
+      if (!found.has(code)) found.set(code, { dimension, code, label: labels[code], cells: [] });
+      found.get(code).cells.push(cell);
+    }
+    return [...found.values()];
+  }
+
+  /** The old and the new cells. Outside a diff all are new. */
+  split(cells) {
+    const first = this.isDiff ? cells.findIndex((cell) => cell >= this.firstNew) : 0;
+    return first < 0
+      ? [cells, []]
+      : first
+        ? [cells.slice(0, first), cells.slice(first)]
+        : [[], cells];
+  }
+
+  /** `{ now, before, growth }`, of which the first two are figures. */
+  measure(cells, name) {
+    const [before, now] = this.split(cells).map((side) =>
+      this.#figure(side, this.metrics.get(name)),
+    );
+    const known = this.isDiff && !before.cause && !now.cause;
+    return { now, before, growth: known ? now.value - before.value : 0 };
+  }
+
+  #figure(cells, { name, rollup, causes }) {
+    // Values are stored one higher, so that 0 can stand for "does not apply".
+    const values = this.columns[`value ${name}`],
+      unknown = this.columns[`cause ${name}`];
+    let value = 0;
+    if (rollup === "maximum") {
+      for (const cell of cells) value = Math.max(value, values[cell]);
+      value = value ? value - 1 : null;
+    } else if (name === "kernels") {
+      const codes = this.codes("kernel");
+      value = new Set(cells.filter((cell) => values[cell] > 1).map((cell) => codes[cell])).size;
+    } else {
+      for (const cell of cells) value += values[cell] - 1;
+    }
+    const culprit = unknown && cells.find((cell) => unknown[cell]);
+    return { value, cause: culprit === undefined ? null : causes[unknown[culprit]] };
+  }
+
+  /** The distinct results among `cells`, the lowest first. */
+  occupancy(cells) {
+    const found = new Set(cells.map((cell) => this.occupancies[this.columns.occupancy[cell]]));
+    return [...found].filter(Boolean).sort((a, b) => a.percent - b.percent);
+  }
+
+  /** A function from cells to a Map of their counts by mnemonic. */
+  async opcodeCounter() {
+    this.counter ??= unpack("opcodes").then(({ mnemonics, columns }) => {
+      const starts = [0];
+      for (const length of columns.lengths) starts.push(starts.at(-1) + length);
+      return (cells) => {
+        const counts = new Map();
+        for (const cell of cells) {
+          for (let n = starts[cell]; n < starts[cell + 1]; n++) {
+            const name = mnemonics[columns.mnemonics[n]];
+            counts.set(name, (counts.get(name) ?? 0) + columns.counts[n]);
+          }
+        }
+        return counts;
+      };
+    });
+    return this.counter;
+  }
+}

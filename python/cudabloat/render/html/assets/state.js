@@ -1,0 +1,68 @@
+// The view lives in the URL's fragment, as a query string:
+//
+//   view            overview, treemap, kernels, kernel or advice
+//   in              dimension:label, once for each step of the zoom
+//   failure         target.budget, by their positions: only the kernels behind that failure
+//   by, then        the treemap's two levels;  metric, area  what it measures
+//   q, sort, page   the kernel table;          kernel        the kernel that is shown
+
+let report, cube;
+
+function currentState() {
+  return new URLSearchParams(location.hash.slice(1) || report.start);
+}
+
+/** The URL of this view with `changes`; null removes a key, and an array repeats it. */
+function link(changes, state = currentState()) {
+  state.delete("page");
+  for (const [key, value] of Object.entries(changes)) {
+    state.delete(key);
+    for (const item of [value ?? []].flat()) state.append(key, item);
+  }
+  return `#${state}`;
+}
+
+/** The URL of a view that keeps nothing of this one. */
+const freshLink = (values) => link(values, new URLSearchParams());
+
+/** A label as it stands in a URL. A long one is hashed, which still finds it in the next build. */
+function token(label) {
+  if (label === null) return "";
+  if (label.length <= 60) return label;
+  let low = 0x811c9dc5,
+    high = 0;
+  for (let n = 0; n < label.length; n++) {
+    low = Math.imul(low ^ label.charCodeAt(n), 0x01000193);
+    high = (Math.imul(high, 31) + low) | 0;
+  }
+  return `~${(low >>> 0).toString(36)}${(high >>> 0).toString(36)}`;
+}
+
+const step = ({ dimension, label }) => `${dimension}:${token(label)}`;
+const kernelLink = (label) => link({ view: "kernel", kernel: token(label) });
+
+function codeOf(dimension, text) {
+  return cube.labels[dimension].findIndex((label) => token(label) === text);
+}
+
+/** What `in` and `failure` select: `{ cells, steps, gauge }`. */
+function currentScope(state) {
+  const [target, budget] = (state.get("failure") ?? "").split(".").map((n) => parseInt(n));
+  const gauge = report.targets[target]?.gauges[budget];
+  let cells = gauge?.cells ?? cube.all;
+  const isStep = (text) => Object.hasOwn(cube.labels, text.split(":")[0]);
+  const steps = state
+    .getAll("in")
+    .filter(isStep)
+    .map((text) => {
+      const [dimension, ...rest] = text.split(":"),
+        code = codeOf(dimension, rest.join(":"));
+      cells = code < 0 ? [] : cube.where(cells, dimension, code);
+      return { text, dimension, label: code < 0 ? rest.join(":") : cube.labels[dimension][code] };
+    });
+  return { cells, steps, gauge };
+}
+
+function chosen(state, key, choices, usual) {
+  return choices.includes(state.get(key)) ? state.get(key) : usual;
+}

@@ -1,0 +1,249 @@
+// The treemap: two levels of the current scope. A click adds a step to the scope.
+
+const HUES = 8;
+const LEVELS = ["target", "member", "arch", "source", "namespace", "template", "kernel"];
+const BELOW = {
+  target: ["member", "source", "template"],
+  file: ["member", "source", "template"],
+  member: ["source", "template"],
+  namespace: ["template"],
+  template: ["kernel"],
+  kernel: ["arch"],
+};
+// What is smaller is merged, which bounds the number of elements whatever the size of the data.
+const SMALLEST_TILE = 260,
+  LEAST_TILES = 300,
+  MOST_LISTED = 100,
+  HEADING = 22;
+
+function treemapView(state) {
+  const scope = currentScope(state),
+    { cells } = scope;
+  const metric = chosen(state, "metric", [...cube.metrics.keys()], "device_size");
+  const others = Object.keys(cube.labels).filter((name) => !LEVELS.includes(name));
+  const levels = [...LEVELS, ...others].filter((name) => cube.labels[name].length > 1);
+  const by = chosen(state, "by", levels, nextLevel(cells, scope.steps.at(-1)?.dimension));
+  const then = chosen(state, "then", [...levels, "nothing"], nextLevel(cells, by));
+  const byChange = cube.isDiff && state.get("area") === "change";
+  const weigh = ({ now, before, growth }) =>
+    byChange ? Math.abs(growth) : Math.max(now.value, before.value);
+  const groups = ranked(cube.groups(cells, by), metric, weigh);
+  const zoom = (...path) => {
+    const last = path.at(-1);
+    if (last.dimension === "kernel" && last.code) return kernelLink(last.label);
+    const next = path.length === 1 && last.code && then !== "nothing" && then !== by ? then : null;
+    return link({ in: [...state.getAll("in"), ...path.map(step)], by: next, then: null });
+  };
+
+  const map = h(".treemap", { role: "group", "aria-label": "Treemap", onkeydown: moveInTreemap });
+  new ResizeObserver(
+    ([
+      {
+        contentRect: { width, height },
+      },
+    ]) => {
+      if (!width) return;
+      const tiles = drawLevel(groups, { x: 0, y: 0, width, height }, [], {
+        metric,
+        then,
+        weigh,
+        zoom,
+      });
+      map.replaceChildren(
+        ...(tiles.length
+          ? tiles
+          : [empty(`Nothing here has any ${byChange ? "change of " : ""}${metric}.`)]),
+      );
+    },
+  ).observe(map);
+
+  const choices = levels
+    .filter((name) => [by, then].includes(name) || cube.varies(cells, name))
+    .map((name) => [name, titleOf(name)]);
+  return [
+    h(
+      ".toolbar",
+      breadcrumbs(scope),
+      select("by", "Group by", by, choices, (value) => ({ by: value, then: null })),
+      select(
+        "then",
+        "then",
+        then === by ? "nothing" : then,
+        [...choices.filter(([name]) => name !== by), ["nothing", "nothing"]],
+        (value) => ({ by, then: value }),
+      ),
+      select(
+        "metric",
+        "Metric",
+        metric,
+        [...cube.metrics.keys()].map((name) => [name, name]),
+        (value) => ({ metric: value }),
+      ),
+      cube.isDiff &&
+        select(
+          "area",
+          "Area",
+          byChange ? "change" : "size",
+          [
+            ["size", "size"],
+            ["change", "change"],
+          ],
+          (value) => ({ area: value }),
+        ),
+    ),
+    h(
+      ".split",
+      map,
+      h(
+        "aside.card",
+        h(
+          ".stat",
+          { "data-metric": metric },
+          h("small", cube.metrics.get(metric).help.replaceAll("`", "")),
+          measureElements(cells, metric),
+        ),
+        cube.isDiff &&
+          h(
+            "p.legend",
+            h("span.grew", `${SIGNS.up} grew`),
+            h("span.shrank", `${SIGNS.down} shrank`),
+            h("span.none", "same"),
+          ),
+        unknownNotes(cells, [metric]),
+        barList(groups.slice(0, MOST_LISTED), metric, zoom),
+        groups.length > MOST_LISTED &&
+          h("p.note", `and ${WHOLE.format(groups.length - MOST_LISTED)} more`),
+        h("a.button", { href: link({ view: "kernels" }) }, `List these kernels ${SIGNS.arrow}`),
+      ),
+    ),
+  ];
+}
+
+/** The dimension that divides `cells` most tellingly below `above`. */
+function nextLevel(cells, above) {
+  // Two files that are compared may well have different names.
+  const targets = cube.varies(cube.split(cells)[1], "target") ? ["target"] : [];
+  const usual = above ? (BELOW[above] ?? []) : [...targets, "member", "namespace"];
+  const choices = [...usual, "template", "kernel", "content", "arch", "source"];
+  return choices.find((name) => name !== above && cube.varies(cells, name)) ?? "kernel";
+}
+
+/** The tiles of `groups`; inside a tile, none unless they would show the better part of it. */
+function drawLevel(groups, box, path, options) {
+  const weightOf = (some) => some.reduce((sum, group) => sum + group.weight, 0);
+  const sized = groups.filter((group) => group.weight > 0),
+    total = weightOf(sized);
+  const least = (SMALLEST_TILE * total) / (box.width * box.height);
+  const items = sized.filter(
+    (group, n) => group.weight >= least || (!path.length && n < LEAST_TILES),
+  );
+  const rest = sized.slice(items.length);
+  if (path.length && weightOf(rest) > total * 0.6) return [];
+  if (rest.length) items.push({ rest, weight: weightOf(rest) });
+  return squarify(
+    items.map((item) => item.weight),
+    box,
+  ).map((place, n) => {
+    const item = items[n];
+    const element = item.rest ? restTile(item, path, options) : tile(item, n, place, path, options);
+    element.classList.toggle("tiny", place.width < 44 || place.height < 22);
+    element.classList.toggle("small", place.width < 66 || place.height < 40);
+    for (const [side, key] of Object.entries({
+      left: "x",
+      top: "y",
+      width: "width",
+      height: "height",
+    })) {
+      element.style[side] = `${place[key]}px`;
+    }
+    return element;
+  });
+}
+
+/** Without what the tile's parent, or the breadcrumbs, have said already. */
+function tileName(group, path) {
+  const text = labelText(group),
+    bracket = text.indexOf("<");
+  if (!group.code || !["kernel", "template"].includes(group.dimension)) return text;
+  return path[0]?.dimension === "template" && bracket > 0
+    ? text.slice(bracket)
+    : text.replace(/^[^<]*::/, "");
+}
+
+function restTile({ rest }, path, { zoom }) {
+  const href = path.length ? zoom(...path) : link({ view: "kernels" });
+  return h(
+    "a.tile.rest",
+    { href, tabindex: -1 },
+    h("span.name", `${WHOLE.format(rest.length)} more`),
+  );
+}
+
+function tile(group, position, box, path, options) {
+  const { metric, then, weigh, zoom } = options,
+    { now, before, growth } = group.measure,
+    unit = unitOf(metric);
+  const figure = [figureText(now, unit), changeText(growth, unit)].filter(Boolean).join("  ");
+  const name = tileName(group, path);
+  const anchor = h(
+    "a",
+    {
+      href: zoom(...path, group),
+      tabindex: path.length > 0 && -1,
+      title: `${(group.label ?? name).slice(0, 1000)}\n${figure}`,
+    },
+    h("span.name", name),
+    h("span.value", figure),
+  );
+
+  const fits = !path.length && then !== "nothing" && box.width > 80 && box.height > 3 * HEADING;
+  const below = fits && [then, "content"].find((level) => cube.varies(group.cells, level));
+  const parts = below ? ranked(cube.groups(group.cells, below), metric, weigh) : [];
+  const inner = drawLevel(
+    parts,
+    { x: 2, y: HEADING, width: box.width - 6, height: box.height - HEADING - 4 },
+    [group],
+    options,
+  );
+  if (parts.length && !inner.length)
+    anchor.append(h("span.value", plural(parts.length, titleOf(below))));
+  const element = h(inner.length ? ".tile.parent" : ".tile", anchor, inner);
+
+  if (cube.isDiff) {
+    element.classList.add(growth > 0 ? "grew" : growth < 0 ? "shrank" : "none");
+    element.style.setProperty(
+      "--strength",
+      Math.sqrt(Math.abs(growth) / Math.max(now.value, before.value)),
+    );
+  } else if (!path.length) {
+    element.classList.add(group.code ? `hue${position % HUES}` : "none");
+  }
+  element.classList.toggle("uncertain", Boolean(now.cause ?? before.cause));
+  return element;
+}
+
+/** The arrow keys lead to the nearest tile in their direction. */
+function moveInTreemap(event) {
+  const direction = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[
+    event.key
+  ];
+  if (!direction || event.altKey) return;
+  event.preventDefault();
+  const from = event.target.getBoundingClientRect();
+  const distance = (anchor) => {
+    const to = anchor.getBoundingClientRect();
+    const gaps = [
+      [to.left - from.right, from.left - to.right],
+      [to.top - from.bottom, from.top - to.bottom],
+    ];
+    const [along, across] = direction[0] ? gaps : gaps.reverse();
+    const ahead = along[direction[0] + direction[1] > 0 ? 0 : 1];
+    return ahead < -1 ? Infinity : ahead + 3 * Math.max(...across, -10);
+  };
+  const anchors = [...event.currentTarget.querySelectorAll("a")].map((anchor) => [
+    distance(anchor),
+    anchor,
+  ]);
+  const [least, nearest] = anchors.reduce((best, pair) => (pair[0] < best[0] ? pair : best));
+  if (least < Infinity) nearest.focus();
+}

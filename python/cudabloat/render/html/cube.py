@@ -1,0 +1,155 @@
+"""The table as the page needs it: a cell for each kernel, architecture and source, in columns.
+
+Cells are fine enough for every grouping that the page offers, so its script only adds them up or
+takes their maximum. A diff has the cells of both sides, end to end.
+"""
+
+import base64
+import zlib
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+import msgspec
+import numpy as np
+
+from cudabloat.arch import Arch
+from cudabloat.diff import Side
+from cudabloat.dimensions import (
+    ARCH,
+    FILE,
+    KERNEL,
+    KIND,
+    MEMBER,
+    NAMESPACE,
+    PART,
+    SOURCE,
+    TARGET,
+    TEMPLATE,
+    Dimension,
+)
+from cudabloat.metrics import METRICS, NO_VALUE, Metric
+from cudabloat.occupancy import USUAL_THREADS, occupancy
+from cudabloat.query import cells
+from cudabloat.table import Ints, Labels, Table
+
+# An image belongs to many cells, so their counts do not add up.
+_METRICS = [metric for metric in METRICS.values() if metric.name != "images"]
+
+
+def _content(table: Table) -> Labels[str]:
+    """`part` would split every kernel's cell in three, so it names only the rest."""
+    parts = PART.labels(table)
+    names = {"prelink": "pre-link copies", "container": "headers and padding"}
+    others = [name and names.get(name, f"common device {name}") for name in parts.names]
+    codes = np.where(table.body >= 0, len(others), parts.codes)
+    codes[KIND.labels(table).equal("host")] = len(others) + 1
+    return Labels([*others, "device functions", "host code and data"], codes)
+
+
+_CONTENT = Dimension("content", "functions, and the kinds of bytes around them", _content)
+_DIMENSIONS = (TARGET, FILE, MEMBER, ARCH, SOURCE, NAMESPACE, TEMPLATE, KERNEL, _CONTENT)
+
+
+class Cube:
+    def __init__(
+        self, sides: Sequence[Side], by: Sequence[Dimension], metrics: Sequence[Metric]
+    ) -> None:
+        """`by` and `metrics` are wanted beside the usual ones."""
+        self._tables = [side.table for side in sides]
+        self._by = list(dict.fromkeys([*_DIMENSIONS, *by]))
+        self._metrics = [m for m in dict.fromkeys([*_METRICS, *metrics]) if m.name != "images"]
+        self._sides = [cells(side.table, side.rows, self._by, self._metrics) for side in sides]
+        sizes = (len(side.labels[TARGET].codes) for side in self._sides)
+        self._starts = list(accumulate(sizes, initial=0))
+
+    def cells_of(self, bodies: Ints) -> list[int]:
+        """The cells that hold some bodies of the last side."""
+        found = self._sides[-1].of_row[np.isin(self._tables[-1].body, bodies)]
+        return list(map(int, np.unique(found[found >= 0]) + self._starts[-2]))
+
+    def pack(self, document: dict[str, object]) -> str:
+        """`document` with the labels and figures of the cells."""
+        labels = {by.name: _joined(side.labels[by] for side in self._sides) for by in self._by}
+        columns, metrics = {f"label {name}": one.codes for name, one in labels.items()}, []
+        for metric in self._metrics:
+            parts = [side.columns[metric] for side in self._sides]
+            columns[f"value {metric.name}"] = np.concatenate([p.values for p in parts]) - NO_VALUE
+            causes = _joined(p.causes or Labels[str]([None], p.values * 0) for p in parts)
+            if len(causes.names) > 1:
+                columns[f"cause {metric.name}"] = causes.codes
+            about = {key: getattr(metric, key) for key in ("name", "help", "unit", "rollup")}
+            metrics.append({**about, "causes": causes.names})
+        columns["occupancy"], occupancies = _occupancies(labels[ARCH.name], columns)
+        header = {
+            "labels": {name: one.names for name, one in labels.items()},
+            "metrics": metrics,
+            "sides": self._starts,
+            "occupancies": occupancies,
+        }
+        return _pack(document | header, columns)
+
+    def pack_opcodes(self) -> str:
+        """The mnemonics of each cell, one cell after the other. They outweigh all the rest."""
+        images = [[p.contents for p in table.places if p.contents] for table in self._tables]
+        mnemonics = sorted({name for side in images for image in side for name in image.opcodes})
+        numbers, width = {name: n for n, name in enumerate(mnemonics)}, len(mnemonics) or 1
+        keys, counts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+        for table, side, start, contents in zip(self._tables, self._sides, self._starts, images):
+            cell_of_body, code = np.full(len(table.place_of_body), -1), table.is_category("code")
+            cell_of_body[table.body[code]] = side.of_row[code]
+            firsts = accumulate((len(image.symbols) for image in contents), initial=0)
+            for image, first in (pair for pair in zip(contents, firsts) if pair[0].opcodes):
+                own = cell_of_body[first : first + len(image.symbols)]
+                matrix = np.array(list(image.opcodes.values()), np.int64) * (own >= 0)
+                names, bodies = matrix.nonzero()
+                codes = np.array([numbers[name] for name in image.opcodes])
+                keys.append((own[bodies] + start) * width + codes[names])
+                counts.append(matrix[names, bodies])
+        distinct, groups = np.unique(np.concatenate(keys), return_inverse=True)
+        columns = {
+            "lengths": np.bincount(distinct // width, minlength=self._starts[-1]),
+            "mnemonics": distinct % width,
+            "counts": np.bincount(groups, np.concatenate(counts)).astype(np.int64),
+        }
+        return _pack({"mnemonics": mnemonics}, columns)
+
+
+def _joined(columns: Iterable[Labels[str]]) -> Labels[str]:
+    """End to end, with only the labels that occur. Sorted labels compress far better."""
+    parts = list(columns)
+    names = [None, *sorted({name for part in parts for name in part.present()})]
+    numbers = {name: number for number, name in enumerate(names)}
+    codes = (np.array([numbers.get(name, 0) for name in part.names])[part.codes] for part in parts)
+    return Labels(names, np.concatenate(list(codes)))
+
+
+def _occupancies(archs: Labels[str], columns: dict[str, Ints]) -> tuple[Ints, list[object]]:
+    """For each cell, an index into the list of the distinct results."""
+    names = ("registers", "shared", "launch_bounds", "copies")
+    figures = ((columns[f"value {name}"] + NO_VALUE).tolist() for name in names)
+    cases = Labels.of(
+        (label, registers, shared, threads) if copies and registers != NO_VALUE else None
+        for label, registers, shared, threads, copies in zip(archs.tolist(), *figures)
+    )
+
+    def result(label: str | None, registers: int, shared: int, threads: int) -> object:
+        arch, declared = Arch.parse(label or ""), threads != NO_VALUE
+        size = threads if declared else USUAL_THREADS
+        found = occupancy(arch.number, registers, shared, size) if arch else None
+        return found and {**found._asdict(), "declared": declared}
+
+    return cases.codes, [case and result(*case) for case in cases.names]
+
+
+def _pack(header: dict[str, object], columns: dict[str, Ints]) -> str:
+    """Deflated and in base64: a line of JSON, and then the columns that it lists.
+
+    A column has its lowest bytes first, then the next higher ones, as far as any is not zero.
+    """
+    layout, planes = [], []
+    for name, column in columns.items():
+        depth = (int(column.max(initial=0)).bit_length() + 7) // 8
+        layout.append((name, len(column), depth))
+        planes += [(column >> 8 * byte).astype(np.uint8).tobytes() for byte in range(depth)]
+    line = msgspec.json.encode({**header, "layout": layout})
+    return base64.b64encode(zlib.compress(b"".join([line, b"\n", *planes]))).decode()

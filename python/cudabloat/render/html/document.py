@@ -1,0 +1,114 @@
+"""Putting the page together. Names reach it only inside packed data, and never as markup."""
+
+import base64
+import hashlib
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from cudabloat import __version__
+from cudabloat.diff import Side
+from cudabloat.dimensions import Dimension
+from cudabloat.files import printable
+from cudabloat.metrics import Metric
+from cudabloat.render.changes import Comparison
+from cudabloat.render.html.cube import Cube
+from cudabloat.render.sheets import Page
+from cudabloat.render.targets import Gauge, Target, targets_of
+from cudabloat.render.verdicts import contributor_amount, contributor_labels
+
+_ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = (
+    *("dom", "text", "cube", "state", "parts", "squarify"),
+    *("overview", "treemap", "kernels", "kernel", "advice", "main"),
+)
+
+
+@dataclass
+class Report:
+    title: str
+    sides: Sequence[Side]
+    """One, or the old and the new one of `comparison`."""
+    comparison: Comparison | None = None
+    advice: Page | None = None
+    problems: Sequence[str] = ()
+    by: Sequence[Dimension] = ()
+    metrics: Sequence[Metric] = ()
+    start: dict[str, str] = field(default_factory=dict)
+    """The view to show where the URL names none."""
+
+    def group(self, by: Sequence[Dimension], metrics: Sequence[Metric]) -> None:
+        """Open on the treemap that `--by` and `--show` describe."""
+        self.by, self.metrics = by, metrics
+        self.start |= dict(zip(("by", "then"), (one.name for one in by)))
+        self.start |= {"view": "treemap"} if by else {}
+        self.start |= {"metric": metrics[0].name} if metrics else {}
+
+
+def to_html(report: Report) -> str:
+    cube, comparison = Cube(report.sides, report.by, report.metrics), report.comparison
+    table = report.sides[-1].table
+    artifacts = table.of_places(lambda place: id(place.artifact))[table.place_of_body]
+
+    def gauge(target: Target, one: Gauge) -> dict[str, object]:
+        verdict, own = one.verdict, np.flatnonzero(artifacts == id(target.artifact))
+        contributors = [
+            (contributor_labels(c), contributor_amount(c, verdict), c.labels.get("kernel"))
+            for c in verdict.contributors
+        ]
+        fields = ("status", "message", "metric", "scope", "place", "reason", "slack")
+        return {
+            **{name: getattr(verdict, name) for name in fields},
+            "title": one.title,
+            "usage": one.usage,
+            "used": one.used,
+            "contributors": contributors,
+            "cells": cube.cells_of(own[:1].sum() + np.array(verdict.bodies, np.int64))
+            if verdict.bodies
+            else [],
+        }
+
+    targets = [
+        {
+            **{name: getattr(target, name) for name in ("name", "status", "figures", "archs")},
+            **{name: getattr(target.artifact, name) for name in ("target", "file", "format")},
+            "gauges": [gauge(target, one) for one in target.gauges],
+        }
+        for target in targets_of(table)
+    ]
+    kernels = comparison.sections["kernel"].rows if comparison else []
+    document: dict[str, object] = {
+        "title": printable(report.title),
+        "generator": f"CudaBloat {__version__}",
+        "start": report.start,
+        "filtered": not all(side.rows.all() for side in report.sides),
+        "problems": list(map(printable, report.problems)),
+        "targets": targets,
+        "advice": report.advice,
+        "changes": comparison and comparison.page(report.title, None, False),
+        "statuses": [(labels[0], change.status) for labels, change in kernels],
+    }
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    style = _asset("style.css")
+    return Template(_asset("page.html")).substitute(
+        title=html.escape(printable(report.title)),
+        style=style,
+        style_hash=_hash(style),
+        script=script,
+        script_hash=_hash(script),
+        cells=cube.pack(document),
+        opcodes=cube.pack_opcodes(),
+    )
+
+
+def _asset(name: str) -> str:
+    # ASCII, so that their hashes hold in whatever encoding the page is written.
+    return (_ASSETS / name).read_text("ascii")
+
+
+def _hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
