@@ -1,37 +1,72 @@
 """GPU architectures, by the labels that nvcc gives them."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import total_ordering
 
 from cudabloat.errors import QueryError
 
 _PREFIXES = ("sm", "compute", "lto")
 # Their SASS is compatible with no other GPU's.
 TEGRA = {32, 53, 62, 72, 87, 101}
+_FAMILIES = {
+    "Kepler": (30, 32, 35, 37),
+    "Maxwell": (50, 52, 53),
+    "Pascal": (60, 61, 62),
+    "Volta": (70, 72),
+    "Turing": (75,),
+    "Ampere": (80, 86, 87, 88),
+    "Ada": (89,),
+    "Hopper": (90,),
+    "Blackwell": (100, 101, 103, 110, 120, 121),
+}
 _LABEL = re.compile(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
 
 
-class Arch(NamedTuple):
-    """`sm_90a` is SASS, `compute_90a` PTX and `lto_90a` LTO-IR for the same GPU."""
+@total_ordering
+@dataclass(frozen=True)
+class Arch:
+    """`sm_90a` is SASS, `compute_90a` PTX and `lto_90a` LTO-IR. Older GPUs sort first."""
 
     prefix: str
     number: int
     suffix: str = ""
-    """`a` runs on this GPU alone, and `f` on the later GPUs of its family too."""
+    """`a` runs on this GPU alone, and `f` on the later GPUs of its major version too."""
 
     @classmethod
     def parse(cls, label: str) -> "Arch | None":
         match = _LABEL.fullmatch(label)
         return cls(match[1], int(match[2]), match[3]) if match else None
 
-    def runs_on(self, gpu: int) -> bool:
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        return divmod(self.number, 10)
+
+    @property
+    def family(self) -> str | None:
+        """Such as `Hopper`; None for a GPU that this release cannot name."""
+        return next((name for name, numbers in _FAMILIES.items() if self.number in numbers), None)
+
+    def can_run(self, code: "Arch | str") -> bool:
+        """Whether this GPU runs `code`."""
+        parsed = Arch.parse(code) if isinstance(code, str) else code
+        if not parsed:
+            raise QueryError(f"'{code}' is not an architecture; they read sm_90a or compute_90")
+        return parsed.runs_on(self.number)
+
+    def runs_on(self, gpu: "Arch | str | int") -> bool:
         """By the compatibility rules of the CUDA Programming Guide."""
+        if not isinstance(gpu, int):
+            gpu = gpu.number if isinstance(gpu, Arch) else gpu_number(gpu)
         if self.prefix == "lto" or self.number > gpu:
             return False
         if self.number == gpu or (self.prefix, self.suffix) == ("compute", ""):
             return True
         same_family = self.number // 10 == gpu // 10 and not TEGRA & {self.number, gpu}
         return same_family and self.suffix != "a"
+
+    def __lt__(self, other: "Arch") -> bool:
+        return (self.number, self.suffix, self.prefix) < (other.number, other.suffix, other.prefix)
 
     def __str__(self) -> str:
         return f"{self.prefix}_{self.number}{self.suffix}"

@@ -39,7 +39,7 @@ class Covered(NamedTuple):
 
 def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:
     usable = [(arch, i) for i in images if (arch := Arch.parse(i.arch or "")) and arch.runs_on(gpu)]
-    best = max(usable, key=lambda pair: (pair[0].prefix == "sm", *pair[0][1:]), default=None)
+    best = max(usable, key=lambda pair: (pair[0].prefix == "sm", pair[0]), default=None)
     return best[1] if best else None
 
 

@@ -23,6 +23,20 @@ class Input(NamedTuple):
         return is_manifest(_head(self.path))
 
     @property
+    def binaries(self) -> list[Path]:
+        """The files that hold its code: for a manifest, those that the build left beside it."""
+        if not self.is_manifest:
+            return [self.path]
+        if self.artifact.format == "object library":
+            # A multi-config generator puts the manifest one folder down.
+            name = f"CMakeFiles/{self.artifact.target}.dir"
+            folders = (parent / name for parent in self.path.absolute().parents[:2])
+            found = (file for folder in folders if folder.is_dir() for file in _walk(folder))
+            return [file for file in found if file.suffix in (".o", ".obj", ".ptx", ".cubin")]
+        path = self.path.with_name(self.path.name.removesuffix(SUFFIX) or self.path.name)
+        return [path] if path != self.path and path.is_file() else []
+
+    @property
     def damage(self) -> str | None:
         """One message for all that could not be read."""
         problems = self.artifact.problems

@@ -39,15 +39,12 @@ if sys.version_info >= (3, 11):
         return list(map(demangle, symbols))
 
 else:
-    from cudabloat.errors import ToolError
-    from cudabloat.toolkit import find_tool, run_tool
+    from cudabloat.toolkit import require_tools, run_tool
 
     def _demangle_all(symbols: list[str]) -> list[str]:
         if not symbols:
             return []
-        program = find_tool("c++filt")
-        if not program:
-            raise ToolError("c++filt is not on PATH; install binutils, or use Python 3.11 or later")
+        program = require_tools("c++filt")[0]
         listing = run_tool((program, "--no-recurse-limit"), stdin="\n".join(symbols)).stdout
         return [re.sub(r"(?<=>) (?=>)", "", line) for line in listing.split("\n")]
 

@@ -79,7 +79,7 @@ def _drop(subject: Subject, rule: str, dropped: list[Arch], finding: str, cost: 
     images = [image for fatbin in fatbins for image in fatbin.images if image.arch in labels]
     kept = [arch for arch in _archs(fatbins) if arch not in dropped and arch.prefix != "lto"]
     items = []
-    for number, suffix in sorted({arch[1:] for arch in kept}):
+    for number, suffix in sorted({(arch.number, arch.suffix) for arch in kept}):
         real, virtual = (Arch(prefix, number, suffix) in kept for prefix in ("sm", "compute"))
         items.append(
             f"{number}{suffix}{'' if real and virtual else '-real' if real else '-virtual'}"

@@ -6,7 +6,6 @@ from pathlib import Path
 from cudabloat.advice import architectures, code, flags, linking
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.inputs import Input
-from cudabloat.manifest import SUFFIX
 from cudabloat.table import Table
 
 RULES = (
@@ -28,8 +27,5 @@ def _binary(item: Input) -> Path | None:
     """The input; for a manifest, the artifact beside it, unless that has gone or changed."""
     if not item.is_manifest:
         return item.path
-    path = item.path.with_name(item.path.name.removesuffix(SUFFIX))
-    is_artifact = (
-        path != item.path and path.is_file() and path.stat().st_size == item.artifact.file_size
-    )
-    return path if is_artifact else None
+    unchanged = (path for path in item.binaries if path.stat().st_size == item.artifact.file_size)
+    return next(unchanged, None)

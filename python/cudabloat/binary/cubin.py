@@ -31,7 +31,7 @@ from cudabloat.model import UNKNOWN_OPCODE, Contents, DebugInfo
 from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
-_KERNEL = 0x10
+KERNEL_FLAG = 0x10
 _UNBOUNDED = 0xFFFFFFFF
 # From sm_90, linking adds the driver's share to a kernel's shared memory; ptxas -v leaves it out.
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
@@ -66,7 +66,9 @@ class _Reader:
         self.too_old = f"{self.arch} is older than sm_{opcodes.FIRST_SM}"
         self.code = [layout.contents(cubin.sections[index]) for index in layout.code_sections]
         self.own_symbols, self.callees = self._function_symbols()
-        self.is_kernel = [bool(layout.symbols[number][2] & _KERNEL) for number in self.own_symbols]
+        self.is_kernel = [
+            bool(layout.symbols[number][2] & KERNEL_FLAG) for number in self.own_symbols
+        ]
         self.unknown: dict[str, str] = {}
         self.spilling_callees: dict[str, Spills] = {}
 
@@ -115,7 +117,7 @@ class _Reader:
         found: dict[int, list[tuple[bool, int, int]]] = defaultdict(list)
         for number, (_, info, other, section, start, _) in enumerate(symbols):
             if info & 0xF == elf.STT_FUNC:
-                found[section].append((not other & _KERNEL, start, number))
+                found[section].append((not other & KERNEL_FLAG, start, number))
         ranked = [sorted(found[section]) for section in self.layout.code_sections]
         if not all(ranked):
             raise Damage("a function has no symbol")

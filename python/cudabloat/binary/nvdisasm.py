@@ -10,7 +10,7 @@ from cudabloat.arch import Arch
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE, code_of
 from cudabloat.model import UNKNOWN_OPCODE
-from cudabloat.toolkit import find_tool, run_tool
+from cudabloat.toolkit import find_tools, run_tool
 
 _REFUSED = re.compile(r"at address 0x([0-9a-f]+)")
 _INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(?:@\S+\s+)?([A-Z][A-Z0-9_]*)")
@@ -45,11 +45,12 @@ def name_the_rest(images: Iterable[Findings], near: Path | None) -> None:
     for findings in images:
         if findings.unnamed:
             by_arch[findings.contents.arch].append(findings)
-    nvdisasm = find_tool("nvdisasm", near) if by_arch else None
+    programs = find_tools("nvdisasm", near) if by_arch else []
     for label, group in by_arch.items():
-        if nvdisasm and (arch := Arch.parse(label)):
+        if arch := Arch.parse(label):
             samples = {code_of(sample): sample for item in group for sample in item.unnamed}
-            named = disassemble(nvdisasm, arch, samples.values())
+            attempts = (disassemble(program, arch, samples.values()) for program in programs)
+            named: dict[bytes, str] = next(filter(None, attempts), {})
             mnemonics = {code_of(sample): mnemonic for sample, mnemonic in named.items()}
             for findings in group:
                 _rename(findings, mnemonics)

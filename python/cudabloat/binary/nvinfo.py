@@ -3,12 +3,14 @@
 A record is u8 format, u8 attribute, u16 value. In format 4 the value counts the bytes that follow.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from cudabloat.binary.damage import Buffer, Damage
 
 # In .nv.info.<function>
 MAX_THREADS, REQUIRED_THREADS, ANNOTATIONS = 0x05, 0x10, 0x55
+PARAMETER, LARGE_PARAMETER, PARAMETER_SIZE = 0x17, 0x45, 0x19
+MAX_REGISTERS, EXITS, CLUSTER, BARRIERS = 0x1B, 0x1C, 0x3D, 0x4C
 # In .nv.info, each with (u32 symbol, u32 value)
 FRAME_SIZE, STACK_SIZE, REGISTERS = 0x11, 0x12, 0x2F
 # In .nv.compat
@@ -33,3 +35,12 @@ def read_records(section: Buffer, wanted: Container[int]) -> list[tuple[int, mem
     if 4 * position != len(section):
         raise Damage("an attribute runs past the end of its .nv.info section")
     return found
+
+
+def read_values(section: Buffer) -> Iterator[tuple[int, bytes]]:
+    """The attribute and the value of every record."""
+    position = 0
+    for attribute, words in read_records(section, range(256)):
+        form, data = section[position], words.tobytes()
+        position += len(data) + 4 * (form == _SIZED)
+        yield attribute, data if form == _SIZED else data[2 : 1 + form]

@@ -69,11 +69,8 @@ def read_ptx(data: Buffer) -> Findings:
         toolkit=release[1].decode() if release else None,
     )
     declarations = list(_declarations(text))
-    # The file table and the debug sections follow the last statement, and hold none.
-    tail = max(text.rfind(b";\n"), 0)
-    has_line_info = _FILE.search(text, tail) or _FILE.search(text, 0, _HEAD)
-    debug_section = _DEBUG_SECTION.search(text, tail)
-    code_end = debug_section.start() if debug_section else len(text)
+    has_line_info = _FILE.search(text, _last_statement(text)) or _FILE.search(text, 0, _HEAD)
+    code_end = _end_of_code(text)
     if has_line_info:
         contents.debug_info = "full" if _DEBUG_TARGET.match(text, target.end()) else "lines"
     contents.asserts = any(declaration.name == b"__assertfail" for declaration in declarations)
@@ -84,12 +81,7 @@ def read_ptx(data: Buffer) -> Findings:
 
     symbols: list[str] = []
     sizes: dict[Category, list[int]] = {"debug": [], "ptx": []}
-    limits = [*(declaration.start for declaration in declarations[1:]), code_end]
-    for declaration, limit in zip(declarations, limits):
-        opening = _BODY_OR_END.search(text, declaration.name_end, limit)
-        if not opening or opening[0] != b"{":
-            continue
-        end = _closing_brace(text, opening.end(), limit)
+    for declaration, opening, end in _definitions(text, declarations, code_end):
         body = text[declaration.name_end : end]
         code = _LINE_INFO.sub(b"", body) if has_line_info else body
         symbols.append(decode(declaration.name))
@@ -100,7 +92,7 @@ def read_ptx(data: Buffer) -> Findings:
         contents.digests.append(digester.digest(code, declaration.name))
         if idleness := ptx_bodies.idleness(code):
             contents.idle.setdefault(idleness, []).append(len(symbols) - 1)
-        threads = _THREADS.search(text, declaration.name_end, opening.start())
+        threads = _THREADS.search(text, declaration.name_end, opening)
         x, y, z = map(int, threads.groups(b"1")) if threads else (0, 0, 0)
         contents.launch_bounds.append(x * y * z or None)
 
@@ -112,6 +104,36 @@ def read_ptx(data: Buffer) -> Findings:
     contents.common = {category: size for category, size in common.items() if size}
     contents.source = next(filter(None, map(source_of, symbols)), None)
     return Findings(contents, symbols)
+
+
+def function_texts(text: bytes) -> dict[str, str]:
+    """The definition of each function, by its symbol."""
+    definitions = _definitions(text, list(_declarations(text)), _end_of_code(text))
+    return {
+        decode(declaration.name): text[declaration.start : end].decode(errors="replace") + "\n"
+        for declaration, _, end in definitions
+    }
+
+
+def _last_statement(text: bytes) -> int:
+    """The file table and the debug sections follow it, and hold no statement."""
+    return max(text.rfind(b";\n"), 0)
+
+
+def _end_of_code(text: bytes) -> int:
+    debug_section = _DEBUG_SECTION.search(text, _last_statement(text))
+    return debug_section.start() if debug_section else len(text)
+
+
+def _definitions(
+    text: bytes, declarations: list[_Declaration], code_end: int
+) -> Iterator[tuple[_Declaration, int, int]]:
+    """The declarations that have a body, with its start and its end."""
+    limits = [*(declaration.start for declaration in declarations[1:]), code_end]
+    for declaration, limit in zip(declarations, limits):
+        opening = _BODY_OR_END.search(text, declaration.name_end, limit)
+        if opening and opening[0] == b"{":
+            yield declaration, opening.start(), _closing_brace(text, opening.end(), limit)
 
 
 def _declarations(text: bytes) -> Iterator[_Declaration]:

@@ -1,0 +1,264 @@
+"""One cubin in full: what the manifest leaves out, read when it is asked for."""
+
+import os
+import re
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from cudabloat.binary import elf, nvinfo
+from cudabloat.binary.cubin import KERNEL_FLAG, read_cubin
+from cudabloat.binary.cubin_layout import NOBODY, CubinLayout
+from cudabloat.binary.damage import Damage, decode, string_at
+from cudabloat.binary.findings import Findings
+from cudabloat.errors import InputError, QueryError
+from cudabloat.files import write_atomically
+
+_KINDS = {1: "variable", 2: "function", 3: "section", 13: "variable"}
+_KINDS |= {10: "texture", 11: "sampler", 12: "surface"}
+_BINDINGS = {0: "local", 1: "global", 2: "weak"}
+_BANK = re.compile(r"\.nv\.constant(\d+)")
+_LITERALS, _VARIABLES, _ADDRESSES = 2, 3, 4
+
+
+class Symbol(NamedTuple):
+    name: str
+    kind: str
+    """`kernel`, `function`, `helper`, `variable`, `section`, `texture`, `surface`, `sampler` or
+    `other`. A helper lies inside another function's code: a callee, or a routine of ptxas."""
+    binding: str
+    section: str | None
+    offset: int
+    size: int
+
+
+class Parameter(NamedTuple):
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Resources:
+    """As `cuobjdump -res-usage` gives them: from sm_90, `shared` has the driver's 1,024 bytes."""
+
+    registers: int
+    stack: int | None
+    shared: int
+    local: int
+    constant: dict[int, int]
+    """The bytes of each bank that the function has of its own."""
+    textures: int
+    surfaces: int
+    samplers: int
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """What a function tells the driver. None is for what it does not declare."""
+
+    parameters: list[Parameter]
+    parameter_size: int
+    max_threads: tuple[int, ...] | None
+    required_threads: tuple[int, ...] | None
+    cluster: tuple[int, ...] | None
+    max_registers: int | None
+    barriers: int
+    exits: tuple[int, ...]
+    """The offsets of its EXIT instructions."""
+    records: dict[int, list[bytes]]
+    """Every record of its `.nv.info` section, by the attribute's number."""
+
+
+class Cubin:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(Path(path), self.data)
+
+    @property
+    def arch(self) -> str:
+        return self._findings.contents.arch
+
+    @property
+    def toolkit(self) -> str | None:
+        """Such as `13.0.88`; a cubin of the old ABI records only `12.9`."""
+        exact = re.search(rb", V(\d[\d.]*)", self._tools)
+        return exact[1].decode() if exact else self._findings.contents.toolkit
+
+    @property
+    def options(self) -> list[str] | None:
+        """Those of ptxas, or of the linker; None in a cubin of the old ABI."""
+        last = self._tools.rstrip(b"\0").rpartition(b"\0")[2]
+        return decode(last).split() if last.lstrip().startswith(b"-") else None
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """The symbol table, at the indexes that `nvdisasm -fun` takes."""
+        symbols, layout, names = [], self._layout, self._section_names
+        with _as_input_error():
+            for name_at, info, other, home, offset, size in layout.symbols:
+                name = decode(string_at(layout.strings, name_at))
+                section = names[home] if 0 < home < len(names) else None
+                kind, binding = _KINDS.get(info & 0xF, "other"), _BINDINGS.get(info >> 4, "other")
+                if kind == "function" and section:
+                    own = "function" if section == f".text.{name}" else "helper"
+                    kind = "kernel" if other & KERNEL_FLAG else own
+                symbols.append(Symbol(name, kind, binding, section, offset, size))
+        return symbols
+
+    def index_of(self, function: str) -> int:
+        self._owner(function)
+        return self._functions[f".text.{function}"]
+
+    def resources(self, function: str) -> Resources:
+        owner, measured = self._owner(function), self._findings.contents.resources
+        sizes = {name: section[elf.SIZE] for name, section in self._sections[owner]}
+        named = {n for name, s in self._sections[owner] for _, n in self._relocations(name, s)}
+        bound = Counter(self.symbols[number].kind for number in named)
+        return Resources(
+            registers=measured["registers"][owner] or 0,
+            stack=measured["stack"][owner],
+            shared=sizes.get(f".nv.shared.{function}", 0),
+            local=sizes.get(f".nv.local.{function}", 0),
+            constant=self._banks(owner),
+            textures=bound["texture"],
+            surfaces=bound["surface"],
+            samplers=bound["sampler"],
+        )
+
+    @property
+    def common_constant(self) -> dict[int, int]:
+        """The bytes of each constant bank that all its functions share."""
+        return self._banks(NOBODY)
+
+    @property
+    def global_size(self) -> int:
+        """The bytes of its `__device__` variables."""
+        sections = self._sections[NOBODY]
+        return sum(section[elf.SIZE] for name, section in sections if name.startswith(".nv.global"))
+
+    def attributes(self, function: str) -> Attributes:
+        own = dict(self._sections[self._owner(function)])
+        section = own.get(f".nv.info.{function}")
+        records: dict[int, list[bytes]] = {}
+        with _as_input_error():
+            data = self._layout.contents(section) if section else b""
+            for attribute, value in nvinfo.read_values(data):
+                records.setdefault(attribute, []).append(value)
+
+        def numbers(attribute: int) -> tuple[int, ...]:
+            data = b"".join(records.get(attribute, ()))
+            return tuple(int.from_bytes(data[n : n + 4], "little") for n in range(0, len(data), 4))
+
+        # A parameter is u32 index, u16 ordinal, u16 offset, and a word that holds its size.
+        parameters = sorted(
+            (words[1] & 0xFFFF, words[1] >> 16, words[2] >> 18 if packed else words[2] & 0xFFFF)
+            for packed, attribute in ((True, nvinfo.PARAMETER), (False, nvinfo.LARGE_PARAMETER))
+            for words in zip(*[iter(numbers(attribute))] * 3)
+        )
+        # The old ABI has the barriers in the flags of the code's section.
+        in_flags = own[f".text.{function}"][elf.FLAGS] >> 20 & 0x1F
+        return Attributes(
+            parameters=[Parameter(offset, size) for _, offset, size in parameters],
+            parameter_size=sum(numbers(nvinfo.PARAMETER_SIZE)),
+            max_threads=numbers(nvinfo.MAX_THREADS) or None,
+            required_threads=numbers(nvinfo.REQUIRED_THREADS) or None,
+            cluster=numbers(nvinfo.CLUSTER) or None,
+            max_registers=next(iter(numbers(nvinfo.MAX_REGISTERS)), None),
+            barriers=sum(numbers(nvinfo.BARRIERS)) or in_flags,
+            exits=numbers(nvinfo.EXITS),
+            records=records,
+        )
+
+    def constant_name(self, function: str, bank: int, offset: int, size: int) -> str | None:
+        """What lies at an offset of a constant bank, in words that hold when it moves."""
+        if bank == _ADDRESSES:
+            name = self._addresses.get(offset // 8 * 8)
+            return name and f"&{name}+{offset % 8}"
+        if bank == _VARIABLES:
+            inside = (s for s in self._variables if 0 <= offset - s.offset < s.size)
+            return next((f"{s.name}+{offset - s.offset}" for s in inside), None)
+        if bank == _LITERALS:
+            section = dict(self._sections[self._owner(function)]).get(f".nv.constant2.{function}")
+            return section and f"={self._layout.contents(section)[offset : offset + size].hex()}"
+        return None
+
+    @cached_property
+    def _addresses(self) -> dict[int, str]:
+        tables = (one for one in self._sections[NOBODY] if one[0].endswith(".nv.constant4"))
+        return {at: self.symbols[n].name for one in tables for at, n in self._relocations(*one)}
+
+    @cached_property
+    def _variables(self) -> list[Symbol]:
+        return [s for s in self.symbols if (s.kind, s.section) == ("variable", ".nv.constant3")]
+
+    @cached_property
+    def _functions(self) -> dict[str | None, int]:
+        """The index of a symbol in each section of code."""
+        with_code = ("kernel", "function", "helper")
+        return {s.section: number for number, s in enumerate(self.symbols) if s.kind in with_code}
+
+    @cached_property
+    def _findings(self) -> Findings:
+        with _as_input_error():
+            return read_cubin(self.data)
+
+    @cached_property
+    def _layout(self) -> CubinLayout:
+        with _as_input_error():
+            return CubinLayout(elf.Elf(self.data))
+
+    @cached_property
+    def _tools(self) -> bytes:
+        return bytes(self._layout.named(b".note.nv.tkinfo"))
+
+    @cached_property
+    def _section_names(self) -> list[str]:
+        cubin = self._layout.cubin
+        with _as_input_error():
+            strings = bytes(cubin.contents(cubin.names_index))
+            return [decode(string_at(strings, section[elf.NAME])) for section in cubin.sections]
+
+    @cached_property
+    def _owners(self) -> dict[str, int]:
+        return {decode(name): owner for owner, name in enumerate(self._layout.functions)}
+
+    @cached_property
+    def _sections(self) -> dict[int, list[tuple[str, elf.Section]]]:
+        found: dict[int, list[tuple[str, elf.Section]]] = {}
+        sections = zip(self._section_names, self._layout.cubin.sections)
+        for owner, section in zip(self._layout.owners, sections):
+            found.setdefault(owner, []).append(section)
+        return found
+
+    def _owner(self, function: str) -> int:
+        if function not in self._owners:
+            raise QueryError(f"the cubin has no function with the symbol '{function}'")
+        return self._owners[function]
+
+    def _banks(self, owner: int) -> dict[int, int]:
+        banks = ((_BANK.match(name), section) for name, section in self._sections[owner])
+        return {int(bank[1]): section[elf.SIZE] for bank, section in banks if bank}
+
+    def _relocations(self, name: str, section: elf.Section) -> Iterator[tuple[int, int]]:
+        """The offset and the symbol's index of each, if the section has relocations."""
+        size = {elf.SHT_REL: 16, elf.SHT_RELA: 24}.get(section[elf.TYPE])
+        data = self._layout.contents(section) if size and name.startswith(".rel") else b""
+        for start in range(0, len(data) - 15, size or 1):
+            offset, _, symbol = struct.unpack_from("<QII", data, start)
+            if symbol < len(self.symbols):
+                yield offset, symbol
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except Damage as damage:
+        raise InputError(f"the cubin is damaged: {damage}") from None

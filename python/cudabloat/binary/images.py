@@ -1,0 +1,41 @@
+"""The bytes of an artifact's images, by the keys of its manifest."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from cudabloat.binary.damage import Damage
+from cudabloat.binary.survey import Payload, Survey
+from cudabloat.errors import InputError
+
+
+class Images:
+    """A key is a hash of the content, so a file that has changed gives no wrong image."""
+
+    def __init__(self, name: str, files: Sequence[Path]) -> None:
+        self._name, self._files = name, files
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="cudabloat-", ignore_cleanup_errors=True)
+
+    @cached_property
+    def _payloads(self) -> dict[str, Payload]:
+        survey = Survey(lambda: Path(self._scratch.name))
+        for file in self._files:
+            survey.add_file(file, file.name)
+        payloads = (payload for site in survey.sites for payload, _ in site.payloads)
+        return {key: payload for payload in payloads for key in payload.keys}
+
+    def read(self, key: str) -> bytes:
+        payload = self._payloads.get(key)
+        if not payload:
+            fate = "has changed since" if self._files else "is not beside it"
+            raise InputError(f"{self._name}: a manifest holds no code, and its artifact {fate}")
+        slot = payload.entry.slots[payload.keys.index(key)]
+        try:
+            with payload.path.open("rb") as file:
+                return payload.unpack(file)[slot.offset : slot.offset + slot.size]
+        except (Damage, OSError) as error:
+            raise InputError(f"{self._name}: {error}") from None

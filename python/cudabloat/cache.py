@@ -1,0 +1,103 @@
+"""What NVIDIA's tools have told us, kept by all that it depends on.
+
+An entry is one file, which appears whole or not at all. A cache that cannot be written costs only
+time, so that is no error.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cudabloat import __version__
+from cudabloat.errors import CudaBloatError
+from cudabloat.files import write_atomically
+
+KINDS = ("sass", "trace", "profile")
+LARGEST = 4 * 1024**3
+
+_KEY = re.compile(r"[0-9a-f]{32}")
+
+
+class Entry(NamedTuple):
+    kind: str
+    path: Path
+    size: int
+    used: float
+
+    @property
+    def title(self) -> str:
+        """What it is the result of, where that was said."""
+        with self.path.open("rb") as file:
+            return file.readline(4096).decode(errors="replace").strip()
+
+
+def cache_folder() -> Path | None:
+    """None where `CUDABLOAT_CACHE` is set empty, or there is no home folder."""
+    if (chosen := os.environ.get("CUDABLOAT_CACHE")) is not None:
+        return Path(chosen) if chosen else None
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    try:
+        return Path(base or Path.home() / ".cache", "cudabloat")
+    except RuntimeError:
+        return None
+
+
+def entries() -> Iterator[Entry]:
+    """Only our own files, as the folder may be anyone's."""
+    folder = cache_folder()
+    for kind in KINDS:
+        for path in (folder / kind).glob("*") if folder else ():
+            with suppress(OSError):
+                if _KEY.fullmatch(path.name):
+                    status = path.stat()
+                    yield Entry(kind, path, status.st_size, status.st_mtime)
+
+
+class Cache:
+    def __init__(self, kind: str, enabled: bool = True) -> None:
+        root = cache_folder() if enabled else None
+        self._folder = root and root / kind
+
+    @staticmethod
+    def key(*parts: object) -> str:
+        return hashlib.sha256(ascii((__version__, parts)).encode()).hexdigest()[:32]
+
+    def get(self, key: str) -> bytes | None:
+        if not self._folder:
+            return None
+        try:
+            _, checksum, data = (self._folder / key).read_bytes().split(b"\n", 2)
+        except (OSError, ValueError):
+            return None
+        with suppress(OSError):
+            os.utime(self._folder / key)
+        return data if checksum == _checksum(data) else None
+
+    def put(self, key: str, data: bytes, title: str = "") -> None:
+        if self._folder:
+            with suppress(CudaBloatError, OSError):
+                _trim_once(self._folder.parent)
+                head = " ".join(title.split()).encode(errors="replace")
+                write_atomically(self._folder / key, head, b"\n", _checksum(data), b"\n", data)
+
+
+def _checksum(data: bytes) -> bytes:
+    from xxhash import xxh3_64_hexdigest
+
+    return xxh3_64_hexdigest(data).encode()
+
+
+@cache
+def _trim_once(_: Path) -> None:
+    """Drop the entries that were used longest ago."""
+    room = LARGEST
+    for entry in sorted(entries(), key=lambda entry: -entry.used):
+        room -= entry.size
+        if room < 0:
+            entry.path.unlink(missing_ok=True)

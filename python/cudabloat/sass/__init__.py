@@ -1,0 +1,51 @@
+"""One function's SASS in depth: its instructions, its control flow, and patterns over them.
+
+>>> listing = cudabloat.sass.parse(Path("copy4.sass").read_text())
+>>> listing.expect(load("global", width=128, operands="$v, *"), ..., "STG.E.128 *, $v")
+"""
+
+from cudabloat.sass.flow import Block, Edge
+from cudabloat.sass.idioms import atomic, conversion, load, reduction, store, tensor_core
+from cudabloat.sass.instruction import Control, Instruction, SourceLine
+from cudabloat.sass.listing import Listing
+from cudabloat.sass.matching import Match, any_of, any_order, repeat
+from cudabloat.sass.operands import (
+    Address,
+    Constant,
+    Immediate,
+    Keyword,
+    Operand,
+    Predicate,
+    Reference,
+    Register,
+)
+from cudabloat.sass.parser import parse, parse_all
+
+__all__ = [
+    "Address",
+    "Block",
+    "Constant",
+    "Control",
+    "Edge",
+    "Immediate",
+    "Instruction",
+    "Keyword",
+    "Listing",
+    "Match",
+    "Operand",
+    "Predicate",
+    "Reference",
+    "Register",
+    "SourceLine",
+    "any_of",
+    "any_order",
+    "atomic",
+    "conversion",
+    "load",
+    "parse",
+    "parse_all",
+    "reduction",
+    "repeat",
+    "store",
+    "tensor_core",
+]

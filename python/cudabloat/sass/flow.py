@@ -1,0 +1,89 @@
+"""Basic blocks and the edges between them, in one pass over the instructions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.matching import Searchable
+from cudabloat.sass.operands import Keyword, Predicate, Reference
+
+_CALLS = {"CALL", "CAL", "JCAL"}
+_ENDS = {"EXIT", "RET", "KILL", "RTT"}
+# SYNC, BRK and CONT are from before sm_70, and jump to an address on a stack.
+_JUMPS = {"BRA", "JMP", "BRX", "BRXU", "JMX", "JMXU", "SYNC", "BRK", "CONT"}
+_TRANSFERS = _CALLS | _ENDS | _JUMPS
+
+
+class Edge(NamedTuple):
+    """Between the blocks with these indexes."""
+
+    source: int
+    target: int
+
+
+@dataclass(repr=False)
+class Block(Searchable):
+    """Instructions that are entered at the first and left at the last."""
+
+    index: int
+    instructions: list[Instruction]
+    successors: list[int] = field(default_factory=list)
+
+    @property
+    def offset(self) -> int:
+        return self.instructions[0].offset
+
+    @property
+    def has_unknown_successors(self) -> bool:
+        """After an indirect branch whose targets the listing lacks, as cuobjdump's do."""
+        last = self.instructions[-1]
+        return last.mnemonic in _JUMPS and not last.targets
+
+    def __repr__(self) -> str:
+        return f"<block {self.index} at {self.offset:#06x}>"
+
+
+def blocks_of(instructions: Sequence[Instruction]) -> list[Block]:
+    entered = {offset for one in instructions if _transfers(one) for offset in one.targets}
+    blocks: list[Block] = []
+    for before, instruction in zip([None, *instructions], instructions):
+        if not before or _transfers(before) or instruction.offset in entered:
+            blocks.append(Block(len(blocks), []))
+        blocks[-1].instructions.append(instruction)
+
+    index_at = {block.offset: block.index for block in blocks}
+    for block in blocks:
+        last = block.instructions[-1]
+        following = [block.index + 1] * (block is not blocks[-1] and _may_go_on(last))
+        jumps = _transfers(last) and not _calls_function(block)
+        targets = [index_at[offset] for offset in last.targets] if jumps else []
+        block.successors = list(dict.fromkeys(targets + following))
+    return blocks
+
+
+def _transfers(instruction: Instruction) -> bool:
+    return instruction.mnemonic in _TRANSFERS
+
+
+def _calls_function(block: Block) -> bool:
+    """ptxas also uses CALL as a plain branch, for which it loads no return address."""
+    last = block.instructions[-1]
+    if last.mnemonic != "CALL":
+        return last.mnemonic in _CALLS
+    if last.operands and isinstance(callee := last.operands[-1], Reference):
+        return not callee.name.startswith(".L")
+    return any(one.moved_number == last.offset + 16 for one in block.instructions)
+
+
+def _may_go_on(instruction: Instruction) -> bool:
+    if instruction.mnemonic not in _JUMPS | _ENDS or {"DIV", "CONV"} & {*instruction.modifiers}:
+        return True
+    if instruction.mnemonic == "JMX" and not instruction.targets:  # a call, before sm_70
+        return True
+    # The condition may also stand among the operands: `BRA.U !UP0, x`, `BRA CC.EQ, x`.
+    return any(
+        not operand.is_always_true if isinstance(operand, Predicate) else True
+        for operand in (instruction.predicate, *instruction.operands)
+        if isinstance(operand, Predicate | Keyword)
+    )

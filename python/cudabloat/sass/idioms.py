@@ -1,0 +1,143 @@
+"""Patterns for what architectures spell differently. Each takes `operands`, for captures."""
+
+from collections.abc import Collection, Mapping
+
+from cudabloat.errors import QueryError, unknown_name
+from cudabloat.sass.steps import OpcodeTest, Step
+
+_Spaces = Mapping[str, tuple[str, ...]]
+
+_LOADS = {
+    "global": ("LDG",),
+    "shared": ("LDS",),
+    "local": ("LDL",),
+    "generic": ("LD",),
+    "constant": ("LDC", "ULDC", "LDCU"),
+}
+_STORES = {"global": ("STG",), "shared": ("STS",), "local": ("STL",), "generic": ("ST",)}
+_ATOMICS = {"global": ("ATOMG",), "shared": ("ATOMS",), "generic": ("ATOM",)}
+_WIDTHS = {"U8": 8, "S8": 8, "U16": 16, "S16": 16, "32": 32, "64": 64, "128": 128, "256": 256}
+_SCOPES = {"CTA": "block", "SM": "block", "GPU": "device", "SYS": "system"}
+_OPERATIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")
+_FLOATS = ("f16", "bf16", "tf32", "f32", "f64", "e4m3", "e5m2")
+_INTEGERS = tuple(f"{sign}{bits}" for bits in (8, 16, 32, 64) for sign in "su")
+
+
+def load(
+    space: str | None = None,
+    *,
+    width: int | None = None,
+    read_only: bool | None = None,
+    operands: str = "",
+) -> Step:
+    """`width` is in bits. A `read_only` load takes the non-coherent path, as `__ldg()` does."""
+    mnemonics, accesses = _in_space(_LOADS, space), _access(_LOADS, space, width)
+
+    def test(mnemonic: str, modifiers: tuple[str, ...]) -> bool:
+        is_read_only = mnemonic in _LOADS["constant"] or bool({"CONSTANT", "CI"} & {*modifiers})
+        return accesses(mnemonic, modifiers) and read_only in (None, is_read_only)
+
+    call = _call("load", space=space, width=width, read_only=read_only, operands=operands)
+    return Step(call, mnemonics[0], test, operands)
+
+
+def store(space: str | None = None, *, width: int | None = None, operands: str = "") -> Step:
+    call = _call("store", space=space, width=width, operands=operands)
+    return Step(call, _in_space(_STORES, space)[0], _access(_STORES, space, width), operands)
+
+
+def atomic(
+    operation: str | None = None,
+    *,
+    space: str | None = None,
+    scope: str | None = None,
+    operands: str = "",
+) -> Step:
+    """One that returns the old value. `scope` is `block`, `device` or `system`."""
+    call = _call("atomic", operation=operation, space=space, scope=scope, operands=operands)
+    mnemonics = _in_space(_ATOMICS, space)
+    return Step(call, mnemonics[0], _update(mnemonics, operation, scope), operands)
+
+
+def reduction(
+    operation: str | None = None, *, scope: str | None = None, operands: str = ""
+) -> Step:
+    """An atomic in global memory whose result is not used, so that nothing waits for it."""
+    call = _call("reduction", operation=operation, scope=scope, operands=operands)
+    return Step(call, "RED", _update(("RED", "REDG"), operation, scope), operands)
+
+
+def tensor_core(*, operands: str = "") -> Step:
+    """A matrix multiply of any generation, such as HMMA, HGMMA or UTCHMMA."""
+    call = _call("tensor_core", operands=operands)
+    return Step(call, "HMMA", lambda mnemonic, _: "MMA" in mnemonic, operands)
+
+
+def conversion(source: str | None = None, to: str | None = None, *, operands: str = "") -> Step:
+    """The types are spelled as in PTX: `f16`, `f32`, `s32`, `u64`."""
+    for name in (source, to):
+        _check("type", name, _FLOATS + _INTEGERS)
+
+    def test(mnemonic: str, modifiers: tuple[str, ...]) -> bool:
+        types = _converts(mnemonic, [modifier.lower() for modifier in modifiers])
+        return bool(types and source in (None, types[0]) and to in (None, types[1]))
+
+    example = "{}2{}".format(*("I" if name in _INTEGERS else "F" for name in (source, to)))
+    return Step(
+        _call("conversion", source=source, to=to, operands=operands), example, test, operands
+    )
+
+
+def _converts(mnemonic: str, modifiers: list[str]) -> tuple[str, str] | None:
+    """From what and to what. An opcode names its result first, and leaves out f32 and s32."""
+    floats, integers = ([m for m in modifiers if m in names] for names in (_FLOATS, _INTEGERS))
+    real, whole = [*floats, "f32"][0], [*integers, "s32"][0]
+    if mnemonic == "HADD2":
+        return ("f16", "f32") if floats == ["f32"] else None
+    if mnemonic in ("F2F", "F2FP"):
+        return [*floats[1:], "f32"][0], floats[0] if floats else "f16"
+    if mnemonic in ("I2I", "I2IP"):
+        return [*integers[1:], "s32"][0], whole
+    pairs = {"I2F": (whole, real), "F2I": (real, whole)}
+    return pairs.get(mnemonic.removesuffix("P"))
+
+
+def _access(spaces: _Spaces, space: str | None, width: int | None) -> OpcodeTest:
+    mnemonics = _in_space(spaces, space)
+    _check("width", width and str(width), [str(bits) for bits in dict.fromkeys(_WIDTHS.values())])
+
+    def test(mnemonic: str, modifiers: tuple[str, ...]) -> bool:
+        bits = next((_WIDTHS[modifier] for modifier in modifiers if modifier in _WIDTHS), 32)
+        return mnemonic in mnemonics and width in (None, bits)
+
+    return test
+
+
+def _update(mnemonics: tuple[str, ...], operation: str | None, scope: str | None) -> OpcodeTest:
+    _check("operation", operation, _OPERATIONS)
+    _check("scope", scope, dict.fromkeys(_SCOPES.values()))
+
+    def test(mnemonic: str, modifiers: tuple[str, ...]) -> bool:
+        usual = "block" if mnemonic == "ATOMS" else "device"
+        reach = next((_SCOPES[modifier] for modifier in modifiers if modifier in _SCOPES), usual)
+        # CAST is the compare-and-swap of shared memory.
+        does = not operation or any(m.startswith(operation.upper()) for m in modifiers)
+        return mnemonic in mnemonics and does and scope in (None, reach)
+
+    return test
+
+
+def _in_space(spaces: _Spaces, space: str | None) -> tuple[str, ...]:
+    _check("space", space, spaces)
+    return spaces[space] if space else sum(spaces.values(), ())
+
+
+def _check(what: str, word: object, choices: Collection[str]) -> None:
+    """A misspelt word would match nothing, and so let a count of 0 pass."""
+    if word is not None and word not in choices:
+        raise QueryError(unknown_name(what, str(word), choices))
+
+
+def _call(name: str, **arguments: object) -> str:
+    given = (f"{key}={value!r}" for key, value in arguments.items() if value not in (None, ""))
+    return f"{name}({', '.join(given)})"

@@ -1,0 +1,86 @@
+"""One SASS instruction. From sm_70 it has 128 bits, of which these schedule it:
+
+105-108  cycles to stall          113-115  the barrier that it sets once it has read
+109      clear to yield           116-121  a mask of the barriers that it waits for
+110-112  the barrier that it      122-125  a mask of the operand slots to keep for reuse
+         sets once it has written
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cudabloat.sass.operands import Immediate, Operand, Predicate, parse_operands
+
+_NO_BARRIER = 7
+
+
+class Control(NamedTuple):
+    """The compiler, not the hardware, keeps an instruction from reading a result too early."""
+
+    stall: int
+    """Cycles until the warp may issue again."""
+    yields: bool
+    """The scheduler should prefer another warp."""
+    write_barrier: int | None
+    read_barrier: int | None
+    waits_for: tuple[int, ...]
+    reuse: tuple[int, ...]
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+
+class Instruction(Struct):
+    offset: int
+    predicate: Predicate | None
+    mnemonic: str
+    modifiers: tuple[str, ...]
+    operand_text: str
+    encoding: bytes | None = None
+    """As it lies in the cubin; None where the listing does not show it."""
+    targets: tuple[int, ...] = ()
+    """The offsets in this listing that it names, such as where it branches to."""
+    source: SourceLine | None = None
+
+    @property
+    def opcode(self) -> str:
+        """The mnemonic with its modifiers: `LDG.E.128`."""
+        return ".".join((self.mnemonic, *self.modifiers))
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return parse_operands(self.operand_text)
+
+    @property
+    def control(self) -> Control | None:
+        """None without an encoding, and before sm_70."""
+        if not self.encoding or len(self.encoding) != 16:
+            return None
+        bits = int.from_bytes(self.encoding, "little") >> 105
+        write, read = (None if (n := bits >> at & 7) == _NO_BARRIER else n for at in (5, 8))
+        waits_for = tuple(n for n in range(6) if bits >> 11 + n & 1)
+        reuse = tuple(n for n in range(4) if bits >> 17 + n & 1)
+        return Control(bits & 15, not bits & 16, write, read, waits_for, reuse)
+
+    @property
+    def is_padding(self) -> bool:
+        """A function ends in a branch to itself, and in NOPs up to its alignment."""
+        return self.mnemonic == "NOP" or self.targets == (self.offset,)
+
+    @property
+    def moved_number(self) -> int | None:
+        """The number, if all that it does is to put one in a register."""
+        value = self.operands[-1] if "MOV" in self.opcode and self.operands else None
+        if isinstance(value, Immediate) and isinstance(value.value, int):
+            return value.value
+        return 0 if value and value.text in ("RZ", "URZ") else None
+
+    def __str__(self) -> str:
+        guard = f"@{self.predicate} " if self.predicate else ""
+        return f"{guard}{self.opcode} {self.operand_text}".rstrip()
+
+    def __repr__(self) -> str:
+        return f"<{self.offset:04x}: {self}>"

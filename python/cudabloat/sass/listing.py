@@ -1,0 +1,43 @@
+"""The SASS of one function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cudabloat.sass.flow import Block, Edge, blocks_of
+from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.matching import Searchable
+
+Liveness = dict[str, list[int]]
+
+
+@dataclass(repr=False)
+class Listing(Searchable):
+    """It includes the callees that lie inside the function's code, and the padding at its end."""
+
+    symbol: str | None
+    arch: str | None
+    instructions: list[Instruction]
+    labels: dict[str, int]
+    """The offset of each label."""
+    liveness: Callable[[], Liveness | None] = field(default=lambda: None, compare=False)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return blocks_of(self.instructions)
+
+    @cached_property
+    def edges(self) -> list[Edge]:
+        """As in nvdisasm's graph, a call leads to the instruction after it, not to its callee."""
+        return [Edge(block.index, target) for block in self.blocks for target in block.successors]
+
+    @cached_property
+    def live_registers(self) -> Liveness | None:
+        """For each class (GPR, PRED, UGPR, UPRED), how many are live at each instruction.
+
+        None for a saved listing that was made without `nvdisasm --print-life-ranges`.
+        """
+        return self.liveness()
+
+    def __repr__(self) -> str:
+        return f"<{' for '.join(filter(None, (self.symbol or 'listing', self.arch)))}>"

@@ -1,0 +1,207 @@
+"""Patterns over several instructions, and the search for them.
+
+The search backtracks, but never enters one state twice. Gaps therefore cost time in proportion to
+the instructions times the distinct values of the captures, however many gaps there are.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
+
+from cudabloat.errors import QueryError
+from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.steps import Captures, Step, TextStep
+
+_Node: TypeAlias = "Step | EllipsisType | _Choice | _AnyOrder | _Repeat"
+_Nodes = tuple[_Node, ...]
+Pattern: TypeAlias = "str | _Node | Sequence[Pattern]"
+
+_CONTEXT = 2
+
+
+@dataclass(frozen=True)
+class _Choice:
+    options: tuple[_Nodes, ...]
+
+
+@dataclass(frozen=True)
+class _AnyOrder:
+    parts: tuple[_Nodes, ...]
+
+
+@dataclass(frozen=True)
+class _Repeat:
+    body: _Nodes
+    least: int
+    most: int | None
+
+
+def any_of(*patterns: Pattern) -> Pattern:
+    """The first of `patterns` that leads to a match."""
+    return _Choice(tuple(map(_nodes, patterns or [()])))
+
+
+def any_order(*patterns: Pattern) -> Pattern:
+    """Each of `patterns`, in any order and with any instructions between them."""
+    return _AnyOrder(tuple(map(_nodes, patterns or [()])))
+
+
+def repeat(
+    pattern: Pattern, times: int | None = None, *, least: int = 1, most: int | None = None
+) -> Pattern:
+    """`pattern` several times in a row: exactly `times`, or as often as it goes."""
+    least, most = (least, most) if times is None else (times, times)
+    if least < 0 or (most is not None and most < least):
+        raise QueryError(f"nothing occurs at least {least} times and at most {most}")
+    return _Repeat(_nodes(pattern), least, most)
+
+
+def _nodes(pattern: Pattern) -> _Nodes:
+    if pattern is ... or pattern == "...":
+        return (...,)
+    if isinstance(pattern, str):
+        return (TextStep(pattern),)
+    if isinstance(pattern, Step | _Choice | _AnyOrder | _Repeat):
+        return (pattern,)
+    if not isinstance(pattern, Sequence) or all(part is ... for part in pattern):
+        raise QueryError(f"a pattern needs an instruction, and this is {pattern!r}")
+    return tuple(node for part in pattern for node in _nodes(part))
+
+
+@dataclass(frozen=True)
+class Match:
+    instructions: list[Instruction]
+    """Without those in the gaps."""
+    captures: dict[str, str]
+
+    def __getitem__(self, name: str) -> str:
+        return self.captures[name.removeprefix("$")]
+
+
+class _State(NamedTuple):
+    todo: _Nodes
+    position: int
+    captures: Captures
+    matched: tuple[int, ...]
+    parent: "_State | None"
+
+    def then(self, *todo: _Node) -> "_State":
+        return _State(todo, self.position, self.captures, self.matched, self)
+
+
+def _search(
+    instructions: Sequence[Instruction],
+    patterns: Sequence[Pattern],
+    on_step: Callable[[Step, _State], None] | None = None,
+) -> Iterator[Match]:
+    """From the first instruction on, the matches that share no instruction."""
+    nodes, used, seen = _nodes(patterns), set[int](), set[object]()
+    while nodes[0] is ...:
+        nodes = nodes[1:]
+    for start in range(len(instructions)):
+        pending = [_State(nodes, start, (), (), None)]
+        while pending:
+            state = pending.pop()
+            # What has failed once will fail again, from whichever start.
+            if (key := (*state[:3], bool(state.matched))) in seen:
+                continue
+            seen.add(key)
+            if state.todo:
+                step = state.todo[0]
+                if on_step and isinstance(step, Step):
+                    on_step(step, state)
+                pending += reversed(list(_successors(state, instructions, used)))
+            elif state.matched:
+                used.update(state.matched)
+                yield Match([instructions[n] for n in state.matched], dict(state.captures))
+                ancestor: _State | None = state
+                while ancestor:
+                    seen.discard((*ancestor[:3], bool(ancestor.matched)))
+                    ancestor = ancestor.parent
+                break
+
+
+def _successors(
+    state: _State, instructions: Sequence[Instruction], used: set[int]
+) -> Iterator[_State]:
+    """The preferred one first: a gap is as short, and a repeat as long, as it can be."""
+    (node, *rest), position, captures, matched, _ = state
+    if isinstance(node, Step):
+        if position < len(instructions) and position not in used:
+            for bound in node.bindings(instructions[position], captures):
+                yield _State(tuple(rest), position + 1, bound, (*matched, position), state)
+    elif isinstance(node, _Choice):
+        yield from (state.then(*option, *rest) for option in node.options)
+    elif isinstance(node, _AnyOrder):
+        for n, part in enumerate(node.parts):
+            others = node.parts[:n] + node.parts[n + 1 :]
+            later: _Nodes = (..., _AnyOrder(others)) if others else ()
+            yield state.then(*part, *later, *rest)
+    elif isinstance(node, _Repeat):
+        if node.most != 0:
+            again = _Repeat(node.body, max(node.least - 1, 0), node.most and node.most - 1)
+            yield state.then(*node.body, again, *rest)
+        if not node.least:
+            yield state.then(*rest)
+    else:
+        yield state.then(*rest)
+        if position < len(instructions):
+            yield _State(state.todo, position + 1, captures, matched, state)
+
+
+class Searchable:
+    """What a listing and a block have in common."""
+
+    instructions: list[Instruction]
+
+    def find(self, *patterns: Pattern) -> list[Match]:
+        """The matches of a sequence, in which `...` is a gap. No two share an instruction."""
+        return list(_search(self.instructions, patterns))
+
+    def count(self, *patterns: Pattern) -> int:
+        return len(self.find(*patterns))
+
+    def expect(self, *patterns: Pattern) -> Match:
+        """The first match. Without one, an `AssertionError` shows the nearest."""
+        __tracebackhide__ = True
+        if match := next(_search(self.instructions, patterns), None):
+            return match
+        raise AssertionError(f"no match in {self!r}: {_nearest(self.instructions, patterns)}")
+
+
+def _nearest(instructions: Sequence[Instruction], patterns: Sequence[Pattern]) -> str:
+    """The attempt that got furthest, and then came closest."""
+    best: tuple[tuple[int, float], Step, _State] | None = None
+
+    @cache
+    def likeness(step: Step, mnemonic: str, modifiers: tuple[str, ...]) -> float:
+        opcode = ".".join((mnemonic, *modifiers))
+        resemblance = SequenceMatcher(None, step.example, opcode).ratio()
+        same_mnemonic = step.example.partition(".")[0] == mnemonic
+        return 2 * step.accepts(mnemonic, modifiers) + same_mnemonic + resemblance
+
+    def consider(step: Step, state: _State) -> None:
+        nonlocal best
+        score = -1.0
+        if state.position < len(instructions):
+            found = instructions[state.position]
+            score = likeness(step, found.mnemonic, found.modifiers)
+        if not best or (len(state.matched), score) > best[0]:
+            best = (len(state.matched), score), step, state
+
+    list(_search(instructions, patterns, consider))
+    if not best:
+        return "there is no instruction to match"
+    _, step, state = best
+    bound = ", ".join(f"${name} = {value}" for name, value in state.captures)
+    lines = [f"nothing matches {step.text!r}{f' with {bound}' * bool(bound)}; the nearest is"]
+    marks = dict.fromkeys(state.matched, "ok") | {state.position: ">>"}
+    near = {n + shift for n in marks for shift in range(-_CONTEXT, _CONTEXT + 1)}
+    shown = sorted(n for n in near if 0 <= n < len(instructions))
+    for before, n in zip([None, *shown], shown):
+        lines += ["       ..."] * (before not in (None, n - 1))
+        lines.append(f"  {marks.get(n, ''):2}   /*{instructions[n].offset:04x}*/ {instructions[n]}")
+    return "\n".join(lines + ["  >>   (the end)"] * (state.position == len(instructions)))

@@ -1,0 +1,132 @@
+"""Patterns for one instruction: `[@predicate] opcode [operands]`.
+
+    LDG.E.128               this mnemonic, with these modifiers in this order, among any others
+    LDG.!CONSTANT           without this modifier
+    H*MMA|IMMA              a glob, and alternatives
+    FFMA $d, *, ...         `*` is any text, `...` any number of operands, and `$d` a capture
+
+A capture binds to a register, whatever its sign and suffixes, or else to the operand's text.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from cudabloat.errors import QueryError
+from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.operands import Operand, Predicate, Register, parse_operands
+
+Captures = tuple[tuple[str, str], ...]
+OpcodeTest = Callable[[str, tuple[str, ...]], bool]
+
+_PATTERN = re.compile(r"(?:@(\S+)\s+)?([^\s|;]+(?:\s*\|\s*[^\s|;]+)*)(?:\s+([^;]*))?;?")
+_OPCODE = re.compile(r"[A-Z*?][\w*?]*(?:\.!?[\w*?]+)*", re.ASCII)
+_TOKEN = re.compile(r"\$[A-Za-z_]\w*|\*+|[^$*]+|\$")
+_ATOM = r"(?<![\w.])(-?0x[0-9a-f]+|[A-Za-z]\w*)(?!\w)"
+
+
+class Step:
+    """A test of the opcode, and patterns for the predicate and the operands."""
+
+    def __init__(
+        self, text: str, example: str, test: OpcodeTest, operands: str = "", guard: str = ""
+    ) -> None:
+        self.example = example
+        """An opcode like those that it accepts, by which to find a near miss."""
+        self.text, self.accepts = text, lru_cache(maxsize=None)(test)
+        self._guard = _OperandPattern(guard) if guard else None
+        self._operands = [
+            None if one.text == "..." else _OperandPattern(one.text)
+            for one in parse_operands(re.sub(r"(?<=[\w*\].]) +(?=[$*.])", ", ", operands))
+        ]
+
+    def bindings(self, instruction: Instruction, captures: Captures) -> Iterator[Captures]:
+        """`captures` and what this adds, for each way in which `instruction` matches."""
+        if not self.accepts(instruction.mnemonic, instruction.modifiers):
+            return
+        bound: Captures | None = captures
+        if self._guard:
+            predicate = instruction.predicate
+            bound = self._guard.bind(predicate, captures) if predicate else None
+        if bound is not None:
+            patterns = self._operands
+            yield from _bind_all(patterns, instruction.operands, bound) if patterns else [bound]
+
+    def matches(self, instruction: Instruction) -> bool:
+        return next(self.bindings(instruction, ()), None) is not None
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class TextStep(Step):
+    def __init__(self, text: str) -> None:
+        match = _PATTERN.fullmatch(text.strip())
+        opcodes = re.split(r"\s*\|\s*", match[2].upper()) if match else [""]
+        if not match or not all(map(_OPCODE.fullmatch, opcodes)):
+            raise QueryError(f"'{text}' is not an instruction pattern, such as 'LDG.E.128 $v, *'")
+        self._opcodes = [opcode.split(".") for opcode in opcodes]
+        self.mnemonics = [opcode[0] for opcode in self._opcodes]
+        """Globs, of which one must match."""
+        self.needs_only_mnemonic = not (match[1] or match[3] or "." in match[2])
+        super().__init__(text, opcodes[0], self._test, match[3] or "", match[1] or "")
+
+    def _test(self, mnemonic: str, modifiers: tuple[str, ...]) -> bool:
+        present = [modifier.upper() for modifier in modifiers]
+        return any(
+            fnmatchcase(mnemonic, glob) and _has_modifiers(present, wanted)
+            for glob, *wanted in self._opcodes
+        )
+
+
+def _has_modifiers(present: list[str], wanted: list[str]) -> bool:
+    remaining = iter(present)
+    return all(
+        not any(fnmatchcase(modifier, glob[1:]) for modifier in present)
+        if glob.startswith("!")
+        else any(fnmatchcase(modifier, glob) for modifier in remaining)
+        for glob in wanted
+    )
+
+
+class _OperandPattern:
+    def __init__(self, text: str) -> None:
+        tokens = _TOKEN.findall(text)
+        self._names = [token[1:] for token in tokens if token[0] == "$" and token[1:]]
+        self._is_whole = len(tokens) == len(self._names) == 1
+        parts = (
+            ".*"
+            if token[0] == "*"
+            else _ATOM
+            if token[0] == "$" and token[1:]
+            else re.escape(token)
+            for token in tokens
+        )
+        # `[R2.64]` is `desc[UR4][R2.64]` on other architectures.
+        self._regex = re.compile(r"(?:desc\[\w+\])?" * text.startswith("[") + "".join(parts))
+
+    def bind(self, operand: Operand, captures: Captures) -> Captures | None:
+        values: Sequence[str]
+        if self._is_whole:
+            values = [operand.name if isinstance(operand, Register | Predicate) else operand.text]
+        elif match := self._regex.fullmatch(operand.text.replace(".reuse", "")):
+            values = match.groups()
+        else:
+            return None
+        bound = dict(captures)
+        if any(bound.setdefault(name, value) != value for name, value in zip(self._names, values)):
+            return None
+        return tuple(bound.items())
+
+
+def _bind_all(
+    patterns: Sequence[_OperandPattern | None], operands: Sequence[Operand], captures: Captures
+) -> Iterator[Captures]:
+    if not patterns:
+        yield from () if operands else [captures]
+    elif patterns[0] is None:
+        for skipped in range(len(operands) + 1):
+            yield from _bind_all(patterns[1:], operands[skipped:], captures)
+    elif operands and (bound := patterns[0].bind(operands[0], captures)) is not None:
+        yield from _bind_all(patterns[1:], operands[1:], bound)
