@@ -42,8 +42,14 @@ Target properties
   An upper bound, such as ``CUDABLOAT_MAX_FILE_SIZE "40 MiB"``.  Generator
   expressions work, and an empty value sets no bound.
 
+``CUDABLOAT_DUMP_OPTIONS``
+  Further arguments for ``cudabloat dump``, such as ``--lines;--cfg;dot``.
+
 Targets
 ^^^^^^^
+
+``<target>_dump``
+  Builds the target, and writes its SASS and PTX to ``<target>.dump``.
 
 ``cudabloat_report``
   Writes ``cudabloat.html``, a page for the last measurements of all targets.

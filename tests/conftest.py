@@ -5,16 +5,23 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import samples  # noqa: E402
+from support.toolchain import NVDISASM  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
-def plain_environment(monkeypatch):
+def plain_environment(monkeypatch, shared_folder):
     """Without nvdisasm, which would cover for a gap in the opcode tables."""
     for name in [name for name in os.environ if name.startswith("CUDABLOAT_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("CUDABLOAT_NVDISASM", "")
+    monkeypatch.setenv("CUDABLOAT_CACHE", str(shared_folder / "cache"))
     for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def nvdisasm(plain_environment, monkeypatch):
+    monkeypatch.setenv("CUDABLOAT_NVDISASM", str(NVDISASM))
 
 
 @pytest.fixture(scope="session")

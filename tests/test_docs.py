@@ -48,9 +48,10 @@ def test_budgets_in_the_manual_are_valid(tmp_path):
         assert config.read_config(tmp_path / "a.toml", "a.toml").budgets
 
 
-def test_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
-    options = ("-c", "-DGEMM_TILE=4", *gencode("sm_90"), ROOT / "examples/cmake/gemm.cu")
-    shutil.copy(compiled("gemm.o", *options), tmp_path / "libkernels.so")
+def test_python_in_the_manual_runs(tmp_path, monkeypatch, capsys, nvdisasm):
+    sources = (ROOT / "examples" / name for name in ("cmake/gemm.cu", "sass/kernels.cu"))
+    options = ("-lib", "-DGEMM_TILE=4", *gencode("sm_90", "compute_90"), *sources)
+    shutil.copy(compiled("kernels.a", *options), tmp_path / "libkernels.so")
     monkeypatch.chdir(tmp_path)
     for code in blocks("python"):
         exec(code, {})

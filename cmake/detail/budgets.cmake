@@ -16,8 +16,8 @@
       [MAX <metric>=<amount>...]
       [MIN <metric>=<amount>...]
       [GROWTH <metric>=<amount or percentage>...]
-      [REQUIRE <mnemonic>...]
-      [FORBID <mnemonic>...]
+      [REQUIRE <instruction pattern>...]
+      [FORBID <instruction pattern>...]
       [GPUS <gpu>...]
       [REASON <text>]
       [OPTIONAL])

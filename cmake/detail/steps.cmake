@@ -28,15 +28,22 @@ endfunction()
 
 # This depends on no target, as the page is most wanted when one of them fails.
 function(_cudabloat_add_report)
+  _cudabloat_add_verb(cudabloat_report "Writing the page for the last measurements"
+                      browse --no-open "${CMAKE_BINARY_DIR}")
+  set_property(TARGET cudabloat_report PROPERTY ADDITIONAL_CLEAN_FILES
+               "${CMAKE_BINARY_DIR}/cudabloat.html")
+endfunction()
+
+# Add the target <name>, which runs the command line with the other arguments.
+function(_cudabloat_add_verb name comment)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
   get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
-  add_custom_target(cudabloat_report
-    COMMAND "${python}" -m cudabloat browse --no-open "${CMAKE_BINARY_DIR}"
+  add_custom_target(${name}
+    COMMAND "${python}" -m cudabloat ${ARGN}
     WORKING_DIRECTORY "${state}"
-    COMMENT "Writing the page for the last measurements"
-    VERBATIM)
-  set_target_properties(cudabloat_report PROPERTIES
-    FOLDER CudaBloat ADDITIONAL_CLEAN_FILES "${CMAKE_BINARY_DIR}/cudabloat.html")
+    COMMENT "${comment}"
+    USES_TERMINAL VERBATIM)
+  set_property(TARGET ${name} PROPERTY FOLDER CudaBloat)
 endfunction()
 
 # Measure <target>. <digest> changes with its budgets from TOML. The other arguments are the OBJECT
@@ -92,6 +99,23 @@ function(_cudabloat_measure target in_all digest)
   add_dependencies(${target}_cudabloat ${target})
   set_property(TARGET ${target}_cudabloat PROPERTY ADDITIONAL_CLEAN_FILES
                "${manifest}" "${state}/${job}.done")
+  _cudabloat_add_dump(${target} "${manifest}")
+endfunction()
+
+function(_cudabloat_add_dump target manifest)
+  # The name is a common one, and the project's own target goes first.
+  if(TARGET ${target}_dump)
+    return()
+  endif()
+  get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(multi_config)
+    string(APPEND folder "/$<CONFIG>")
+  endif()
+  get_property(options TARGET ${target} PROPERTY CUDABLOAT_DUMP_OPTIONS)
+  _cudabloat_add_verb(${target}_dump "Dumping the SASS and PTX of ${target}"
+                      dump "${manifest}" -o "${folder}/${target}.dump" ${options})
+  add_dependencies(${target}_dump ${target}_cudabloat)
 endfunction()
 
 # Configure again when a baseline in <folder> changes, appears or goes.

@@ -5,30 +5,36 @@
 168
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cudabloat.errors import ConfigError, CudaBloatError, InputError, QueryError
+from cudabloat.errors import ConfigError, CudaBloatError, InputError, QueryError, ToolError
 
 if TYPE_CHECKING:
-    from cudabloat.api import Kernel, Library, Node, load
+    from cudabloat import sass
+    from cudabloat.api import Arch, Cubin, Kernel, Library, Node, load
 
 __version__ = "0.1.0"
 __all__ = [
+    "Arch",
     "ConfigError",
+    "Cubin",
     "CudaBloatError",
     "InputError",
     "Kernel",
     "Library",
     "Node",
     "QueryError",
+    "ToolError",
     "load",
+    "sass",
 ]
 
 
 def __getattr__(name: str) -> object:
     # A build step with nothing to do imports this package too, and must not wait for numpy.
+    if name == "sass":
+        return import_module("cudabloat.sass")
     if name in __all__:
-        from cudabloat import api
-
-        return getattr(api, name)
+        return getattr(import_module("cudabloat.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

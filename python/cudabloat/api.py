@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from cudabloat import bodies
+from cudabloat.arch import Arch
+from cudabloat.binary.cubin_details import Attributes, Cubin, Resources
 from cudabloat.binary.scan import ScanOptions
+from cudabloat.code import Code
 from cudabloat.dimensions import ARCH, KERNEL, KIND, ROLE, SYMBOL, TEMPLATE, dimension
 from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input, open_inputs
@@ -14,9 +18,9 @@ from cudabloat.metrics import METRICS, metric
 from cudabloat.model import UNKNOWN_OPCODE
 from cudabloat.patterns import Pattern
 from cudabloat.query import Node, nearest_label, parse_filter, query, select
-from cudabloat.table import Table
+from cudabloat.sass import Listing
 
-__all__ = ["Kernel", "Library", "Node", "load"]
+__all__ = ["Arch", "Cubin", "Kernel", "Library", "Node", "load"]
 
 _MOST_CANDIDATES = 20
 
@@ -54,6 +58,38 @@ class Kernel:
     """The most threads per block, or None where the kernel declares no bound."""
     opcodes: Opcodes | None
     unknown: dict[str, str]
+    _code: Code = field(repr=False, compare=False)
+    _body: int = field(repr=False, compare=False)
+
+    @cached_property
+    def sass(self) -> Listing:
+        """Its instructions, from nvdisasm."""
+        return self._code.listing(self._sass_body)
+
+    @cached_property
+    def ptx(self) -> str | None:
+        """The newest PTX that its GPU could compile; None if it was built without."""
+        body = self._code.ptx_for(self._body)
+        return None if body is None else self._code.ptx(body)
+
+    @cached_property
+    def cubin(self) -> Cubin:
+        """The cubin that holds it, with its neighbours."""
+        return self._code.cubin(self._sass_body)
+
+    @property
+    def resources(self) -> Resources:
+        return self.cubin.resources(self.symbol)
+
+    @property
+    def attributes(self) -> Attributes:
+        return self.cubin.attributes(self.symbol)
+
+    @property
+    def _sass_body(self) -> int:
+        if not self.arch.startswith("sm_"):
+            raise QueryError(f"{self.name} for {self.arch} is PTX, which has no SASS yet")
+        return self._body
 
 
 _KERNEL_METRICS = [METRICS[name] for name in Kernel.__annotations__ if name in METRICS]
@@ -62,10 +98,16 @@ _KERNEL_METRICS = [METRICS[name] for name in Kernel.__annotations__ if name in M
 class Library:
     """One or more measured files."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self._table = Table([artifact for _, artifact in inputs])
+    def __init__(self, inputs: Sequence[Input], near: Path | None = None) -> None:
+        self._code = Code.of(inputs, near)
+        self._table = self._code.table
         self.problems = [damage for item in inputs if (damage := item.damage)]
         """What could not be read, one message per damaged file."""
+
+    @property
+    def architectures(self) -> list[Arch]:
+        """Those of its SASS, PTX and LTO-IR, the oldest first."""
+        return sorted(filter(None, map(Arch.parse, ARCH.labels(self._table).present())))
 
     def query(
         self,
@@ -81,7 +123,7 @@ class Library:
             [metric(name) for name in ([metrics] if isinstance(metrics, str) else metrics)],
         )
 
-    def kernel(self, pattern: str, arch: str | None = None, **where: str) -> Kernel:
+    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> Kernel:
         """The one kernel whose signature, template or symbol matches `pattern`.
 
         Without `arch` it is SASS, of which there must be one architecture. Other dimensions
@@ -96,7 +138,7 @@ class Library:
         if not named.any():
             hint = nearest_label(pattern, KERNEL.labels(table).present())
             raise QueryError(f"no kernel matches '{pattern}'{hint}")
-        rows = named & select(table, parse_filter({**where, "arch": arch} if arch else where))
+        rows = named & select(table, parse_filter({**where, "arch": str(arch)} if arch else where))
         if not arch and (sass := rows & KIND.labels(table).equal("sass")).any():
             rows = sass
 
@@ -112,17 +154,15 @@ class Library:
 
     def _describe(self, body: int) -> str:
         columns = (self._table.cached(c) for c in (bodies.kernels, bodies.archs, bodies.sources))
-        return "  ".join(filter(None, (column.names[column.codes[body]] for column in columns)))
+        return "  ".join(filter(None, (column[body] for column in columns)))
 
     def _kernel(self, copies: list[int]) -> Kernel:
         table, body = self._table, copies[0]
         rows = table.body == body
         node = query(table, rows, [], _KERNEL_METRICS)
         unknown = {name: cause for name, (cause, _) in node.unknown.items()}
-        place = table.place_of_body[body]
-        contents = table.places[place].contents
+        contents, index = self._code.place(body).contents, self._code.index(body)
         assert contents
-        index = body - int(table.place_of_body.searchsorted(place))
         opcodes = Opcodes(
             {name: n for name, counts in contents.opcodes.items() if (n := counts[index])}
         )
@@ -133,12 +173,12 @@ class Library:
             name=KERNEL.labels(table).present(rows)[0],
             symbol=SYMBOL.labels(table).present(rows)[0],
             arch=ARCH.labels(table).present(rows)[0],
-            sources=tuple(
-                filter(None, dict.fromkeys(sources.names[sources.codes[c]] for c in copies))
-            ),
+            sources=tuple(filter(None, dict.fromkeys(sources[c] for c in copies))),
             digest=contents.digests[index],
             opcodes=None if "opcodes" in unknown else opcodes,
             unknown=unknown,
+            _code=self._code,
+            _body=body,
             **{**node.values, "copies": len(copies)},  # type: ignore[arg-type]
         )
 

@@ -1,6 +1,7 @@
 """The metrics. One that is added here works in reports, in budgets, in CMake and in Python."""
 
-from collections.abc import Callable, Collection
+import fnmatch
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
@@ -41,6 +42,10 @@ class Metric:
     def follows_names(self) -> bool:
         """Whether it counts the bytes of symbols and paths, which vary from build to build."""
         return (self.unit, self.rollup) == ("bytes", "sum") and self.name != "code_size"
+
+    @property
+    def mnemonics(self) -> list[str]:
+        return [self.name[3:]] if self.name.startswith("op.") else []
 
     def column(self, table: Table) -> Column:
         return table.cached(self.compute)
@@ -144,7 +149,7 @@ def _counts(table: Table, mnemonic: str) -> Ints:
     return per_row * table.is_category("code")
 
 
-def _opcode_causes(table: Table) -> Labels[str]:
+def opcode_causes(table: Table) -> Labels[str]:
     unknown = table.cached(_undecodable) | (_counts(table, UNKNOWN_OPCODE) > 0)
     return _causes(table, unknown, "opcodes")
 
@@ -152,7 +157,7 @@ def _opcode_causes(table: Table) -> Labels[str]:
 @cache
 def opcode_metric(mnemonic: str) -> Metric:
     def compute(table: Table) -> Column:
-        return Column(_counts(table, mnemonic), table.cached(_opcode_causes))
+        return Column(_counts(table, mnemonic), table.cached(opcode_causes))
 
     return Metric(f"op.{mnemonic}", f"{mnemonic} instructions", "count", "sum", compute, True)
 
@@ -265,11 +270,16 @@ def metric(name: str) -> Metric:
     return METRICS[normal]
 
 
-def check_mnemonics(table: Table, metrics: Collection[Metric]) -> None:
+def mnemonics_in(table: Table) -> set[str]:
+    images = (contents for artifact in table.artifacts for contents in artifact.contents.values())
+    return {name for contents in images for name in contents.opcodes} - {UNKNOWN_OPCODE}
+
+
+def check_mnemonics(table: Table, globs: Iterable[str]) -> None:
     """Refuse a misspelt mnemonic, which would count as zero for ever."""
-    wanted = {metric.name[3:] for metric in metrics if metric.name.startswith("op.")}
-    if wanted and (missing := wanted - known_mnemonics()):
-        seen = {name for place in table.places if place.contents for name in place.contents.opcodes}
-        if missing := missing - seen:
-            hint = did_you_mean(min(missing), known_mnemonics() | seen)
-            raise QueryError(f"no GPU that we know has the mnemonic '{min(missing)}'{hint}")
+    for glob in globs:
+        if not fnmatch.filter(known_mnemonics(), glob):
+            known = known_mnemonics() | table.cached(mnemonics_in)
+            if not fnmatch.filter(known, glob):
+                hint = did_you_mean(glob, known)
+                raise QueryError(f"no GPU that we know has the mnemonic '{glob}'{hint}")

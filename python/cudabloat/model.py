@@ -196,7 +196,7 @@ class Verdict(Record):
     loose, and `acceptable` marks a failure that a new baseline would end. `scope` is what the
     budget selects, in words. `bodies` are the functions behind a failure, numbered through the
     artifact's images in their order, without the pre-link copies. For `gpus`, `limit` is the GPU's
-    SM number.
+    SM number; for `require` and `forbid`, `metric` is the pattern.
     """
 
     place: str

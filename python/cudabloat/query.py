@@ -89,7 +89,7 @@ def query(
     table: Table, rows: Mask | None, by: Sequence[Dimension], metrics: Sequence[Metric]
 ) -> Node:
     """The total of `rows`, with a level below it for each of `by`, largest first."""
-    check_mnemonics(table, metrics)
+    check_mnemonics(table, (name for metric in metrics for name in metric.mnemonics))
     chosen = np.arange(len(table)) if rows is None else rows.nonzero()[0]
     groups = np.zeros(len(chosen), np.int64)
     level = _nodes(table, chosen, groups, [None], metrics)
@@ -122,7 +122,7 @@ class Cells(NamedTuple):
 
 
 def cells(table: Table, rows: Mask, by: Sequence[Dimension], metrics: Sequence[Metric]) -> Cells:
-    check_mnemonics(table, metrics)
+    check_mnemonics(table, (name for metric in metrics for name in metric.mnemonics))
     chosen = rows.nonzero()[0]
     groups = np.zeros(len(chosen), np.int64)
     for dimension_ in by:

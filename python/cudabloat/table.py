@@ -53,6 +53,10 @@ class Labels(Generic[Label]):
         codes = dict(zip(names, range(len(names))))
         return cls(names, np.fromiter(map(codes.__getitem__, items), np.int64, len(items)))
 
+    def __getitem__(self, index: int) -> Label | None:
+        name: Label | None = self.names[self.codes[index]]
+        return name
+
     def take(self, indexes: Ints) -> "Labels[Label]":
         """The labels at `indexes`, where -1 gives none."""
         return Labels(self.names, np.append(self.codes, 0)[indexes])

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from cudabloat.budgets.check import check
 from cudabloat.budgets.config import read_config
+from cudabloat.code import Code
 from cudabloat.manifest import read_manifest, write_manifest
 from cudabloat.metrics import METRICS
 from cudabloat.model import Build
@@ -38,7 +39,9 @@ def measured(binary, folder, target, edit=lambda artifact: None):
     artifact = read_manifest(manifest)
     artifact.build = Build(target, "Release")
     edit(artifact)
-    artifact.verdicts = check(Table([artifact]), read_config(config, config.name).budgets, {})
+    artifact.verdicts = check(
+        Code(Table([artifact]), []), read_config(config, config.name).budgets, {}
+    )
     write_manifest(artifact, manifest)
     return manifest
 

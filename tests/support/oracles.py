@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
+from itertools import pairwise
 
-from support.toolchain import CUOBJDUMP, log_of, run
+from support.toolchain import CUOBJDUMP, NVDISASM, log_of, run
 
 _FIGURES = {
     "registers": r"Used (\d+) registers",
@@ -45,6 +46,23 @@ def opcode_counts(path, *options):
     for arch, symbol, text in _sections(run(CUOBJDUMP, "-sass", *options, path)):
         counts[arch, symbol].update(re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@\S+\s+)?(\w+)", text))
     return counts
+
+
+def successors(path, nvdisasm=NVDISASM):
+    """For each symbol, what may follow each offset in nvdisasm's graph, and its blocks' starts."""
+    graphs = {}
+    for cluster in run(nvdisasm, "-bbcfg", "-poff", path).split('subgraph "cluster_')[1:]:
+        blocks = {
+            name: [int(offset, 16) for offset in re.findall(r"(?:\\l|>)([0-9a-f]{4,}):\\ ", label)]
+            for name, label in re.findall(r'^"([^"]+)"\n\[label=(.*)', cluster, re.MULTILINE)
+        }
+        following = {offset: set() for block in blocks.values() for offset in block}
+        for first, second in (pair for block in blocks.values() for pair in pairwise(block)):
+            following[first].add(second)
+        for first, second in re.findall(r'^"([^"]+)":\S+ -> "([^"]+)"', cluster, re.MULTILINE):
+            following[blocks[first][-1]].add(blocks[second][0])
+        graphs[cluster.partition('"')[0]] = following, {block[0] for block in blocks.values()}
+    return graphs
 
 
 def resource_usage(path):

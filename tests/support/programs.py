@@ -6,10 +6,14 @@ import subprocess
 
 import pytest
 
+from support import ROOT
+
+INSTALLED = ROOT / ".dev" / "bin"
+
 
 def required(name):
     """The path of a program. Without it a test fails in CI, and is skipped elsewhere."""
-    path = shutil.which(name)
+    path = shutil.which(name, path=f"{INSTALLED}{os.pathsep}{os.environ['PATH']}")
     if not path or subprocess.run([path, "--version"], capture_output=True).returncode:
         if os.environ.get("CI"):
             pytest.fail(f"{name} is not on PATH")

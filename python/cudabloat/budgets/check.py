@@ -6,16 +6,17 @@ from cudabloat.budgets import gpus, growth, limits
 from cudabloat.budgets.baseline import Baselines
 from cudabloat.budgets.record import Budget
 from cudabloat.budgets.selection import WHOLE_SELECTION, Facts, Selection
+from cudabloat.code import Code
 from cudabloat.errors import ConfigError, QueryError
 from cudabloat.metrics import check_mnemonics
 from cudabloat.model import Verdict
 from cudabloat.table import Table
 
 
-def check(table: Table, budgets: Sequence[Budget], facts: Facts) -> list[Verdict]:
-    """The verdicts on the one artifact of `table`."""
-    baselines = Baselines(table, facts)
-    return [v for one in _selections(table, budgets) for v in _verdicts(one, facts, baselines)]
+def check(code: Code, budgets: Sequence[Budget], facts: Facts) -> list[Verdict]:
+    """The verdicts on the one artifact of `code`."""
+    baselines, selections = Baselines(code.table, facts), _selections(code.table, budgets)
+    return [v for one in selections for v in _verdicts(one, code, facts, baselines)]
 
 
 def accept(table: Table, budgets: Sequence[Budget], facts: Facts) -> list[str]:
@@ -34,13 +35,15 @@ def _selections(table: Table, budgets: Sequence[Budget]) -> Iterator[Selection]:
     for budget in budgets:
         if budget.mode != "off" and budget.covers(table.artifacts[0].target):
             try:
-                check_mnemonics(table, budget.metrics)
+                check_mnemonics(table, budget.mnemonics)
             except QueryError as error:
                 raise ConfigError(str(error), budget.place) from None
             yield Selection(table, budget)
 
 
-def _verdicts(selection: Selection, facts: Facts, baselines: Baselines) -> Iterator[Verdict]:
+def _verdicts(
+    selection: Selection, code: Code, facts: Facts, baselines: Baselines
+) -> Iterator[Verdict]:
     if obstacle := selection.obstacle(facts):
         yield obstacle
         return
@@ -48,7 +51,7 @@ def _verdicts(selection: Selection, facts: Facts, baselines: Baselines) -> Itera
     yield from unmatched
     if not any(WHOLE_SELECTION in verdict.patterns for verdict in unmatched):
         budget = selection.budget
-        yield from (limits.judge(selection, bound) for bound in budget.bounds)
+        yield from (limits.judge(selection, bound, code) for bound in budget.bounds)
         for bound in budget.growths:
             yield from growth.judge(selection, bound, baselines)
         yield from (gpus.judge(selection, gpu) for gpu in budget.gpus)

@@ -1,9 +1,12 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
 from cudabloat.budgets.contributors import blame, scope_of
+from cudabloat.budgets.instructions import pattern_metric
 from cudabloat.budgets.record import Bound
 from cudabloat.budgets.selection import WHOLE_SELECTION, Group, Measurement, Selection
+from cudabloat.code import Code
 from cudabloat.dimensions import ARCH, DIGEST, KERNEL, SOURCE
+from cudabloat.metrics import Metric
 from cudabloat.model import Verdict
 from cudabloat.units import format_amount, format_pair, plural
 
@@ -11,8 +14,10 @@ LOOSE_FACTOR = 2
 """A budget is far too loose when the figure could grow to this many times its size."""
 
 
-def judge(selection: Selection, bound: Bound) -> Verdict:
-    metric, limit = bound.metric, bound.limit
+def judge(selection: Selection, bound: Bound, code: Code) -> Verdict:
+    metric, limit = bound.subject, bound.limit
+    if not isinstance(metric, Metric):
+        metric = pattern_metric(metric, code, selection.rows)
     if bound.kind == "require":
         # Two copies of one name may differ, and the one must not cover for the other.
         found = selection.measure(metric, [KERNEL, ARCH, SOURCE, DIGEST], selection.kernel_rows)
@@ -45,7 +50,7 @@ def judge(selection: Selection, bound: Bound) -> Verdict:
 
 
 def _failure(bound: Bound, found: Measurement, broken: list[Group]) -> str:
-    metric, worst, mnemonic = bound.metric, broken[0], bound.metric.name.removeprefix("op.")
+    metric, worst, mnemonic = found.metric, broken[0], found.metric.name
     if bound.kind == "require":
         count = len({group.labels[0] for group in broken})
         return f"{mnemonic} is required, but missing from {plural(count, 'kernel')}"

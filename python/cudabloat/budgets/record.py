@@ -13,6 +13,7 @@ from cudabloat.metrics import Metric, metric
 from cudabloat.model import BoundKind, Declaration
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.query import Filter
+from cudabloat.sass.steps import TextStep
 from cudabloat.units import Unit, parse_amount, parse_growth
 
 Mode = Literal["error", "warn", "off"]
@@ -29,7 +30,7 @@ class Bound:
     """`require` is a minimum of one in every kernel, and `forbid` a maximum of none."""
 
     kind: BoundKind
-    metric: Metric
+    subject: Metric | TextStep
     limit: int
 
     @property
@@ -83,8 +84,10 @@ class Budget:
         return " ".join(groups + spelled("where", self.where) + spelled("except", self.exclude))
 
     @property
-    def metrics(self) -> list[Metric]:
-        return [bound.metric for bound in self.bounds] + [bound.metric for bound in self.growths]
+    def mnemonics(self) -> list[str]:
+        """Those that it counts, as globs."""
+        subjects = [bound.subject for bound in self.bounds] + [one.metric for one in self.growths]
+        return [mnemonic for subject in subjects for mnemonic in subject.mnemonics]
 
     @property
     def named(self) -> list[Dimension]:
@@ -199,7 +202,7 @@ _every_arch = cache(conceivable_labels)
 
 def _bounds(kind: BoundKind, value: object) -> list[Bound]:
     if kind in ("require", "forbid"):
-        return [Bound(kind, metric(f"op.{name}"), int(kind == "require")) for name in _texts(value)]
+        return [Bound(kind, TextStep(text), int(kind == "require")) for text in _texts(value)]
     return [Bound(kind, *pair) for pair in _amounts(value, parse_amount)]
 
 

@@ -3,14 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from cudabloat import __version__
-from cudabloat.cli import advise, browse, check, diff, report
+from cudabloat.cli import advise, browse, cache, check, diff, doctor, dump, report, shared
 from cudabloat.errors import Exit
 from cudabloat.program import run_program
 
-VERBS = {"report": report, "check": check, "diff": diff, "advise": advise, "browse": browse}
+VERBS = {
+    verb.__name__.rpartition(".")[2]: verb
+    for verb in (report, check, diff, advise, browse, dump, doctor, cache)
+}
 
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
@@ -37,15 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not parser.parse_args(words).cmake_dir:
         parser.print_help(sys.stderr)
         return Exit.COULD_NOT_TELL
-    print(_cmake_folder())
+    print(shared.cmake_folder())
     return Exit.FINE
-
-
-def _cmake_folder() -> Path:
-    from importlib import resources
-
-    # An editable install keeps the module apart from the Python sources.
-    return Path(str(resources.files("cudabloat.cmake") / "CudaBloat.cmake")).parent
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -3,7 +3,6 @@
 import argparse
 import math
 import os
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -88,16 +87,18 @@ def run(options: argparse.Namespace) -> int:
         complain("note", "the mode is off, so no budget was checked")
         return Exit.FINE
     budgets = _budgets(artifacts, config, path, options)
-    return (_accept if options.accept else _check)(artifacts, budgets, options)
+    if options.accept:
+        return _accept(artifacts, budgets, options)
+    return _check(inputs, budgets, options)
 
 
 def _usual_config(first_input: Path) -> Path:
     """A build tree's is that of its project, wherever the command is run."""
-    cache = first_input / "CMakeCache.txt"
-    text = cache.read_text("utf-8", "replace") if cache.is_file() else ""
-    home = re.search(r"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)", text, re.MULTILINE)
-    if home and Path(home[1], _DEFAULT_CONFIG).is_file():
-        return Path(os.path.relpath(home[1]), _DEFAULT_CONFIG)
+    from cudabloat.build_tree import BuildTree
+
+    home = BuildTree(first_input).cached("CMAKE_HOME_DIRECTORY")
+    if home and Path(home, _DEFAULT_CONFIG).is_file():
+        return Path(os.path.relpath(home), _DEFAULT_CONFIG)
     return _DEFAULT_CONFIG
 
 
@@ -167,23 +168,22 @@ def _accept(
     return Exit.FINE
 
 
-def _check(
-    artifacts: "list[Artifact]", budgets: "list[Budget]", options: argparse.Namespace
-) -> int:
+def _check(inputs: "list[Input]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
     from cudabloat.budgets.check import check, refuse_unmatched
     from cudabloat.budgets.selection import facts_of
+    from cudabloat.code import Code
     from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
-    from cudabloat.table import Table
 
-    tables = [Table([artifact]) for artifact in artifacts]
-    for table, artifact in zip(tables, artifacts):
-        artifact.verdicts = check(table, budgets, facts_of(artifact) | dict(options.when))
+    codes = [Code.of([item], shared.compiler_folder([item.path])) for item in inputs]
+    artifacts = [artifact for _, artifact in inputs]
+    for code, artifact in zip(codes, artifacts):
+        artifact.verdicts = check(code, budgets, facts_of(artifact) | dict(options.when))
     for budget in budgets:
         refuse_unmatched(budget, [artifact.verdicts for artifact in artifacts])
     shared_places = {b.place for b in budgets if sum(b.covers(a.target) for a in artifacts) > 1}
     command = shlex.join(["cudabloat", *options.words, "--accept"])
-    for table, artifact in zip(tables, artifacts):
-        print(summary_line(table, shared_places=shared_places))
+    for code, artifact in zip(codes, artifacts):
+        print(summary_line(code.table, shared_places=shared_places))
         for line in diagnostics(artifact.target, artifact.verdicts, budgets, None, command):
             print(line, file=sys.stderr)
     return exit_status([verdict for one in artifacts for verdict in one.verdicts], budgets)

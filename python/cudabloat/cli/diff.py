@@ -2,10 +2,15 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.cli import shared
 from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.program import complain
+
+if TYPE_CHECKING:
+    from cudabloat.code import Code
+    from cudabloat.render.changes import Comparison
 
 # GitHub takes 65,536 characters; the rest is for what a workflow adds.
 _LONGEST_COMMENT = 65_000
@@ -16,10 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(name, type=Path, metavar=name.upper(), help=shared.INPUT_HELP)
     shared.add_reading(parser)
     shared.add_grouping(parser)
+    parser.add_argument("--sass", action="store_true", help="show the changed instructions")
+    shared.add_cache(parser)
     shared.add_output(parser)
 
 
 def run(options: argparse.Namespace) -> int:
+    from cudabloat.code import Code
     from cudabloat.diff import Side, align_sources
     from cudabloat.dimensions import ARCH, KERNEL
     from cudabloat.query import select
@@ -27,15 +35,17 @@ def run(options: argparse.Namespace) -> int:
     from cudabloat.render.changes import Comparison
     from cudabloat.render.sheets import Page
     from cudabloat.settings import other_settings
-    from cudabloat.table import Table
 
     shared.resolve_grouping(options)
+    if options.sass and (options.by or options.show or options.format == "html"):
+        raise CudaBloatError("--sass lists instructions, and takes no --by, --show or HTML")
     inputs = [shared.read_inputs([path], options) for path in (options.old, options.new)]
     if status := shared.report_damage([*inputs[0], *inputs[1]]):
         return status
     align_sources([artifact for side in inputs for _, artifact in side])
-    tables = [Table([artifact for _, artifact in side]) for side in inputs]
-    old, new = (Side(table, select(table, options.where)) for table in tables)
+    near = shared.compiler_folder([options.new])
+    codes = [Code.of(side, near, options.cached) for side in inputs]
+    old, new = (Side(code.table, select(code.table, options.where)) for code in codes)
     comparison = Comparison(old, new, other_settings(old.table, new.table), options.show)
 
     # Without a function to compare, equal sizes would read as "the same".
@@ -54,7 +64,9 @@ def run(options: argparse.Namespace) -> int:
     )
     title = " -> ".join(dict.fromkeys(names))
     section = comparison.section(options.by) if options.by else None
-    if options.format == "csv":
+    if options.sass:
+        text = _sass(codes, comparison, title, options)
+    elif options.format == "csv":
         section = section or comparison.section([KERNEL, ARCH])
         text = data.to_csv(section.header(), section.cells(options.top))
         for note in comparison.notes:
@@ -80,3 +92,23 @@ def run(options: argparse.Namespace) -> int:
         text = shared.render_page(page, options, _LONGEST_COMMENT)
     shared.emit(text, options)
     return Exit.FINE
+
+
+def _sass(
+    codes: "list[Code]", comparison: "Comparison", title: str, options: argparse.Namespace
+) -> str:
+    from cudabloat.code_diff import compare_code
+    from cudabloat.render import code_changes, data
+
+    for_programs = options.format in ("csv", "json")
+    top = shared.TREE_TOP if options.top is None and not for_programs else options.top
+    old, new = zip(codes, (side.rows for side in comparison.sides))
+    found = compare_code(old, new, top, options.jobs)
+    if not found.changes and not found.others.total():
+        raise CudaBloatError(f"there is no SASS to compare in {options.old} and {options.new}")
+    if options.format == "csv":
+        return data.to_csv(code_changes.HEADER, code_changes.code_rows(found))
+    if options.format == "json":
+        return data.to_json(code_changes.code_document(found))
+    page = code_changes.code_page(found, comparison.heading(title), options.full_names)
+    return shared.render_page(page, options, _LONGEST_COMMENT)

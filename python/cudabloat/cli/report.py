@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudabloat.cli import shared
-from cudabloat.errors import CudaBloatError, Exit, QueryError
+from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.files import printable
 from cudabloat.program import complain
 
@@ -21,13 +21,7 @@ _INCOMPLETE = "INCOMPLETE: the figures cover only what could be read"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     shared.add_grouping(parser)
-    parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
-    parser.add_argument(
-        "-r",
-        "--filter",
-        metavar="REGEX",
-        help="keep the functions whose name or symbol has a match, in any case",
-    )
+    shared.add_filters(parser)
     parser.add_argument(
         "-s",
         "--sort",
@@ -84,28 +78,10 @@ def _write_manifest(options: argparse.Namespace) -> "list[Input]":
 
 
 def _view(table: "Table", options: argparse.Namespace) -> "View":
-    from cudabloat.arch import arch_order
-    from cudabloat.dimensions import ARCH, KERNEL, SYMBOL
     from cudabloat.metrics import METRICS
-    from cudabloat.patterns import Pattern
-    from cudabloat.query import select
     from cudabloat.render.overview import View
 
-    rows = select(table, options.where)
-    if options.arch:
-        of_arch = select(table, {ARCH: [Pattern(options.arch)]})
-        if not of_arch.any():
-            present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
-            raise QueryError(
-                f"there is no code for '{options.arch}'; the architectures are {present}"
-            )
-        rows &= of_arch
-    named = rows
-    if options.filter:
-        matches = Pattern(f"re:{options.filter}", ignore_case=True).matches
-        # cubloaty's names start with the return type.
-        by_name = KERNEL.labels(table).where(lambda name: matches(name) or matches(f"void {name}"))
-        named = rows & (by_name | SYMBOL.labels(table).where(matches))
+    rows, named = shared.filtered_rows(table, options)
     if not named.any():
         complain("warning", "nothing matches the filters")
     sort = options.sort or (options.show[0] if options.show else METRICS["file_size"])

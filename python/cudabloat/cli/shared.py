@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.errors import Exit
+from cudabloat.errors import Exit, QueryError
 from cudabloat.files import write_atomically
 from cudabloat.program import complain
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cudabloat.inputs import Input
     from cudabloat.model import Artifact
     from cudabloat.render.sheets import Page
+    from cudabloat.table import Mask, Table
 
 INPUT_HELP = "a binary, wheel, manifest or folder"
 TREE_TOP = 20
@@ -46,14 +47,7 @@ def add_grouping(parser: argparse.ArgumentParser) -> None:
         metavar="DIMENSIONS",
         help="group, such as arch,template",
     )
-    parser.add_argument(
-        "--where",
-        type=assignment,
-        action="append",
-        default=[],
-        metavar="DIMENSION=PATTERN",
-        help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
-    )
+    add_where(parser)
     parser.add_argument(
         "--show",
         type=names,
@@ -64,14 +58,64 @@ def add_grouping(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_where(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--where",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="DIMENSION=PATTERN",
+        help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
+    )
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
+    parser.add_argument(
+        "-r",
+        "--filter",
+        metavar="REGEX",
+        help="keep the functions whose name or symbol has a match, in any case",
+    )
+
+
+def filtered_rows(table: "Table", options: argparse.Namespace) -> "tuple[Mask, Mask]":
+    """What `--where` and `--arch` select, and those of them that `--filter` leaves."""
+    from cudabloat.arch import arch_order
+    from cudabloat.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.patterns import Pattern
+    from cudabloat.query import select
+
+    rows = select(table, options.where)
+    if options.arch:
+        of_arch = select(table, {ARCH: [Pattern(options.arch)]})
+        if not of_arch.any():
+            present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
+            raise QueryError(
+                f"there is no code for '{options.arch}'; the architectures are {present}"
+            )
+        rows &= of_arch
+    if not options.filter:
+        return rows, rows
+    matches = Pattern(f"re:{options.filter}", ignore_case=True).matches
+    # cubloaty's names start with the return type.
+    by_name = KERNEL.labels(table).where(lambda name: matches(name) or matches(f"void {name}"))
+    return rows, rows & (by_name | SYMBOL.labels(table).where(matches))
+
+
 def resolve_grouping(options: argparse.Namespace) -> None:
     """Turn names into dimensions and metrics: a misspelt one should not wait for a large input."""
     from cudabloat.dimensions import dimension
     from cudabloat.metrics import metric
-    from cudabloat.query import parse_filter
 
     options.by = [dimension(name) for name in dict.fromkeys(options.by)]
     options.show = list(dict.fromkeys(map(metric, options.show)))
+    resolve_where(options)
+
+
+def resolve_where(options: argparse.Namespace) -> None:
+    from cudabloat.query import parse_filter
+
     # Patterns for one dimension are alternatives.
     where = options.where
     options.where = parse_filter({name: [p for by, p in where if by == name] for name, _ in where})
@@ -82,8 +126,18 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
     parser.add_argument("-n", "--top", type=_count, metavar="N", help="the N largest of each list")
     parser.add_argument("--full-names", action="store_true", help="never shorten a name")
+    add_color(parser)
+
+
+def add_color(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-color", action="store_true", help="plain text; NO_COLOR does the same"
+    )
+
+
+def add_cache(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-cache", dest="cached", action="store_false", help="neither read nor write the cache"
     )
 
 
@@ -156,6 +210,27 @@ def emit(text: str, options: argparse.Namespace) -> None:
         sys.stdout.write(text)
 
 
+def has_color(options: argparse.Namespace) -> bool:
+    is_terminal = sys.stdout.isatty() and not options.output
+    return is_terminal and not options.no_color and not os.environ.get("NO_COLOR")
+
+
+def compiler_folder(inputs: Sequence[Path]) -> Path | None:
+    """That of the build tree in which the first input lies."""
+    from cudabloat.build_tree import BuildTree
+
+    first = inputs[0].absolute()
+    trees = map(BuildTree, filter(BuildTree.is_at, (first, *first.parents)))
+    return next((tree.compiler_folder for tree in trees), None)
+
+
+def cmake_folder() -> Path:
+    from importlib import resources
+
+    # An editable install keeps the module apart from the Python sources.
+    return Path(str(resources.files("cudabloat.cmake") / "CudaBloat.cmake")).parent
+
+
 def render_page(
     page: "Page", options: argparse.Namespace, longest_markdown: int | None = None
 ) -> str:
@@ -166,7 +241,6 @@ def render_page(
     from cudabloat.render.terminal import to_terminal
 
     is_terminal = sys.stdout.isatty() and not options.output
-    color = is_terminal and not options.no_color and not os.environ.get("NO_COLOR")
-    text = to_terminal(page, is_terminal, color, options.full_names)
+    text = to_terminal(page, is_terminal, has_color(options), options.full_names)
     has_unicode = options.output or (sys.stdout.encoding or "utf").lower().startswith("utf")
     return text if has_unicode else text.replace("─", "-").replace("…", "~")

@@ -68,6 +68,11 @@ class Job:
         plan: Plan = json.loads(plan_path(self.target).read_bytes())
         return plan
 
+    @property
+    def compiler_folder(self) -> Path | None:
+        compiler = self.request["CMAKE_CUDA_COMPILER"]
+        return Path(compiler).parent if compiler else None
+
     def sibling(self, target: str) -> "Job":
         return Job(f"{target}.{self.config}")
 

@@ -4,10 +4,12 @@ import shlex
 import sys
 from pathlib import Path
 
+from cudabloat.binary.images import Images
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
 from cudabloat.budgets.check import accept, check, refuse_unmatched
 from cudabloat.budgets.record import Budget, Folder, parse_budget, parse_mode
 from cudabloat.budgets.selection import facts_of
+from cudabloat.code import Code
 from cudabloat.errors import ConfigError, Exit
 from cudabloat.files import printable
 from cudabloat.hook.declared import declared_in
@@ -29,8 +31,9 @@ def check_target(job: Job) -> int:
     artifact = _measure(job, previous)
     artifact.build = Build(job.target, job.config, _toolkit_version(job), declared)
     table = Table([artifact])
+    code = Code(table, [Images(job.target, job.files)], job.compiler_folder)
     try:
-        artifact.verdicts = check(table, budgets, facts_of(artifact))
+        artifact.verdicts = check(code, budgets, facts_of(artifact))
     finally:
         # Before the verdict, as Make deletes an artifact whose step fails.
         write_manifest(artifact, *job.manifests)
@@ -97,11 +100,10 @@ def _budget(planned: PlannedBudget) -> Budget:
 
 def _measure(job: Job, previous: Artifact | None) -> Artifact:
     jobs = [job, *map(job.sibling, job.plan["inputs"])]
-    compiler = job.request["CMAKE_CUDA_COMPILER"]
     options = ScanOptions(
         previous=previous,
         objects={path: source for one in jobs for path, source in device_objects(one).items()},
-        compiler_folder=Path(compiler).parent if compiler else None,
+        compiler_folder=job.compiler_folder,
     )
     if not job.plan["is_object_library"]:
         return scan(job.files[0], options)

@@ -1,6 +1,7 @@
 """Pages as GitHub-flavoured Markdown."""
 
 import re
+from collections.abc import Sized
 from dataclasses import replace
 
 from cudabloat.render.sheets import Page, Sheet
@@ -12,11 +13,20 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 def to_markdown(page: Page, longest: int | None = None) -> str:
     """To stay within `longest` characters, long names are cut, and then the largest tables."""
-    text, rows = _render(page), max((len(sheet.rows) for sheet in page.sheets), default=0)
+    lists: list[Sized] = [
+        *(s.rows for s in page.sheets),
+        *(r.code for r in page.recipes),
+        page.recipes,
+    ]
+    text, rows = _render(page), max(map(len, lists), default=0)
     while longest and len(text) > longest and rows >= 0:
         sheets = [_shortened(sheet, rows) for sheet in page.sheets]
         notes = [*map(_cut, page.notes), "Shortened to fit in a comment."]
-        text = _render(Page(list(map(_cut, page.heading)), sheets, notes))
+        recipes = [
+            replace(recipe, title=_cut(recipe.title), code=list(map(_cut, recipe.code[:rows])))
+            for recipe in page.recipes[:rows]
+        ]
+        text = _render(Page(list(map(_cut, page.heading)), sheets, notes, recipes))
         rows = min(rows * 3 // 4, rows - 1, longest // _SHORTEST_ROW)
     return text
 
@@ -38,7 +48,9 @@ def _render(page: Page) -> str:
         blocks += [f"**{escape(sheet.title)}**"] * bool(sheet.title)
         blocks += [_table(sheet), escape(sheet.footer)]
     for recipe in page.recipes:
-        code = "\n".join(f"    {line}" for line in recipe.code)
+        # A line of a diff starts with its sign and a space, and so cannot close the fence.
+        fenced = ["```diff", *recipe.code, "```"]
+        code = "\n".join(fenced if recipe.is_diff else (f"    {line}" for line in recipe.code))
         blocks += [f"**{escape(recipe.title)}**", code, escape(recipe.remark)]
     blocks += map(escape, page.notes)
     return "\n\n".join(filter(None, blocks)) + "\n"

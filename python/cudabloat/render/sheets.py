@@ -34,6 +34,7 @@ class Recipe:
     title: str
     code: list[str]
     remark: str
+    is_diff: bool = False
 
 
 @dataclass

@@ -80,8 +80,8 @@ def _gauge(verdict: Verdict) -> Gauge:
     title = {
         "min": f"least {name}",
         "growth": f"growth of {name}",
-        "require": f"require {name.removeprefix('op.')}",
-        "forbid": f"forbid {name.removeprefix('op.')}",
+        "require": f"require {name}",
+        "forbid": f"forbid {name}",
         "gpus": f"code for sm_{limit}",
     }.get(verdict.bound or "", name or "budget")
     if value is None or limit is None:

@@ -1,11 +1,13 @@
 """Pages for a terminal."""
 
 import io
+import re
 import shutil
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +18,23 @@ _NARROWEST_LABEL = 12
 _GAP = 2
 # A rule under the header and nothing else.
 _BOX = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
+_SYNTAX = re.compile(
+    r"(?P<comment>/\*.*?\*/|//.*)|(?P<label>^\S+:|`\(.*\))|(?P<predicate>@?!?(?:\bU?P[\dT]|%p\d+)\b)"
+    r"|(?P<register>\bU?R(?:\d+|Z)\b|%\w+)|(?P<number>\b0x[0-9a-f]+)"
+    r"|(?P<opcode>(?<=[^,] )[A-Z][\w.]*|(?<=^\t)[a-z][\w.:]*)",
+    re.MULTILINE,
+)
+_STYLES = {
+    name: Style.parse(style)
+    for name, style in {
+        "comment": "dim",
+        "label": "magenta",
+        "predicate": "yellow",
+        "register": "cyan",
+        "number": "green",
+        "opcode": "bold",
+    }.items()
+}
 
 
 def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) -> str:
@@ -37,13 +56,23 @@ def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) ->
     console.width = width
     for recipe in page.recipes:
         console.print(Text(f"\n{recipe.title}", "bold"))
-        console.print(
-            Text("\n".join(f"    {line}" for line in recipe.code), "cyan"), soft_wrap=True
-        )
-        console.print(Text(recipe.remark))
+        for line in recipe.code:
+            style = {"+": "green", "-": "red"}.get(line[:1], "") if recipe.is_diff else "cyan"
+            console.print(Text(line if recipe.is_diff else f"    {line}", style), soft_wrap=True)
+        if recipe.remark:
+            console.print(Text(recipe.remark))
     if page.notes:
         console.print(Text("\n" + "\n".join(page.notes), "yellow"), soft_wrap=True)
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
+
+
+def highlighted(code: str) -> str:
+    """SASS or PTX, in colour."""
+
+    def paint(match: re.Match[str]) -> str:
+        return _STYLES[match.lastgroup or ""].render(match[0])
+
+    return _SYNTAX.sub(paint, code)
 
 
 def _widths(sheet: Sheet, limit: int | None) -> list[int]:

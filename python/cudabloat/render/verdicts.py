@@ -8,7 +8,7 @@ from cudabloat.arch import arch_order
 from cudabloat.dimensions import ARCH
 from cudabloat.errors import Exit
 from cudabloat.files import printable
-from cudabloat.metrics import METRICS, metric
+from cudabloat.metrics import METRICS
 from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.names import short_name
 from cudabloat.query import query
@@ -97,7 +97,7 @@ def _contributor_lines(verdict: Verdict) -> Iterator[str]:
 
 
 def unit_of(verdict: Verdict) -> Unit:
-    return metric(verdict.metric).unit if verdict.metric else "count"
+    return METRICS[verdict.metric].unit if verdict.metric in METRICS else "count"
 
 
 def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:

@@ -1,0 +1,44 @@
+"""List or clear what is kept of disassemblies, traces and profiles."""
+
+import argparse
+import time
+
+from cudabloat.cli import shared
+from cudabloat.errors import Exit
+from cudabloat.files import printable
+from cudabloat.units import format_amount, plural
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clear", action="store_true", help="remove every entry")
+    shared.add_color(parser)
+    parser.set_defaults(format=None, output=None, full_names=False)
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.cache import cache_folder, entries
+    from cudabloat.render.sheets import Page, Sheet
+
+    found = sorted(entries(), key=lambda entry: -entry.used)
+    size = format_amount(sum(entry.size for entry in found), "bytes")
+    total = (
+        f"{cache_folder() or 'the cache is off'}: {plural(len(found), 'entry', 'entries')}, {size}"
+    )
+    if options.clear:
+        for entry in found:
+            entry.path.unlink(missing_ok=True)
+        print(printable(f"{total}, removed"))
+        return Exit.FINE
+
+    def row(kind: str, used: float, title: str, size: int) -> list[str]:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(used))
+        return [kind, when, printable(title), format_amount(size, "bytes")]
+
+    rows = [row(one.kind, one.used, one.title, one.size) for one in found if one.kind != "sass"]
+    if sass := [entry for entry in found if entry.kind == "sass"]:
+        rows.append(
+            row("sass", sass[0].used, plural(len(sass), "listing"), sum(e.size for e in sass))
+        )
+    sheets = [Sheet(["kind", "last used", "of"], ["size"], rows)] if rows else []
+    shared.emit(shared.render_page(Page([printable(total)], sheets, []), options), options)
+    return Exit.FINE

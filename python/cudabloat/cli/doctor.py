@@ -1,0 +1,45 @@
+"""Show which tools were found, and their versions."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Iterator
+
+from cudabloat import __version__
+from cudabloat.cli import shared
+from cudabloat.errors import Exit, ToolError
+from cudabloat.files import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_color(parser)
+    parser.set_defaults(format=None, output=None, full_names=True)
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.cache import cache_folder
+    from cudabloat.render.sheets import Page, Sheet
+
+    heading = [
+        f"cudabloat {__version__}, on Python {platform.python_version()} ({sys.executable})",
+        f"CMake module: {shared.cmake_folder()}",
+        f"cache: {cache_folder() or 'off'}",
+    ]
+    rows = [list(map(printable, row)) for row in _tools()]
+    sheet = Sheet(["tool", "needed for", "version", "where"], [], rows)
+    sheet.footer = "Sizes, resources, opcode counts and budgets on them need none of these."
+    shared.emit(
+        shared.render_page(Page(list(map(printable, heading)), [sheet], []), options), options
+    )
+    return Exit.FINE
+
+
+def _tools() -> Iterator[tuple[str, str, str, str]]:
+    from cudabloat.toolkit import TOOLS, find_tools, version_of
+
+    for name, (purpose, remedy) in TOOLS.items():
+        try:
+            found = [(version_of(path), str(path)) for path in find_tools(name)]
+        except ToolError as error:
+            found = [("broken", error.message)]
+        yield from ((name, purpose, *one) for one in found or [("not found", remedy)])

@@ -1,0 +1,96 @@
+"""Write the SASS and PTX of kernels to a folder, or print those of one kernel."""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudabloat.cli import shared
+from cudabloat.errors import CudaBloatError, Exit, QueryError
+from cudabloat.files import printable
+from cudabloat.program import complain
+from cudabloat.units import format_amount, plural
+
+if TYPE_CHECKING:
+    from cudabloat.dump import Dump
+
+_HUGE = 100 * 1024**2
+_MOST_CANDIDATES = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_inputs(parser)
+    parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="the folder to write")
+    shared.add_where(parser)
+    shared.add_filters(parser)
+    parser.add_argument("--cubins", action="store_true", help="also write the cubins")
+    parser.add_argument(
+        "--cfg", choices=("mermaid", "dot"), help="also write each control-flow graph"
+    )
+    parser.add_argument("--lines", action="store_true", help="show source lines; needs -lineinfo")
+    parser.add_argument("--encodings", action="store_true", help="show each instruction's bits")
+    shared.add_cache(parser)
+    shared.add_color(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from cudabloat.code import Code
+    from cudabloat.dump import Dump, Extras
+
+    if options.cubins and not options.output:
+        raise CudaBloatError("--cubins needs a folder; name one with -o")
+    shared.resolve_where(options)
+    inputs = shared.read_inputs(options.inputs, options)
+    if status := shared.report_damage(inputs):
+        return status
+    code = Code.of(inputs, shared.compiler_folder(options.inputs), options.cached)
+    _, rows = shared.filtered_rows(code.table, options)
+    extras = Extras(options.cubins, options.cfg, options.lines, options.encodings)
+    dump = Dump(code, rows, extras, options.jobs)
+    if not dump.items:
+        chosen = " that the filters select" if options.where or options.filter else ""
+        raise QueryError(f"{options.inputs[0]}: there is no SASS or PTX{chosen}")
+    (_write if options.output else _print)(dump, options)
+    return Exit.FINE
+
+
+def _write(dump: "Dump", options: argparse.Namespace) -> None:
+    folder: Path = options.output
+    functions = plural(len({item.kernel for item in dump.items}), "function")
+    if dump.size > _HUGE:
+        size = f"the dump of {functions} takes about {format_amount(dump.size, 'bytes')}"
+        advice = "--arch, --filter and --where select fewer"
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if dump.size > shutil.disk_usage(existing).free:
+            raise CudaBloatError(f"{folder}: {size}, which is more than is free; {advice}")
+        complain("warning", f"{size}; {advice}")
+    files = dump.write(folder)
+    for note in dump.notes():
+        complain("note", note)
+    print(printable(f"cudabloat: {functions} in {plural(files, 'file')} in {folder}"))
+
+
+def _print(dump: "Dump", options: argparse.Namespace) -> None:
+    from cudabloat.dimensions import KERNEL
+    from cudabloat.render.listings import GRAPHS
+    from cudabloat.render.sheets import display_all
+    from cudabloat.render.terminal import highlighted
+
+    names = sorted({item.kernel for item in dump.items})
+    if len(names) > 1:
+        lines = display_all(KERNEL, names[:_MOST_CANDIDATES], False)
+        head = f"{len(names):,} functions are selected; name a folder with -o, or one with --filter"
+        raise QueryError("\n    ".join([head, *lines, *["..."] * (len(names) > len(lines))]))
+    texts = []
+    for item, listing, text in dump.texts():
+        if options.cfg:
+            texts += [GRAPHS[options.cfg][1](listing, item.kernel)] if listing else []
+        else:
+            texts.append(highlighted(text) if shared.has_color(options) else text)
+    if options.cfg and len(texts) != 1:
+        raise QueryError("a graph is of the SASS for one architecture; choose it with --arch")
+    sys.stdout.write("\n".join(texts))
+    for note in dump.notes():
+        if "PTX" not in note:
+            complain("note", note)
