@@ -124,12 +124,15 @@ class Benchmark:
             path = self.folder / f"{count}.fatbin"
             path.write_bytes(forge.fatbin(*map(forge.entry, copies)))
             commands.append(self.ours(path))
+        self.linear("200,000 kernels", "20,000 kernels", commands)
+
+    def linear(self, large, small, commands):
         for what, unit, (few, many) in (
             ("time", "{:.2f} s", self.fastest(*commands)),
             ("memory", "{:.0f} MiB", [command.memory() / MIB for command in commands]),
         ):
-            cells = unit.format(many), f"20,000 kernels {unit.format(few)}", f"{many / few:.1f}x"
-            row(f"200,000 kernels, {what}", *cells, "at most 12x", many <= 12 * few)
+            cells = unit.format(many), f"{small} {unit.format(few)}", f"{many / few:.1f}x"
+            row(f"{large}, {what}", *cells, "at most 12x", many <= 12 * few)
 
     def page(self):
         """From starting the browser to the first screen, and then the work of a search."""
@@ -145,6 +148,14 @@ class Benchmark:
         most = visits[0].most_elements()
         cells = f"{most:,} elements", "145,000 bodies", ""
         row("torch_cuda.so, page at its fullest", *cells, "not one for each", most < 14_500)
+
+    def trace(self):
+        """The recorded launches of saxpy, each with its call and its range, over and over."""
+        commands = []
+        for count in (100_000, 1_000_000):
+            path = forge.long_trace(self.folder / f"{count}.sqlite", count)
+            commands.append(Command("cudabloat", "trace", path))
+        self.linear("1,000,000 launches", "100,000 launches", commands)
 
 
 class Visit:
@@ -180,7 +191,7 @@ def row(work, ours, peer, ratio, goal, met):
 
 
 def main():
-    parts = ("speed", "memory", "reuse", "opcodes", "scaling", "page")
+    parts = ("speed", "memory", "reuse", "opcodes", "scaling", "page", "trace")
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--repeats", type=int, default=3)

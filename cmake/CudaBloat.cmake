@@ -32,6 +32,13 @@ Variables
 ``CUDABLOAT_MAX_<METRIC>``
   Initializes the target property of the same name.
 
+Result variables
+^^^^^^^^^^^^^^^^
+
+``CudaBloat_PYTHON_EXECUTABLE``
+  The interpreter that was chosen, for tests and commands of your own.  It is
+  empty when the mode is ``off``.
+
 Target properties
 ^^^^^^^^^^^^^^^^^
 
@@ -74,5 +81,6 @@ if(NOT COMMAND _cudabloat_start)
   _cudabloat_start()
 endif()
 set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_INCLUDERS "${CMAKE_CURRENT_SOURCE_DIR}")
+get_property(CudaBloat_PYTHON_EXECUTABLE GLOBAL PROPERTY _CUDABLOAT_PYTHON)
 
 cmake_policy(POP)

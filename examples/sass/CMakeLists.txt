@@ -8,7 +8,6 @@ add_library(kernels STATIC kernels.cu)
 cudabloat_budget(kernels WHERE "kernel=copy_aligned*" REQUIRE LDG.E.128 STG.E.128)
 
 enable_testing()
-find_package(Python REQUIRED COMPONENTS Interpreter)
 # A test runs in the build tree, which is where cuda_target looks first.
-add_test(NAME sass COMMAND Python::Interpreter -m pytest -p no:cacheprovider
+add_test(NAME sass COMMAND "${CudaBloat_PYTHON_EXECUTABLE}" -m pytest -p no:cacheprovider
                            "${CMAKE_CURRENT_SOURCE_DIR}/test_kernels.py")

@@ -8,11 +8,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cudabloat.errors import ConfigError, CudaBloatError, InputError, QueryError, ToolError
+from cudabloat.errors import (
+    ConfigError,
+    CudaBloatError,
+    InputError,
+    NotMeasured,
+    QueryError,
+    ToolError,
+)
 
 if TYPE_CHECKING:
     from cudabloat import sass
     from cudabloat.api import Arch, Cubin, Kernel, Library, Node, load
+    from cudabloat.profilers import Device, Profile, Trace, devices, profile, trace
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,14 +28,21 @@ __all__ = [
     "ConfigError",
     "Cubin",
     "CudaBloatError",
+    "Device",
     "InputError",
     "Kernel",
     "Library",
     "Node",
+    "NotMeasured",
+    "Profile",
     "QueryError",
     "ToolError",
+    "Trace",
+    "devices",
     "load",
+    "profile",
     "sass",
+    "trace",
 ]
 
 
@@ -36,5 +51,6 @@ def __getattr__(name: str) -> object:
     if name == "sass":
         return import_module("cudabloat.sass")
     if name in __all__:
-        return getattr(import_module("cudabloat.api"), name)
+        modules = map(import_module, ("cudabloat.api", "cudabloat.profilers"))
+        return next(getattr(module, name) for module in modules if name in module.__all__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

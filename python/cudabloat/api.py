@@ -14,10 +14,12 @@ from cudabloat.code import Code
 from cudabloat.dimensions import ARCH, KERNEL, KIND, ROLE, SYMBOL, TEMPLATE, dimension
 from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input, open_inputs
+from cudabloat.launched import join_traces
 from cudabloat.metrics import METRICS, metric
 from cudabloat.model import UNKNOWN_OPCODE
 from cudabloat.patterns import Pattern
 from cudabloat.query import Node, nearest_label, parse_filter, query, select
+from cudabloat.runtime.events import Trace
 from cudabloat.sass import Listing
 
 __all__ = ["Arch", "Cubin", "Kernel", "Library", "Node", "load"]
@@ -184,15 +186,21 @@ class Library:
 
 
 def load(
-    *paths: str | os.PathLike[str], jobs: int | None = None, allow_incomplete: bool = False
+    *paths: str | os.PathLike[str],
+    jobs: int | None = None,
+    allow_incomplete: bool = False,
+    traces: Sequence[Trace] = (),
 ) -> Library:
     """Measure binaries, wheels and folders, or read manifests, as one library.
 
     A damaged file raises `InputError`; with `allow_incomplete` it goes to `Library.problems`.
+    `traces` give it the dimension `launched`.
     """
     if not paths:
         raise TypeError("load() needs at least one path")
     library = Library(open_inputs([Path(path) for path in paths], ScanOptions(jobs=jobs)))
     if library.problems and not allow_incomplete:
         raise InputError(library.problems[0])
+    if traces:
+        join_traces([library._table], traces)
     return library

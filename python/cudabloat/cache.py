@@ -64,6 +64,10 @@ class Cache:
         root = cache_folder() if enabled else None
         self._folder = root and root / kind
 
+    @property
+    def is_on(self) -> bool:
+        return bool(self._folder)
+
     @staticmethod
     def key(*parts: object) -> str:
         return hashlib.sha256(ascii((__version__, parts)).encode()).hexdigest()[:32]

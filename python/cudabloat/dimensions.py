@@ -43,6 +43,12 @@ def _namespace(table: Table) -> Labels[str]:
     return Labels.of(name and namespace_of(name) for name in templates.names).take(templates.codes)
 
 
+def _launched(table: Table) -> Labels[str]:
+    if table.launched is None:
+        raise QueryError("the dimension 'launched' needs a trace; give one with --trace")
+    return table.launched
+
+
 TARGET = Dimension(
     "target",
     "CMake target; for an input that has none, its file name",
@@ -85,12 +91,18 @@ KERNEL = Dimension(
     "kernel", "stable signature, such as `blas::gemm<half, 256>(half*)`", _of_body(bodies.kernels)
 )
 SYMBOL = Dimension("symbol", "mangled name, as it stands in the file", _of_body(bodies.symbols))
+LAUNCHED = Dimension(
+    "launched",
+    "`yes` or `no`, for the kernels that a traced GPU could run",
+    _launched,
+    ("yes", "no"),
+)
 
 DIMENSIONS = {
     dimension.name: dimension
     for dimension in (
         *(TARGET, FILE, MEMBER, SOURCE, SECTION, KIND, ARCH, PART),
-        *(NAMESPACE, TEMPLATE, KERNEL, SYMBOL),
+        *(NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LAUNCHED),
     )
 }
 

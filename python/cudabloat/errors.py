@@ -39,6 +39,14 @@ class ToolError(CudaBloatError):
     """A program that is missing or failed."""
 
 
+class NotMeasured(CudaBloatError):
+    """A run on a GPU that gave no result, which must not be taken for an empty one."""
+
+    def __init__(self, cause: str, place: str | None = None) -> None:
+        super().__init__(cause, place)
+        self.cause, self.message = cause, f"not measured: {cause}"
+
+
 def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     import difflib
 

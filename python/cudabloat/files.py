@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from cudabloat.errors import CudaBloatError
+from cudabloat.errors import CudaBloatError, InputError
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,6 +26,17 @@ def write_atomically(path: Path, *chunks: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise CudaBloatError(f"{path}: cannot write it: {error.strerror}") from None
+
+
+def read_head(path: Path, size: int = 8192) -> bytes:
+    """The first bytes of a file that a user named."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
 def write_if_changed(path: Path, data: bytes) -> None:

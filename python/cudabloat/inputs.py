@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cudabloat.binary.scan import ScanOptions, scan
 from cudabloat.binary.survey import HEAD_SIZE, identify
 from cudabloat.errors import InputError
-from cudabloat.files import printable
+from cudabloat.files import printable, read_head
 from cudabloat.manifest import SUFFIX, is_manifest, read_manifest
 from cudabloat.model import Artifact
 
@@ -72,13 +72,7 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
 
 
 def _head(path: Path) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path}: not a regular file")
-        with path.open("rb") as file:
-            return file.read(HEAD_SIZE)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    return read_head(path, HEAD_SIZE)
 
 
 def _folder(folder: Path) -> list[Path]:

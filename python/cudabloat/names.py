@@ -100,6 +100,11 @@ def template_of(label: str, is_kernel: bool) -> str:
     return words[-1].replace("\1", "").replace("\0", _ANONYMOUS) or label
 
 
+def names_of(label: str, symbol: str) -> tuple[str, str, str]:
+    """What a pattern for a kernel may match."""
+    return label, template_of(label, is_kernel=True), symbol
+
+
 def namespace_of(template: str) -> str | None:
     return template.rpartition("::")[0] or None
 

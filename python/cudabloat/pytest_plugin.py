@@ -32,6 +32,24 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "cuda_archs(target): run for the architectures of this CMake target alone"
     )
+    config.addinivalue_line(
+        "markers", "cuda_gpu(*archs): skip without a GPU, or without one that runs one of archs"
+    )
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for marker in item.iter_markers("cuda_gpu"):
+        from cudabloat.arch import Arch
+        from cudabloat.runtime.device import absence, devices
+
+        # A misspelt architecture must not skip the test for ever.
+        if not all(Arch.parse(str(arch)) for arch in marker.args):
+            pytest.fail(f"cuda_gpu takes architectures such as sm_90a: {marker.args}", False)
+        if reason := absence():
+            pytest.skip(f"no GPU: {reason}")
+        wanted = marker.args or ["compute_30"]
+        if not any(gpu.arch.can_run(arch) for gpu in devices() for arch in wanted):
+            pytest.skip(f"no GPU here runs {' or '.join(map(str, wanted))}")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -111,6 +111,8 @@ class Table:
     def __init__(self, artifacts: Sequence[Artifact]) -> None:
         self.artifacts = artifacts
         self.places = [place for artifact in artifacts for place in _places(artifact)]
+        self.launched: Labels[str] | None = None
+        """For each row, once traces have been joined."""
         self._columns: dict[Hashable, object] = {}
         counts = [len(place.contents.symbols) if place.contents else 0 for place in self.places]
         self.place_of_body: Ints = np.repeat(np.arange(len(counts)), counts)

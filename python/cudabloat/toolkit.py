@@ -5,7 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,11 @@ _NSIGHT_FOLDERS = (
     *("nsight-systems*/bin", "nsight-systems*/*/bin", "Nsight Systems*/target-windows-x64"),
     *("nsight-compute*", "nsight-compute*/*", "Nsight Compute*"),
     *("nsight-compute*/host/target-*", "nsight-compute*/*/host/target-*"),
+)
+# The profilers' progress, and the names of our temporary files.
+_CHATTER = re.compile(
+    r"==PROF==|==WARNING== Note: Running with unmod|\[\d/\d\] \[|Collecting data\.\.\.|"
+    r"Generat(ing '.*qdstrm|ed:$)|\s+\S*cudabloat-\w+.run\.|\n"
 )
 
 
@@ -86,7 +92,7 @@ def _search_path(name: str, near: Path | None) -> Iterator[Path]:
 def _install_roots(homes: list[Path]) -> Iterator[Path]:
     yield from homes
     if ncu := shutil.which("ncu"):
-        yield Path(ncu).parent.parent
+        yield from (Path(ncu).parent.parent, Path(ncu).resolve().parent.parent)
     yield from map(Path, ("/opt/nvidia", "/usr/local/cuda", sys.prefix))
     if programs := os.environ.get("PROGRAMFILES"):
         yield Path(programs, "NVIDIA Corporation")
@@ -107,16 +113,46 @@ def version_of(program: Path) -> str:
 
 
 def run_tool(
-    command: Sequence[str | Path], *, stdin: str = "", check: bool = True
+    command: Sequence[str | Path],
+    *,
+    stdin: str = "",
+    check: bool = True,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    echo: bool = False,
 ) -> subprocess.CompletedProcess[str]:
-    """Run `command` without a shell and capture what it prints."""
+    """Run `command` without a shell and capture what it prints.
+
+    With `echo` it has our stdin, and its output goes to our stderr. The result has the end of that.
+    """
     try:
-        result = subprocess.run(
-            command, input=stdin, capture_output=True, encoding="utf-8", errors="replace"
-        )
+        with subprocess.Popen(
+            command,
+            stdin=None if echo else subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if echo else subprocess.PIPE,
+            cwd=cwd,
+            env=env,
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            try:
+                output, errors = (_relay(process), "") if echo else process.communicate(stdin)
+            except BaseException:
+                process.terminate()
+                raise
     except OSError as error:
         raise ToolError(f"{command[0]}: cannot run it: {error.strerror}") from None
-    if check and result.returncode:
-        cause = result.stderr.strip().partition("\n")[0] or f"exit status {result.returncode}"
+    if check and process.returncode:
+        cause = errors.strip().partition("\n")[0] or f"exit status {process.returncode}"
         raise ToolError(f"{command[0]} failed: {cause}")
-    return result
+    return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+def _relay(process: "subprocess.Popen[str]") -> str:
+    last: deque[str] = deque(maxlen=1000)
+    for line in process.stdout or ():
+        last.append(line)
+        if not _CHATTER.match(line):
+            sys.stderr.write(line)
+    return "".join(last)

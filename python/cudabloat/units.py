@@ -58,6 +58,13 @@ def format_amount(amount: int, unit: Unit) -> str:
     return format_exact(amount, unit)
 
 
+def format_duration(nanoseconds: float) -> str:
+    for name, factor in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if nanoseconds >= factor:
+            return f"{nanoseconds / factor:,.1f} {name}"
+    return f"{nanoseconds:.0f} ns"
+
+
 def format_change(amount: int, unit: Unit) -> str:
     return f"{'+' * (amount > 0)}{format_amount(amount, unit)}"
 

@@ -62,3 +62,10 @@ def test_the_plugin_is_light_and_never_skips(tmp_path):
     (tmp_path / "test_it.py").write_text("def test_it(cuda_arch): pass")
     result = pytest_in(tmp_path)
     assert "1 error" in result and "--cuda-build-dir" in result
+
+
+def test_each_microbenchmark_compiles_to_its_instruction(project, nvdisasm):
+    project.source = ROOT / "examples" / "microbench"
+    project.configure("-DCMAKE_CUDA_ARCHITECTURES=90a")
+    project.build()
+    assert " 8 passed" in run("ctest", "--verbose", "--label-exclude", "gpu", cwd=project.build_dir)

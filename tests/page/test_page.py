@@ -14,7 +14,7 @@ from cudabloat.metrics import METRICS
 from cudabloat.model import Build
 from cudabloat.table import Table
 from cudabloat.units import format_amount, format_change
-from support import released, samples
+from support import REPORTS, released, samples
 from support.cli import cudabloat, output, records, table
 from support.toolchain import KERNELS, compiled, gencode, source
 
@@ -291,3 +291,14 @@ def test_a_file_without_device_code(show):
     for view in ("Treemap", "Kernels"):
         page.get_by_role("link", name=view, exact=True).click()
         expect(page.locator(f".{view.lower()}-view .empty")).to_be_visible()
+
+
+def test_launched_is_a_grouping(show):
+    arguments = (samples.workload(), "--trace", REPORTS / "workload.sqlite")
+    page = show("unused", *arguments)
+    sizes = {row["launched"]: int(row["file_size"]) for row in records(*arguments, "--by=launched")}
+    assert listed(page)["no"] == shown(sizes["no"], "file_size")
+    page.locator("aside").get_by_role("link", name="never launched").click()
+    page.get_by_role("link", name="List these kernels").click()
+    assert [row[0] for row in rows_of(page, ".kernels")] == ["never", "scale<double>"]
+    expect(page.locator("main")).to_contain_text("these workloads only")

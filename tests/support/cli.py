@@ -63,7 +63,8 @@ def table(*inputs, by, show, **where):
 
 def records(*arguments):
     """The CSV of any verb, as a dictionary for each row."""
-    return list(csv.DictReader(io.StringIO(output(*arguments, "--format=csv"))))
+    text = output(*arguments[:1], "--format=csv", *arguments[1:])
+    return list(csv.DictReader(io.StringIO(text)))
 
 
 def _single(items):

@@ -49,3 +49,9 @@ def small_files():
         for name in ("cubin", "lz4"):
             archive.writestr(zipfile.ZipInfo(name), data[name], zipfile.ZIP_DEFLATED)
     return data | {"wheel": wheel.getvalue()}
+
+
+def workload():
+    """The code of the recorded reports, built in another folder and by another compiler."""
+    options = ("-c", *gencode("sm_80", "sm_90", "compute_90"), KERNELS / "workload.cu")
+    return compiled("workload.o", *options)

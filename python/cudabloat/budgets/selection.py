@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.budgets.record import Budget
-from cudabloat.dimensions import ARCH, KERNEL, KIND, PART, ROLE, SOURCE, Dimension
+from cudabloat.dimensions import ARCH, KERNEL, KIND, LAUNCHED, PART, ROLE, SOURCE, Dimension
 from cudabloat.metrics import Metric
 from cudabloat.model import Artifact, Status, Verdict
 from cudabloat.names import short_name
@@ -16,7 +16,7 @@ from cudabloat.query import nearest_label, query, select
 from cudabloat.table import Mask, Table
 
 Facts = Mapping[str, str | None]
-"""What `when` is tested against."""
+"""What `when` is tested against, and `in_build` where no trace can be given."""
 
 WHOLE_SELECTION = ""
 """Among unmatched patterns: each matches something, but together they select nothing."""
@@ -75,7 +75,12 @@ class Selection:
 
     def obstacle(self, facts: Facts) -> Verdict | None:
         """The verdict on a budget that is skipped here, or cannot be judged."""
-        return self._condition(facts) or self._damage() or self._missing_arch()
+        return (
+            self._condition(facts)
+            or self._untraced(facts)
+            or self._damage()
+            or self._missing_arch()
+        )
 
     def verdict(self, status: Status, message: str, patterns: Sequence[str] = ()) -> Verdict:
         budget = self.budget
@@ -102,6 +107,14 @@ class Selection:
                     f"pass --when {name}=VALUE",
                 )
         return None
+
+    def _untraced(self, facts: Facts) -> Verdict | None:
+        budget = self.budget
+        if self.table.launched or LAUNCHED not in (*budget.where, *budget.exclude, *budget.each):
+            return None
+        if facts.get("in_build"):
+            return self.verdict("skipped", "it depends on launches, and is for check --trace")
+        return self.verdict("unknown", "could not tell what was launched; pass --trace FILE")
 
     def _damage(self) -> Verdict | None:
         incomplete = self.table.artifacts[0].problems

@@ -5,13 +5,40 @@ import sys
 from collections.abc import Sequence
 
 from cudabloat import __version__
-from cudabloat.cli import advise, browse, cache, check, diff, doctor, dump, report, shared
+from cudabloat.cli import (
+    advise,
+    bench,
+    browse,
+    cache,
+    check,
+    diff,
+    doctor,
+    dump,
+    profile,
+    report,
+    shared,
+    trace,
+    unused,
+)
 from cudabloat.errors import Exit
 from cudabloat.program import run_program
 
 VERBS = {
     verb.__name__.rpartition(".")[2]: verb
-    for verb in (report, check, diff, advise, browse, dump, doctor, cache)
+    for verb in (
+        report,
+        check,
+        diff,
+        advise,
+        browse,
+        dump,
+        trace,
+        profile,
+        unused,
+        bench,
+        doctor,
+        cache,
+    )
 }
 
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
@@ -32,7 +59,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser = argparse.ArgumentParser(f"cudabloat {words[0]}", description=verb.__doc__)
         verb.add_arguments(parser)
         parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
-        options = parser.parse_intermixed_args(words[1:], argparse.Namespace(words=words))
+        options, own = argparse.Namespace(words=words), words[1:]
+        # argparse would take some of a command's options for its own.
+        if parser.get_default("takes_command") and "--" in own:
+            own, options.command = own[: own.index("--")], own[own.index("--") + 1 :]
+        parser.parse_intermixed_args(own, options)
         return run_program(lambda: verb.run(options))
 
     parser = _top_parser()

@@ -36,8 +36,7 @@ def run(options: argparse.Namespace) -> int:
     rows: Sequence[Sequence[str | int | None]]
     if gpus:
         by_gpu = {gpu: coverage(table, gpu) for gpu in gpus}
-        top = shared.TREE_TOP if options.top is None else options.top
-        page = coverage_page(by_gpu, top, options.full_names)
+        page = coverage_page(by_gpu, shared.top(options), options.full_names)
         header = ["gpu", "target", "kernel", "coverage", "arch"]
         rows = [
             (f"sm_{gpu}", *item) for gpu, found in by_gpu.items() for item in found[: options.top]
@@ -50,22 +49,10 @@ def run(options: argparse.Namespace) -> int:
             list(map(astuple, found[: options.top])),
         )
     if options.format == "html":
-        from cudabloat.diff import Side
-        from cudabloat.render.html.document import Report, to_html
-
-        report = Report(shared.title_of(options.inputs), [Side.whole(table)], advice=page)
+        report = shared.report_of(inputs, table, None, options, page)
         report.start["view"] = "advice"
-        shared.emit(to_html(report), options)
-        return Exit.FINE
-    shared.emit(_text(header, rows, options) or shared.render_page(page, options), options)
+        text = report.to_html()
+    else:
+        text = shared.render_rows(header, rows, options) or shared.render_page(page, options)
+    shared.emit(text, options)
     return Exit.FINE
-
-
-def _text(
-    header: list[str], rows: Sequence[Sequence[str | int | None]], options: argparse.Namespace
-) -> str | None:
-    from cudabloat.render import data
-
-    if options.format == "json":
-        return data.to_json([dict(zip(header, row)) for row in rows])
-    return data.to_csv(header, rows) if options.format == "csv" else None

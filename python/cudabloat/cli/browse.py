@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from cudabloat.cli import shared
+from cudabloat.cli import running, shared
 from cudabloat.errors import Exit
 from cudabloat.files import printable
 
@@ -14,6 +14,7 @@ _PAGE = "cudabloat.html"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
+    running.add_traces(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -25,19 +26,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.diff import Side
-    from cudabloat.render.html.document import Report, to_html
     from cudabloat.table import Table
 
     inputs = shared.read_inputs(options.inputs, options)
     table = Table([artifact for _, artifact in inputs])
-    report = Report(shared.title_of(options.inputs), [Side.whole(table)])
-    report.problems = [damage for item in inputs if (damage := item.damage)]
-    report.advice = shared.advice_for(inputs, options)
+    running.join([table], options)
+    report = shared.report_of(inputs, table, None, options)
 
     first, *others = options.inputs
     options.output = options.output or Path(first if first.is_dir() and not others else "", _PAGE)
-    shared.emit(to_html(report), options)
+    shared.emit(report.to_html(), options)
     print(printable(str(options.output)))
     if not options.no_open and _has_desktop():
         import webbrowser

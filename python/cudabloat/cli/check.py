@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import shared
+from cudabloat.cli import running, shared
 from cudabloat.errors import ConfigError, Exit, unknown_name
 from cudabloat.files import printable
 from cudabloat.program import complain
@@ -16,6 +16,7 @@ from cudabloat.program import complain
 if TYPE_CHECKING:
     from cudabloat.budgets.config import Config
     from cudabloat.budgets.record import Budget
+    from cudabloat.code import Code
     from cudabloat.inputs import Input
     from cudabloat.model import Artifact
 
@@ -24,6 +25,7 @@ _DEFAULT_CONFIG = Path("pyproject.toml")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
+    running.add_traces(parser)
     parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {_DEFAULT_CONFIG}")
     parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
     parser.add_argument(
@@ -64,6 +66,7 @@ def _percent(text: str) -> float:
 def run(options: argparse.Namespace) -> int:
     from cudabloat.budgets.config import default_config, read_config
     from cudabloat.budgets.record import CONDITIONS
+    from cudabloat.code import Code
 
     for name, _ in options.when:
         if name not in CONDITIONS:
@@ -87,9 +90,9 @@ def run(options: argparse.Namespace) -> int:
         complain("note", "the mode is off, so no budget was checked")
         return Exit.FINE
     budgets = _budgets(artifacts, config, path, options)
-    if options.accept:
-        return _accept(artifacts, budgets, options)
-    return _check(inputs, budgets, options)
+    codes = [Code.of([item], shared.compiler_folder([item.path])) for item in inputs]
+    running.join([code.table for code in codes], options)
+    return (_accept if options.accept else _check)(codes, budgets, options)
 
 
 def _usual_config(first_input: Path) -> Path:
@@ -151,16 +154,14 @@ def _budgets(
     return budgets
 
 
-def _accept(
-    artifacts: "list[Artifact]", budgets: "list[Budget]", options: argparse.Namespace
-) -> int:
+def _accept(codes: "list[Code]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
     from cudabloat.budgets.check import accept
     from cudabloat.budgets.selection import facts_of
-    from cudabloat.table import Table
 
     written = False
-    for artifact in artifacts:
-        for label in accept(Table([artifact]), budgets, facts_of(artifact) | dict(options.when)):
+    for table in (code.table for code in codes):
+        (artifact,) = table.artifacts
+        for label in accept(table, budgets, facts_of(artifact) | dict(options.when)):
             print(printable(f"cudabloat: {artifact.target}: accepted as {label}"))
             written = True
     if not written:
@@ -168,14 +169,12 @@ def _accept(
     return Exit.FINE
 
 
-def _check(inputs: "list[Input]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
+def _check(codes: "list[Code]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
     from cudabloat.budgets.check import check, refuse_unmatched
     from cudabloat.budgets.selection import facts_of
-    from cudabloat.code import Code
     from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
 
-    codes = [Code.of([item], shared.compiler_folder([item.path])) for item in inputs]
-    artifacts = [artifact for _, artifact in inputs]
+    artifacts = [code.table.artifacts[0] for code in codes]
     for code, artifact in zip(codes, artifacts):
         artifact.verdicts = check(code, budgets, facts_of(artifact) | dict(options.when))
     for budget in budgets:

@@ -72,18 +72,16 @@ def run(options: argparse.Namespace) -> int:
         for note in comparison.notes:
             complain("note", note)
     elif options.format == "html":
-        from cudabloat.render.html.document import Report, to_html
+        from cudabloat.render.html.document import Report
 
         report = Report(title, [old, new], comparison=comparison)
         report.group(options.by, options.show)
         report.advice = shared.advice_for(inputs[1], options)
-        text = to_html(report)
+        text = report.to_html()
     elif options.format == "json":
         text = data.to_json(comparison.document(options.top, section))
     elif section:
-        sheet = section.sheet(
-            shared.TREE_TOP if options.top is None else options.top, options.full_names
-        )
+        sheet = section.sheet(shared.top(options), options.full_names)
         text = shared.render_page(
             Page(comparison.heading(title), [sheet], []), options, _LONGEST_COMMENT
         )
@@ -101,7 +99,7 @@ def _sass(
     from cudabloat.render import code_changes, data
 
     for_programs = options.format in ("csv", "json")
-    top = shared.TREE_TOP if options.top is None and not for_programs else options.top
+    top = options.top if for_programs else shared.top(options)
     old, new = zip(codes, (side.rows for side in comparison.sides))
     found = compare_code(old, new, top, options.jobs)
     if not found.changes and not found.others.total():

@@ -1,4 +1,4 @@
-"""Show which tools were found, and their versions."""
+"""Show which tools and GPUs were found, and their versions."""
 
 import argparse
 import platform
@@ -9,6 +9,7 @@ from cudabloat import __version__
 from cudabloat.cli import shared
 from cudabloat.errors import Exit, ToolError
 from cudabloat.files import printable
+from cudabloat.units import format_amount, plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,7 @@ def run(options: argparse.Namespace) -> int:
         f"cudabloat {__version__}, on Python {platform.python_version()} ({sys.executable})",
         f"CMake module: {shared.cmake_folder()}",
         f"cache: {cache_folder() or 'off'}",
+        *_gpus(),
     ]
     rows = [list(map(printable, row)) for row in _tools()]
     sheet = Sheet(["tool", "needed for", "version", "where"], [], rows)
@@ -34,7 +36,20 @@ def run(options: argparse.Namespace) -> int:
     return Exit.FINE
 
 
+def _gpus() -> list[str]:
+    from cudabloat.runtime.device import absence, devices, driver_version
+
+    return [
+        f"GPU {gpu.index}: {gpu.name}, {gpu.arch}, {plural(gpu.multiprocessors, 'SM')}, "
+        f"{format_amount(gpu.memory, 'bytes')}, driver {driver_version()}"
+        for gpu in devices()
+    ] or [f"no GPU: {absence()}"]
+
+
 def _tools() -> Iterator[tuple[str, str, str, str]]:
+    from importlib import metadata
+
+    from cudabloat.runtime.ncu_file import REMEDY
     from cudabloat.toolkit import TOOLS, find_tools, version_of
 
     for name, (purpose, remedy) in TOOLS.items():
@@ -43,3 +58,7 @@ def _tools() -> Iterator[tuple[str, str, str, str]]:
         except ToolError as error:
             found = [("broken", error.message)]
         yield from ((name, purpose, *one) for one in found or [("not found", remedy)])
+    try:
+        yield "ncu-report", "profiles", metadata.version("ncu-report"), "this Python"
+    except metadata.PackageNotFoundError:
+        yield "ncu-report", "profiles", "not found", REMEDY

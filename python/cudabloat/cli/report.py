@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import shared
+from cudabloat.cli import running, shared
 from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.files import printable
 from cudabloat.program import complain
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_inputs(parser)
     shared.add_grouping(parser)
     shared.add_filters(parser)
+    running.add_traces(parser)
     parser.add_argument(
         "-s",
         "--sort",
@@ -50,6 +51,7 @@ def run(options: argparse.Namespace) -> int:
         else shared.read_inputs(options.inputs, options)
     )
     table = Table([artifact for _, artifact in inputs])
+    running.join([table], options)
     damaged = any(item.damage for item in inputs)
     if options.manifest and not (options.format or options.output or options.by or options.show):
         from cudabloat.render.verdicts import summary_line
@@ -117,21 +119,15 @@ def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse
         return data.tree_csv(data.prune(total, view.top), by, names)
     if options.format == "json":
         return _json(data.tree_document(data.prune(total, view.top), by, names), inputs)
-    top = shared.TREE_TOP if view.top is None else view.top
-    sheet = sheets.tree_sheet(total, by, shown, top, view.full_names)
+    sheet = sheets.tree_sheet(total, by, shown, shared.top(options), view.full_names)
     heading = [_INCOMPLETE] * any(item.damage for item in inputs)
     return shared.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)
 
 
 def _html(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
-    from cudabloat.diff import Side
-    from cudabloat.render.html.document import Report, to_html
-
-    report = Report(shared.title_of(options.inputs), [Side(table, view.named)])
+    report = shared.report_of(inputs, table, view.named, options)
     report.group(options.by, [view.sort, *view.show] if options.sort or view.show else [])
-    report.problems = [damage for item in inputs if (damage := item.damage)]
-    report.advice = shared.advice_for(inputs, options)
-    return to_html(report)
+    return report.to_html()
 
 
 def _json(document: dict[str, object], inputs: "list[Input]") -> str:

@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,19 +14,19 @@ from cudabloat.program import complain
 if TYPE_CHECKING:
     from cudabloat.inputs import Input
     from cudabloat.model import Artifact
+    from cudabloat.render.html.document import Report
     from cudabloat.render.sheets import Page
     from cudabloat.table import Mask, Table
 
 INPUT_HELP = "a binary, wheel, manifest or folder"
-TREE_TOP = 20
-FORMATS = ("table", "json", "csv", "markdown", "html")
+_USUAL_TOP = 20
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-j",
         "--jobs",
-        type=_positive,
+        type=positive,
         metavar="N",
         help="the most worker processes (default: CUDABLOAT_JOBS, or the cores up to 8)",
     )
@@ -121,10 +121,11 @@ def resolve_where(options: argparse.Namespace) -> None:
     options.where = parse_filter({name: [p for by, p in where if by == name] for name, _ in where})
 
 
-def add_output(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-f", "--format", choices=FORMATS, help="default: table")
+def add_output(parser: argparse.ArgumentParser, has_page: bool = True) -> None:
+    formats = ["table", "json", "csv", "markdown", *["html"] * has_page]
+    parser.add_argument("-f", "--format", choices=formats, help="default: table")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
-    parser.add_argument("-n", "--top", type=_count, metavar="N", help="the N largest of each list")
+    parser.add_argument("-n", "--top", type=count, metavar="N", help="the N largest of each list")
     parser.add_argument("--full-names", action="store_true", help="never shorten a name")
     add_color(parser)
 
@@ -152,14 +153,14 @@ def assignment(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise argparse.ArgumentTypeError(f"expected a whole number, not {text!r}")
     return int(text)
 
 
-def _positive(text: str) -> int:
-    if not _count(text):
+def positive(text: str) -> int:
+    if not count(text):
         raise argparse.ArgumentTypeError("expected a number above 0")
     return int(text)
 
@@ -190,9 +191,39 @@ def report_damage(inputs: "Sequence[Input]") -> Exit:
     return Exit.COULD_NOT_TELL if damaged else Exit.FINE
 
 
-def title_of(paths: Sequence[Path]) -> str:
-    """Without folders, which mean nothing to the reader of a page."""
-    return ", ".join(path.resolve().name if path.is_dir() else path.name for path in paths)
+def top(options: argparse.Namespace) -> int:
+    """For people, who need a limit where programs get every row."""
+    return _USUAL_TOP if options.top is None else int(options.top)
+
+
+def report_of(
+    inputs: "Sequence[Input]",
+    table: "Table",
+    rows: "Mask | None",
+    options: argparse.Namespace,
+    advice: "Page | None" = None,
+) -> "Report":
+    """The HTML page for `inputs`."""
+    from cudabloat.diff import Side
+    from cudabloat.render.html.document import Report
+
+    side = Side.whole(table) if rows is None else Side(table, rows)
+    problems = [damage for item in inputs if (damage := item.damage)]
+    title = ", ".join(
+        path.resolve().name if path.is_dir() else path.name for path in options.inputs
+    )
+    return Report(title, [side], None, advice or advice_for(inputs, options), problems)
+
+
+def render_rows(
+    header: Sequence[str], rows: Iterable[Sequence[str | float | None]], options: argparse.Namespace
+) -> str | None:
+    """As CSV or JSON, if one of those is asked for."""
+    from cudabloat.render import data
+
+    if options.format == "json":
+        return data.to_json([dict(zip(header, row)) for row in rows])
+    return data.to_csv(header, rows) if options.format == "csv" else None
 
 
 def advice_for(inputs: "Sequence[Input]", options: argparse.Namespace) -> "Page":

@@ -8,7 +8,7 @@ from cudabloat.binary.images import Images
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
 from cudabloat.budgets.check import accept, check, refuse_unmatched
 from cudabloat.budgets.record import Budget, Folder, parse_budget, parse_mode
-from cudabloat.budgets.selection import facts_of
+from cudabloat.budgets.selection import Facts, facts_of
 from cudabloat.code import Code
 from cudabloat.errors import ConfigError, Exit
 from cudabloat.files import printable
@@ -33,7 +33,7 @@ def check_target(job: Job) -> int:
     table = Table([artifact])
     code = Code(table, [Images(job.target, job.files)], job.compiler_folder)
     try:
-        artifact.verdicts = check(code, budgets, facts_of(artifact))
+        artifact.verdicts = check(code, budgets, _facts(artifact))
     finally:
         # Before the verdict, as Make deletes an artifact whose step fails.
         write_manifest(artifact, *job.manifests)
@@ -76,11 +76,15 @@ def accept_targets(jobs: list[Job]) -> int:
     built = [job for job in jobs if job.manifest.exists()]
     for job in built:
         artifact = read_manifest(job.manifest)
-        for label in accept(Table([artifact]), _budgets(job)[1], facts_of(artifact)):
+        for label in accept(Table([artifact]), _budgets(job)[1], _facts(artifact)):
             print(printable(f"cudabloat: {job.target}: accepted as {label}"))
     if waiting := ", ".join(job.target for job in jobs if job not in built):
         complain("warning" if built else "error", f"not built yet, so not accepted: {waiting}")
     return Exit.FINE if built else Exit.COULD_NOT_TELL
+
+
+def _facts(artifact: Artifact) -> Facts:
+    return facts_of(artifact) | {"in_build": "yes"}
 
 
 def _budgets(job: Job) -> tuple[list[Declaration], list[Budget]]:

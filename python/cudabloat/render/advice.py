@@ -37,8 +37,8 @@ def advice_page(found: Sequence[Advice], artifacts: Sequence[Artifact], top: int
         recipes.append(
             Recipe(printable(f"{rule}: {advice.finding}"), code, printable(f"Cost: {advice.cost}"))
         )
-    sheet.footer = f"and {len(found) - len(shown):,} more. " * (len(found) > len(shown)) + _OVERLAP
-    return Page(heading, [sheet], [], recipes)
+    sheet.footer = _OVERLAP
+    return Page(heading, [sheet.cut_from(len(found))], [], recipes)
 
 
 def coverage_page(by_gpu: Mapping[int, Sequence[Covered]], top: int, full_names: bool) -> Page:
@@ -60,6 +60,5 @@ def coverage_page(by_gpu: Mapping[int, Sequence[Covered]], top: int, full_names:
         ):
             cells = [*[item.target] * several, name, DESCRIPTIONS[item.gets], item.arch or ""]
             sheet.rows.append(list(map(printable, cells)))
-        sheet.footer = f"and {len(found) - top:,} more" * (len(found) > top)
-        sheets += [sheet] * bool(shown)
+        sheets += [sheet.cut_from(len(found))] * bool(shown)
     return Page(heading, sheets, [])

@@ -63,8 +63,7 @@ class Section:
             figures.insert(1, _growth(change, first))
             sheet.rows.append([*labels, change.status or "", *figures])
         sheet.title = self.title
-        sheet.footer = f"and {rest:,} more" if (rest := len(self.rows) - len(shown)) else ""
-        return sheet
+        return sheet.cut_from(len(self.rows))
 
 
 class Comparison:
@@ -172,8 +171,7 @@ class Comparison:
         for name, old, new in self.opcodes[:top]:
             label = "(unknown)" if name == UNKNOWN_OPCODE else printable(name)
             sheet.rows.append([label, f"{old:,} -> {new:,}", format_change(new - old, "count")])
-        sheet.footer = f"and {len(self.opcodes) - top:,} more" if len(self.opcodes) > top else ""
-        return sheet
+        return sheet.cut_from(len(self.opcodes))
 
     def document(self, top: int | None, only: Section | None) -> dict[str, object]:
         total = {

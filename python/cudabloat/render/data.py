@@ -15,7 +15,7 @@ def to_json(document: object) -> str:
     return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"
 
 
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -> str:
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)

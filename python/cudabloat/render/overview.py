@@ -9,6 +9,7 @@ from cudabloat.dimensions import (
     FILE,
     KERNEL,
     KIND,
+    LAUNCHED,
     MEMBER,
     PART,
     SOURCE,
@@ -104,6 +105,8 @@ class _Overview:
         groups.sort(key=lambda node: arch_order(node.label))
         yield self._sheet("arch", [node.label or "" for node in groups], groups, columns)
         yield self._parts()
+        if table.launched:
+            yield self._largest(LAUNCHED, view.rows, columns[1:], _FEW)
         yield self._largest(SOURCE, view.rows, columns[1:], _FEW)
 
         usual = _metrics("registers", "spills", "unpacked_size", "file_size")
@@ -124,9 +127,7 @@ class _Overview:
         groups = self._groups(by, rows, metrics)
         shown = groups[: self._top(top)]
         labels = display_all(by, [node.label for node in shown], self.view.full_names)
-        sheet = self._sheet(by.name, labels, shown, metrics)
-        sheet.footer = f"and {len(groups) - len(shown):,} more" if len(groups) > len(shown) else ""
-        return sheet
+        return self._sheet(by.name, labels, shown, metrics).cut_from(len(groups))
 
     def _parts(self) -> Sheet:
         host, metrics = (

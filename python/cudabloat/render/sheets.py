@@ -28,6 +28,14 @@ class Sheet:
     title: str = ""
     footer: str = ""
 
+    def cut_from(self, count: int) -> "Sheet":
+        """Say in the footer that the rows are only the first of `count`."""
+        if count > len(self.rows):
+            self.footer = (
+                f"and {count - len(self.rows):,} more{'. ' * bool(self.footer)}{self.footer}"
+            )
+        return self
+
 
 @dataclass
 class Recipe:

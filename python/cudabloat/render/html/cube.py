@@ -19,6 +19,7 @@ from cudabloat.dimensions import (
     FILE,
     KERNEL,
     KIND,
+    LAUNCHED,
     MEMBER,
     NAMESPACE,
     PART,
@@ -56,7 +57,8 @@ class Cube:
     ) -> None:
         """`by` and `metrics` are wanted beside the usual ones."""
         self._tables = [side.table for side in sides]
-        self._by = list(dict.fromkeys([*_DIMENSIONS, *by]))
+        traced = [LAUNCHED] * all(table.launched for table in self._tables)
+        self._by = list(dict.fromkeys([*_DIMENSIONS, *traced, *by]))
         self._metrics = [m for m in dict.fromkeys([*_METRICS, *metrics]) if m.name != "images"]
         self._sides = [cells(side.table, side.rows, self._by, self._metrics) for side in sides]
         sizes = (len(side.labels[TARGET].codes) for side in self._sides)

@@ -19,6 +19,7 @@ from cudabloat.render.changes import Comparison
 from cudabloat.render.html.cube import Cube
 from cudabloat.render.sheets import Page
 from cudabloat.render.targets import Gauge, Target, targets_of
+from cudabloat.render.unused import CAVEAT
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -48,8 +49,11 @@ class Report:
         self.start |= {"view": "treemap"} if by else {}
         self.start |= {"metric": metrics[0].name} if metrics else {}
 
+    def to_html(self) -> str:
+        return _page(self)
 
-def to_html(report: Report) -> str:
+
+def _page(report: Report) -> str:
     cube, comparison = Cube(report.sides, report.by, report.metrics), report.comparison
     table = report.sides[-1].table
     artifacts = table.of_places(lambda place: id(place.artifact))[table.place_of_body]
@@ -87,6 +91,7 @@ def to_html(report: Report) -> str:
         "start": report.start,
         "filtered": not all(side.rows.all() for side in report.sides),
         "problems": list(map(printable, report.problems)),
+        "caveat": table.launched and CAVEAT,
         "targets": targets,
         "advice": report.advice,
         "changes": comparison and comparison.page(report.title, None, False),

@@ -47,6 +47,7 @@ function render() {
           "The command's filters have left some of the code out of the totals, the treemap and the kernels.",
         ),
       VIEWS[view](state),
+      report.caveat && h("p.note", `"launched" comes from traces. ${report.caveat}`),
       h("footer", report.generator),
     ),
   );

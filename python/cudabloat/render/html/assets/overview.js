@@ -34,7 +34,11 @@ function overviewView() {
           " prints some to start from.",
         ),
     ),
-    !cube.isDiff && h(".columns", ["template", "source"].map(largestCard)),
+    !cube.isDiff &&
+      h(
+        ".columns",
+        ["launched", "template", "source"].filter((name) => name in cube.labels).map(largestCard),
+      ),
     unknownNotes(cube.all, ["kernels", "spills"]),
   ];
 }
@@ -191,6 +195,9 @@ function largestCard(dimension) {
   const href = (group) => freshLink({ view: "treemap", in: step(group) });
   return (
     groups.length > 0 &&
-    card(`Largest ${dimension}s`, barList(groups.slice(0, 8), "file_size", href))
+    card(
+      dimension === "launched" ? "Kernels for the traced GPU" : `Largest ${dimension}s`,
+      barList(groups.slice(0, 8), "file_size", href),
+    )
   );
 }

@@ -8,11 +8,14 @@ const STATUS_WORDS = {
   unmatched: "selects nothing",
 };
 
+const LAUNCHED = { yes: "launched", no: "never launched" };
+
 const unitOf = (metric) => cube.metrics.get(metric).unit;
 const card = (title, ...content) => h("section.card", title && h("h2", title), ...content);
 const empty = (text) => h("p.empty", text);
 
 function labelText({ dimension, label }) {
+  if (dimension === "launched") return LAUNCHED[label] ?? "other code";
   if (label === null)
     return `${dimension === "source" ? "no known" : "outside any"} ${titleOf(dimension)}`;
   return dimension === "kernel" ? shortName(label) : label;

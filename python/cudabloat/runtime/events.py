@@ -1,0 +1,177 @@
+"""What a program did, as nsys saw it. Times are in nanoseconds, and None from the cache."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cudabloat.arch import Arch
+from cudabloat.errors import QueryError, did_you_mean
+from cudabloat.names import names_of
+
+_ALLOCATES = re.compile(r"Malloc|Alloc|Free|HostRegister|MemCreate|MemRelease|Array(3D)?Create")
+_SYNCHRONIZES = re.compile(r"Synchronize|^cu(da)?Memcpy(?!.*Async)|^cu(daFree|MemFree)(Host)?$")
+
+
+class Gpu(NamedTuple):
+    name: str
+    arch: Arch
+    memory_bandwidth: int | None
+    """The peak, in bytes a second."""
+
+
+class Launch(Struct, gc=False):
+    """One run of a kernel."""
+
+    kernel: str
+    """The stable name, as in a manifest."""
+    symbol: str
+    gpu: Gpu | None
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    registers: int
+    shared: int
+    """Static and dynamic together."""
+    stream: int
+    in_graph: bool
+    process: int
+    correlation: int | None
+    """Within its process, the same as that of the call which caused it."""
+    start: int | None
+    duration: int | None
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return names_of(self.kernel, self.symbol)
+
+
+class Copy(Struct, gc=False):
+    kind: str
+    """Such as `host to device`."""
+    size: int
+    stream: int
+    process: int
+    correlation: int | None
+    start: int | None
+    duration: int | None
+
+
+class Call(Struct, gc=False):
+    """A call of the runtime's or the driver's API, with what it made the GPU do."""
+
+    name: str
+    process: int
+    thread: int
+    correlation: int | None
+    start: int | None
+    duration: int | None
+    order: int
+    """Its place among all the calls."""
+    launches: tuple[Launch, ...] = ()
+    copies: tuple[Copy, ...] = ()
+
+    @property
+    def is_runtime(self) -> bool:
+        return self.name.startswith(("cuda", "__cuda"))
+
+    @property
+    def allocates(self) -> bool:
+        """Or frees."""
+        return bool(_ALLOCATES.search(self.name))
+
+    @property
+    def synchronizes(self) -> bool:
+        """Also by the way, as a blocking copy and `cudaFree` do."""
+        return bool(_SYNCHRONIZES.search(self.name))
+
+
+@dataclass(repr=False, eq=False)
+class Scope:
+    """Some API calls, in the order of their start, and all that they caused."""
+
+    api_calls: list[Call]
+    ranges: list["Range"]
+    """The outermost NVTX ranges within it."""
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        return [launch for call in self.api_calls for launch in call.launches]
+
+    @cached_property
+    def copies(self) -> list[Copy]:
+        return [copy for call in self.api_calls for copy in call.copies]
+
+    @property
+    def runtime_calls(self) -> list[Call]:
+        """Without the driver's, some of which the runtime makes by itself."""
+        return [call for call in self.api_calls if call.is_runtime]
+
+    @property
+    def allocations(self) -> list[Call]:
+        return [call for call in self.api_calls if call.allocates]
+
+    @property
+    def synchronizations(self) -> list[Call]:
+        return [call for call in self.api_calls if call.synchronizes]
+
+    def all_ranges(self) -> Iterator["Range"]:
+        """At every depth, each before those inside it."""
+        pending = self.ranges[::-1]
+        while pending:
+            yield (found := pending.pop())
+            pending += found.ranges[::-1]
+
+    def range(self, name: str) -> "Scope":
+        """The range of this name, at any depth; if it occurs several times, all of them as one."""
+        found = [one for one in self.all_ranges() if one.name == name]
+        if not found:
+            hint = did_you_mean(name, {one.name for one in self.all_ranges()})
+            raise QueryError(f"there is no NVTX range '{name}'{hint}")
+        return found[0] if len(found) == 1 else _union(found)
+
+
+@dataclass(repr=False, eq=False)
+class Range(Scope):
+    """A push and pop holds its own thread's calls, and a start and end those of its process."""
+
+    name: str
+    domain: str | None
+    process: int
+    start: int | None
+    duration: int | None
+
+    def __repr__(self) -> str:
+        return f"<range {self.name!r}>"
+
+
+@dataclass(repr=False, eq=False)
+class Trace(Scope):
+    """Its launches and copies are in the order in which the GPUs ran them."""
+
+    origin: str
+    has_times: bool
+    all_launches: list[Launch] = field(default_factory=list)
+    all_copies: list[Copy] = field(default_factory=list)
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        return self.all_launches
+
+    @cached_property
+    def copies(self) -> list[Copy]:
+        return self.all_copies
+
+    def __repr__(self) -> str:
+        return f"<trace of {self.origin}>"
+
+
+def _union(ranges: Iterable[Range]) -> Scope:
+    parts = list(ranges)
+    calls = {call.order: call for one in parts for call in one.api_calls}
+    # A range may lie inside its namesake.
+    inner = {id(child): child for one in parts for child in one.ranges if child.name != one.name}
+    return Scope(sorted(calls.values(), key=attrgetter("order")), list(inner.values()))

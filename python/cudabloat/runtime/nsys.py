@@ -1,0 +1,76 @@
+"""Running Nsight Systems."""
+
+import tempfile
+from pathlib import Path
+
+from cudabloat.errors import InputError, NotMeasured
+from cudabloat.files import read_head, write_atomically
+from cudabloat.runtime.events import Trace
+from cudabloat.runtime.nsys_export import MAGIC, read_export
+from cudabloat.runtime.workload import Workload, measured
+from cudabloat.toolkit import identity_of, require_tools, run_tool
+
+SUFFIXES = (".sqlite", ".nsys-rep")
+
+_REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+# By default nsys shows a graph as a whole, and so none of its kernels.
+_OPTIONS = ("--trace=cuda,nvtx", "--cuda-graph-trace=node", "--sample=none", "--cpuctxsw=none")
+
+
+def record_trace(workload: Workload, cached: bool = True, save: Path | None = None) -> Trace:
+    """`save` keeps the report or its export. As that has times, it is always measured anew."""
+    if save and save.suffix not in SUFFIXES:
+        raise InputError(f"{save}: a trace is saved as {' or '.join(SUFFIXES)}")
+    nsys = require_tools("nsys")[0]
+    with tempfile.TemporaryDirectory(prefix="cudabloat-") as folder:
+        export, report = (Path(folder, "run").with_suffix(suffix) for suffix in SUFFIXES)
+
+        def record() -> None:
+            status, _ = workload.run_under(nsys, ["profile", *_OPTIONS, f"--output={report}"])
+            if status:
+                raise workload.failure(f"it ended with the status {status}")
+            if not report.exists():
+                raise workload.failure("nsys made no report, as it does where libdw is missing")
+            _export(nsys, report, export, str(workload))
+
+        def read(is_fresh: bool) -> Trace:
+            trace = read_export(export, str(workload), is_fresh)
+            if cause := _emptiness(trace):
+                raise workload.failure(cause)
+            return trace
+
+        setup = identity_of(nsys), _OPTIONS
+        trace = measured("trace", workload, setup, export, record, read, cached and not save)
+        if save:
+            write_atomically(save, report.with_suffix(save.suffix).read_bytes())
+        return trace
+
+
+def load_trace(path: Path) -> Trace:
+    head = read_head(path)
+    if head.startswith(MAGIC):
+        trace = read_export(path, str(path))
+    elif head.startswith(_REPORT_MAGIC):
+        with tempfile.TemporaryDirectory(prefix="cudabloat-") as folder:
+            export = Path(folder, "run.sqlite")
+            _export(require_tools("nsys")[0], path, export, str(path))
+            trace = read_export(export, str(path))
+    else:
+        raise InputError(f"{path}: not a report of nsys or its SQLite export; a command follows --")
+    if cause := _emptiness(trace):
+        raise NotMeasured(f"{path}: {cause}")
+    return trace
+
+
+def _export(nsys: Path, report: Path, export: Path, origin: str) -> None:
+    command = (nsys, "export", "--type=sqlite", "--quiet=true", f"--output={export}")
+    result = run_tool((*command, report.absolute()), check=False)
+    if result.returncode or not export.exists():
+        cause = " ".join((result.stderr or result.stdout).split()[:60])
+        raise InputError(f"{origin}: {nsys} cannot export it: {cause}")
+
+
+def _emptiness(trace: Trace) -> str | None:
+    """The runtime asks the driver a few things even where there is no GPU."""
+    is_empty = not (trace.launches or trace.copies or trace.runtime_calls or trace.allocations)
+    return "the trace is empty: nothing used CUDA" if is_empty else None

@@ -1,0 +1,8 @@
+import pytest
+
+from support import samples
+
+
+@pytest.fixture(scope="session")
+def workload():
+    return samples.workload()

@@ -1,0 +1,91 @@
+"""Reading a real report of ncu."""
+
+import csv
+import json
+
+import pytest
+
+import cudabloat as api
+from support import REPORTS
+from support.cli import output, records, refusal
+from support.programs import required
+from support.toolchain import run
+
+REPORT = REPORTS / "workload.ncu-rep"
+READ, LOADS = "dram__bytes_read.sum", "l1tex__t_bytes_pipe_lsu_mem_global_op_ld.sum"
+
+
+def test_values_are_those_of_ncu_before_it_scales_them():
+    def imported(*options):
+        text = run(required("ncu"), "--import", REPORT, "--csv", "--page=raw", *options)
+        return list(csv.DictReader(text.splitlines()))
+
+    assert imported()[0][READ] == "Mbyte"
+    units, *theirs = imported("--print-units=base")
+    ours = records("profile", REPORT, "--by=launch")
+    assert len(ours) == len(theirs) == 9
+    for metric in (READ, LOADS, "gpu__time_duration.sum", "inst_executed"):
+        assert [row[metric] for row in ours] == [row[metric].replace(",", "") for row in theirs]
+        assert api.profile(REPORT).reading(metric).unit == units[metric]
+
+
+def test_by_range_kernel_and_launch():
+    profile = api.profile(REPORT)
+    steps = profile.range("step")
+    assert [launch.ranges for launch in steps.launches] == [("solve", "step")] * 3
+    assert [launch[LOADS] for launch in steps.launches] == [2 * 4 * 2**24] * 3
+    assert type(steps[LOADS]) is int and steps[LOADS] == profile.kernel("saxpy")[LOADS] == 3 * 2**27
+    assert profile.range("solve")["launch__block_size"] == (3 * 256 + 64) / 4
+    assert profile["gpu__time_duration.max"] == max(
+        one["gpu__time_duration.max"] for one in steps.launches
+    )
+    assert len(profile.range("any thread").launches) == 2
+    rows = records("profile", REPORT, "--by=range", "--metrics", LOADS, "--range=solve")
+    assert [tuple(row.values()) for row in rows] == [
+        ("solve/step", "3", str(3 * 2**27)),
+        ("solve", "1", "128"),
+    ]
+
+
+def test_instructions_line_up_with_the_listing(workload, nvdisasm):
+    (launch,) = api.profile(REPORT, kernel="scale").launches
+    listing = api.load(workload).kernel(launch.symbol, arch="sm_90").sass
+    executed = launch.reading("inst_executed").by_instruction
+    by_offset = {one.offset: one for one in listing.instructions}
+    # Both warps start, and only the first one stores.
+    assert (executed[0], executed[listing.expect("STG").instructions[0].offset]) == (2, 1)
+    by_opcode = dict.fromkeys(launch.reading("sass__inst_executed_per_opcode").by_opcode, 0)
+    for offset in filter(executed.get, executed):
+        assert by_offset[offset].opcode in launch.instructions[offset]
+        by_opcode[by_offset[offset].mnemonic] += executed[offset]
+    assert by_opcode == launch.reading("sass__inst_executed_per_opcode").by_opcode
+
+
+def test_the_command_line():
+    text = output("profile", REPORT, "--set=instructions,memory", "--kernel=saxpy", "--count=1")
+    assert "saxpy: 1 launch" in text and "134,217,728" in text and "LDG.E" in text
+    (group,) = json.loads(output("profile", REPORT, "--kernel=scale", "--format=json"))
+    assert group["metrics"]["sass__inst_executed_per_opcode"]["by_opcode"]["STG"] == 1
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        (["--metrics=dram__bytes_reed.sum"], f"did you mean '{READ}'"),
+        (["--set=stalls"], "not measured"),
+        (["--set=memry"], "did you mean 'memory'"),
+        (["--range=solver"], "did you mean 'solve'"),
+        (["--kernel=never"], "no profiled kernel"),
+        (["--by=arch"], "unknown grouping"),
+    ],
+)
+def test_refusals(options, cause):
+    assert cause in refusal("profile", REPORT, *options)
+
+
+def test_a_cut_report_is_not_one_with_fewer_launches(tmp_path):
+    data = REPORT.read_bytes()
+    for size in range(5, len(data), 4999):
+        (tmp_path / "a.ncu-rep").write_bytes(data[:size])
+        assert "truncated" in refusal("profile", tmp_path / "a.ncu-rep")
+    assert "not a report of ncu" in refusal("profile", REPORTS / "workload.sqlite")
