@@ -8,8 +8,8 @@ import tomli
 
 from cudabloat.budgets import config, record
 from cudabloat.cli import VERBS
-from cudabloat.dimensions import DIMENSIONS
-from cudabloat.metrics import METRICS
+from cudabloat.table.dimensions import DIMENSIONS
+from cudabloat.table.metrics import METRICS
 from support import ROOT
 from support.cli import output
 from support.toolchain import compiled, gencode

@@ -1,6 +1,6 @@
 """Occupancy, against the toolkit's calculator and CCCL's table of the GPUs."""
 
-from cudabloat.occupancy import occupancy
+from cudabloat.analysis.occupancy import occupancy
 from support.toolchain import compiled, run, source
 
 ORACLE = r"""

@@ -9,8 +9,8 @@ from itertools import pairwise
 import pytest
 
 import cudabloat as api
-from cudabloat.dimensions import DIMENSIONS
-from cudabloat.metrics import METRICS
+from cudabloat.table.dimensions import DIMENSIONS
+from cudabloat.table.metrics import METRICS
 from support import forge, released, samples
 from support.cli import COMMAND, cudabloat, output, refusal, table
 from support.toolchain import run

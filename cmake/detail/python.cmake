@@ -30,12 +30,12 @@ endfunction()
 # The choice is not cached: an isolated build has another environment each time.
 function(_cudabloat_choose_python out module)
   if(CUDABLOAT_PYTHON)
-    set(python "${CUDABLOAT_PYTHON}")
+    cmake_path(SET python "${CUDABLOAT_PYTHON}")
     if(python MATCHES "/")
       get_filename_component(python "${python}" ABSOLUTE BASE_DIR "${CMAKE_SOURCE_DIR}")
     endif()
   elseif(SKBUILD AND Python_EXECUTABLE)
-    set(python "${Python_EXECUTABLE}")
+    cmake_path(SET python "${Python_EXECUTABLE}")
   else()
     set(names python3 python)
     set(owner "")
@@ -67,6 +67,7 @@ function(_cudabloat_call out_lines out_errors)
   execute_process(
     COMMAND ${command}
     WORKING_DIRECTORY "${state}"
+    ENCODING UTF-8
     RESULT_VARIABLE status
     OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE
     ERROR_VARIABLE errors ERROR_STRIP_TRAILING_WHITESPACE)

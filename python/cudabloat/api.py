@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from cudabloat import bodies
+from cudabloat.analysis.launched import join_traces
 from cudabloat.arch import Arch
 from cudabloat.binary.cubin_details import Attributes, Cubin, Resources
 from cudabloat.binary.scan import ScanOptions
-from cudabloat.code import Code
-from cudabloat.dimensions import ARCH, KERNEL, KIND, ROLE, SYMBOL, TEMPLATE, dimension
 from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input, open_inputs
-from cudabloat.launched import join_traces
-from cudabloat.metrics import METRICS, metric
 from cudabloat.model import UNKNOWN_OPCODE
 from cudabloat.patterns import Pattern
-from cudabloat.query import Node, nearest_label, parse_filter, query, select
 from cudabloat.runtime.events import Trace
 from cudabloat.sass import Listing
+from cudabloat.table import bodies
+from cudabloat.table.code import Code
+from cudabloat.table.dimensions import ARCH, KERNEL, KIND, ROLE, SYMBOL, TEMPLATE, dimension
+from cudabloat.table.metrics import METRICS, metric
+from cudabloat.table.query import Node, nearest_label, parse_filter, query, select
 
 __all__ = ["Arch", "Cubin", "Kernel", "Library", "Node", "load"]
 

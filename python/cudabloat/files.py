@@ -52,6 +52,14 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def shell_command(*words: str) -> str:
+    """A command for the user to paste into this system's shell."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
 def relative_label(path: Path, root: Path) -> str:
     """A name for `path` that is the same on every machine: from `root`, or else the bare name."""
     inside = path.is_relative_to(root)

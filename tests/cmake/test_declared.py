@@ -36,7 +36,7 @@ def test_the_full_record(project):
     call = """
         cudabloat_budget(kernels WHERE kernel=gone OPTIONAL MAX stack=0)
         cudabloat_budget(kernels
-          WHEN config=Release cuda=13.*
+          WHEN config=Release cuda=12.* cuda=13.*
           WHERE "kernel=re:^(alpha|beta)" arch=sm_80 arch=sm_90
           EXCEPT source=beta.cu
           EACH kernel arch

@@ -1,7 +1,7 @@
 """Growth budgets in a build."""
 
 from support.cli import cudabloat, records
-from support.project import BUDGET
+from support.project import BUDGET, CUDA_VERSION
 
 RATCHET = f'[tool.cudabloat]\nbaseline = "ci/base line"\n{BUDGET}growth = {{ shared = 0 }}'
 
@@ -15,7 +15,9 @@ def test_accept_after_a_failed_build(some_project):
     project.create("add_library(kernels SHARED alpha.cu)", "alpha", toml=RATCHET)
     project.configure()
     log = project.build(succeeds=False)
-    assert "there is no baseline ci/base line/kernels/Release,cuda-13.5,sm_90.toml" in log
+    assert (
+        f"there is no baseline ci/base line/kernels/Release,cuda-{CUDA_VERSION},sm_90.toml" in log
+    )
     assert "--target cudabloat_accept" in log
     assert "kernels: accepted as " in project.build("--target", "cudabloat_accept")
     assert "1 budget met" in project.build()

@@ -15,7 +15,7 @@ def pytest_in(folder, *arguments):
 
 def test_the_example_passes_on_every_architecture(project, nvdisasm):
     project.source = ROOT / "examples" / "sass"
-    project.configure("-DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90;100;120", "-DCMAKE_CUDA_FLAGS=-t2")
+    project.configure("-DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90;100;120")
     project.build("--target", "kernels_dump")
     assert (project.build_dir / "kernels.dump/sm_120/copy_aligned.ptx").exists()
     assert " 49 passed" in run("ctest", "--verbose", cwd=project.build_dir)

@@ -8,11 +8,11 @@ from playwright.sync_api import expect
 
 from cudabloat.budgets.check import check
 from cudabloat.budgets.config import read_config
-from cudabloat.code import Code
 from cudabloat.manifest import read_manifest, write_manifest
-from cudabloat.metrics import METRICS
 from cudabloat.model import Build
-from cudabloat.table import Table
+from cudabloat.table.code import Code
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.rows import Table
 from cudabloat.units import format_amount, format_change
 from support import REPORTS, released, samples
 from support.cli import cudabloat, output, records, table

@@ -11,8 +11,8 @@ import pytest
 
 import cudabloat
 from cudabloat import sass
-from cudabloat.code import Code
 from cudabloat.inputs import ScanOptions, open_inputs
+from cudabloat.table.code import Code
 from support import oracles, released
 from support.programs import required
 from support.toolchain import CUOBJDUMP, KERNELS, NVDISASM, compiled, run, source

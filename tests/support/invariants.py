@@ -1,12 +1,12 @@
 """What must hold for any bytes at all. The property tests and the fuzzer share it."""
 
 from cudabloat.binary.scan import ScanOptions, scan
-from cudabloat.dimensions import DIMENSIONS
 from cudabloat.errors import InputError
 from cudabloat.manifest import read_manifest, write_manifest
-from cudabloat.metrics import METRICS, metric
-from cudabloat.query import query
-from cudabloat.table import Table
+from cudabloat.table.dimensions import DIMENSIONS
+from cudabloat.table.metrics import METRICS, metric
+from cudabloat.table.query import query
+from cudabloat.table.rows import Table
 
 
 def check_reading(path):

@@ -1,6 +1,7 @@
 """A small CMake project, configured and built for real."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,11 @@ from support.toolchain import NVCC, run
 OLDEST, NEWEST = "3.21.4", "newest"
 GENERATORS = ("Ninja", "Unix Makefiles", "Ninja Multi-Config")
 PREAMBLE = "cmake_minimum_required(VERSION 3.21)\nproject(sample LANGUAGES CXX CUDA)\n"
+# `./dev matrix` chooses another compiler.
+COMPILER = shlex.split(os.environ.get("TEST_CMAKE_OPTIONS", "")) or [
+    f"-DCMAKE_CUDA_COMPILER={NVCC}"
+]
+CUDA_VERSION = os.environ.get("TEST_CUDA_VERSION", "13.5")
 BUDGET = "[[tool.cudabloat.budget]]\n"
 
 
@@ -51,7 +57,7 @@ class Project:
         self.is_multi_config = "Multi" in generator
         self._detected = detected / version
         self._options = [
-            f"-DCMAKE_CUDA_COMPILER={NVCC}",
+            *COMPILER,
             "-DCMAKE_CUDA_ARCHITECTURES=90-real",
             f"-DCMAKE_MODULE_PATH={ROOT / 'cmake'}",
             "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
@@ -112,7 +118,14 @@ class Project:
         with FileLock(self._detected / "lock"):
             if not (self._detected / "CMakeCache.txt").exists():
                 (self._detected / "CMakeLists.txt").write_text(PREAMBLE)
-                run(self.cmake, "-G", "Ninja", *self._options[:2], ".", cwd=self._detected)
+                run(
+                    self.cmake,
+                    "-G",
+                    "Ninja",
+                    *self._options[: len(COMPILER) + 1],
+                    ".",
+                    cwd=self._detected,
+                )
         (results,) = self._detected.glob("CMakeFiles/[0-9]*")
         shutil.copytree(results, self.build_dir / "CMakeFiles" / results.name)
         self._options += ["-DCMAKE_PLATFORM_INFO_INITIALIZED=1", "-DCMAKE_EXECUTABLE_FORMAT=ELF"]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from cudabloat.advice.record import Advice, Basis, Subject
+from cudabloat.analysis.coverage import chosen_image
 from cudabloat.arch import TEGRA, Arch, arch_order
-from cudabloat.coverage import chosen_image
 from cudabloat.model import Artifact, Fatbin, Image
 
 _GPUS = {35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121}
@@ -39,15 +39,12 @@ def needless_ptx(subject: Subject) -> Iterator[Advice]:
 def covered_sass(subject: Subject) -> Iterator[Advice]:
     fatbins = _own_fatbins(subject.artifact)
     for arch in (arch for arch in _archs(fatbins) if arch.prefix == "sm" and arch.suffix != "a"):
-        substitutes = set()
-
-        def is_covered(image: Image, fatbin: Fatbin, gpu: int = arch.number) -> bool:
-            older = (i for i in fatbin.images if i.kind == "sass" and arch_order(i.arch)[1] < gpu)
-            substitute = chosen_image(older, gpu)
-            substitutes.add(substitute.arch if substitute else None)  # noqa: B023
-            return substitute is not None
-
-        if _everywhere(fatbins, arch, is_covered):
+        substitutes = {
+            _older_sass(fatbin, arch.number)
+            for fatbin in fatbins
+            if any(image.arch == str(arch) for image in fatbin.images)
+        }
+        if None not in substitutes:
             other = " or ".join(sorted(filter(None, substitutes)))
             cost = (
                 f"An sm_{arch.number} GPU runs the code for {other}, which is not tuned for it and "
@@ -55,6 +52,12 @@ def covered_sass(subject: Subject) -> Iterator[Advice]:
                 f"check with `cudabloat advise --gpu sm_{arch.number}` that no kernel is a stub."
             )
             yield _drop(subject, "arch", [arch], f"{other} also runs on sm_{arch.number}", cost)
+
+
+def _older_sass(fatbin: Fatbin, gpu: int) -> str | None:
+    older = (i for i in fatbin.images if i.kind == "sass" and arch_order(i.arch)[1] < gpu)
+    substitute = chosen_image(older, gpu)
+    return substitute.arch if substitute else None
 
 
 def _own_fatbins(artifact: Artifact) -> list[Fatbin]:

@@ -8,11 +8,11 @@ from heapq import nlargest
 import numpy as np
 
 from cudabloat.advice.record import Advice, Subject
-from cudabloat.dimensions import KERNEL, ROLE, TEMPLATE
-from cudabloat.duplicates import Duplicate, find_copies
-from cudabloat.metrics import METRICS
+from cudabloat.analysis.duplicates import Duplicate, find_copies
 from cudabloat.names import short_name, template_of
-from cudabloat.query import Node, query
+from cudabloat.table.dimensions import KERNEL, ROLE, TEMPLATE
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import Node, query
 from cudabloat.units import plural
 
 _MOST_ADVICE, _MOST_EXAMPLES, _LONGEST_EXAMPLE = 3, 4, 40

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cudabloat.advice.record import Advice, Basis, Subject
 from cudabloat.binary import repack
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE
-from cudabloat.dimensions import KIND, PART
 from cudabloat.model import Compression, Contents, Image
+from cudabloat.table.metrics import METRICS
 from cudabloat.units import plural
 
 _FIRST_WITH_MODES = (12, 8)
@@ -53,8 +53,7 @@ def debug_info(subject: Subject) -> Iterator[Advice]:
     kinds = {contents.debug_info for _, contents in _images(subject)} - {None}
     if not kinds or _is_debug_build(subject):
         return
-    table = subject.table
-    saving = subject.size_of(PART.labels(table).equal("debug") & ~KIND.labels(table).equal("host"))
+    saving = int(METRICS["debug_size"].column(subject.table).values.sum())
     basis: Basis = "estimate"
     if subject.binary:
         saving, sampled = repack.by_stripping(subject.binary, subject.jobs)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from cudabloat.advice.record import Advice, Subject
-from cudabloat.dimensions import KIND, MEMBER, PART
-from cudabloat.metrics import METRICS
-from cudabloat.query import query
-from cudabloat.table import Mask, Table
+from cudabloat.table.dimensions import KIND, MEMBER, PART
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import query
+from cudabloat.table.rows import Mask, Table
 from cudabloat.units import format_amount, plural
 
 # Code reaches its data by signed 32-bit offsets, and the fatbins lie between the two.

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from cudabloat.model import Artifact
-from cudabloat.table import Mask, Table
+from cudabloat.table.rows import Mask, Table
 
 Basis = Literal["measured", "sampled", "estimate", "upper bound", "warning"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from cudabloat.advice import architectures, code, flags, linking
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.inputs import Input
-from cudabloat.table import Table
+from cudabloat.table.rows import Table
 
 RULES = (
     *(flags.compress, flags.debug_info, flags.assertions, linking.prelink),

@@ -20,10 +20,10 @@ from cudabloat.arch import arch_order
 from cudabloat.budgets.record import Folder
 from cudabloat.budgets.selection import Facts
 from cudabloat.budgets.toml import read_toml
-from cudabloat.dimensions import ARCH, PART
 from cudabloat.errors import ConfigError
 from cudabloat.files import printable, write_if_changed
-from cudabloat.table import Table
+from cudabloat.table.dimensions import ARCH, PART
+from cudabloat.table.rows import Table
 
 FORMAT_VERSION = 1
 

@@ -6,11 +6,11 @@ from cudabloat.budgets import gpus, growth, limits
 from cudabloat.budgets.baseline import Baselines
 from cudabloat.budgets.record import Budget
 from cudabloat.budgets.selection import WHOLE_SELECTION, Facts, Selection
-from cudabloat.code import Code
 from cudabloat.errors import ConfigError, QueryError
-from cudabloat.metrics import check_mnemonics
 from cudabloat.model import Verdict
-from cudabloat.table import Table
+from cudabloat.table.code import Code
+from cudabloat.table.metrics import check_mnemonics
+from cudabloat.table.rows import Table
 
 
 def check(code: Code, budgets: Sequence[Budget], facts: Facts) -> list[Verdict]:

@@ -5,11 +5,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cudabloat.budgets.selection import Group, Measurement
-from cudabloat.dimensions import ARCH, DIMENSIONS, KERNEL, KIND, PART, SOURCE, TEMPLATE, Dimension
-from cudabloat.metrics import Metric
 from cudabloat.model import Contributor, Verdict
-from cudabloat.query import query
-from cudabloat.table import Mask, Table
+from cudabloat.table.dimensions import (
+    ARCH,
+    DIMENSIONS,
+    KERNEL,
+    KIND,
+    PART,
+    SOURCE,
+    TEMPLATE,
+    Dimension,
+)
+from cudabloat.table.metrics import Metric
+from cudabloat.table.query import query
+from cudabloat.table.rows import Mask, Table
 from cudabloat.units import plural
 
 _MOST_GROUPS, _MOST = 10, 5

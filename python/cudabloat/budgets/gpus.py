@@ -1,11 +1,11 @@
 """The bound `gpus`: every selected kernel has code that does its work on each of them."""
 
+from cudabloat.analysis.coverage import DESCRIPTIONS, coverage
 from cudabloat.budgets.contributors import bodies_in
 from cudabloat.budgets.selection import Selection
-from cudabloat.coverage import DESCRIPTIONS, coverage
-from cudabloat.dimensions import KERNEL
-from cudabloat.metrics import METRICS
 from cudabloat.model import Contributor, Verdict
+from cudabloat.table.dimensions import KERNEL
+from cudabloat.table.metrics import METRICS
 from cudabloat.units import plural
 
 _MOST = 10

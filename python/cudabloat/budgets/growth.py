@@ -8,10 +8,10 @@ from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Measurement, Selection
-from cudabloat.dimensions import ARCH, KERNEL
 from cudabloat.errors import ConfigError
 from cudabloat.files import printable
 from cudabloat.model import Verdict
+from cudabloat.table.dimensions import ARCH, KERNEL
 from cudabloat.units import format_amount, format_change, format_pair, plural
 
 # An amount treats a group that is absent as zero, so zeros need no line. A percentage must tell

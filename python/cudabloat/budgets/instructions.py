@@ -4,12 +4,12 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from cudabloat import bodies
-from cudabloat.code import Code
 from cudabloat.errors import CudaBloatError
-from cudabloat.metrics import Column, Metric, mnemonics_in, opcode_causes, opcode_metric
 from cudabloat.sass.steps import TextStep
-from cudabloat.table import Labels, Mask
+from cudabloat.table import bodies
+from cudabloat.table.code import Code
+from cudabloat.table.metrics import Column, Metric, mnemonics_in, opcode_causes, opcode_metric
+from cudabloat.table.rows import Labels, Mask
 
 
 def pattern_metric(step: TextStep, code: Code, rows: Mask) -> Metric:

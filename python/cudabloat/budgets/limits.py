@@ -4,10 +4,10 @@ from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.instructions import pattern_metric
 from cudabloat.budgets.record import Bound
 from cudabloat.budgets.selection import WHOLE_SELECTION, Group, Measurement, Selection
-from cudabloat.code import Code
-from cudabloat.dimensions import ARCH, DIGEST, KERNEL, SOURCE
-from cudabloat.metrics import Metric
 from cudabloat.model import Verdict
+from cudabloat.table.code import Code
+from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, SOURCE
+from cudabloat.table.metrics import Metric
 from cudabloat.units import format_amount, format_pair, plural
 
 LOOSE_FACTOR = 2

@@ -7,13 +7,13 @@ from functools import cache, partial
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 from cudabloat.arch import conceivable_labels, gpu_number
-from cudabloat.dimensions import ARCH, Dimension, dimension
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
-from cudabloat.metrics import Metric, metric
 from cudabloat.model import BoundKind, Declaration
 from cudabloat.patterns import Pattern, matches_one_of
-from cudabloat.query import Filter
 from cudabloat.sass.steps import TextStep
+from cudabloat.table.dimensions import ARCH, Dimension, dimension
+from cudabloat.table.metrics import Metric, metric
+from cudabloat.table.query import Filter
 from cudabloat.units import Unit, parse_amount, parse_growth
 
 Mode = Literal["error", "warn", "off"]

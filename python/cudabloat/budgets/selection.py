@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.budgets.record import Budget
-from cudabloat.dimensions import ARCH, KERNEL, KIND, LAUNCHED, PART, ROLE, SOURCE, Dimension
-from cudabloat.metrics import Metric
 from cudabloat.model import Artifact, Status, Verdict
 from cudabloat.names import short_name
 from cudabloat.patterns import matches_one_of
-from cudabloat.query import nearest_label, query, select
-from cudabloat.table import Mask, Table
+from cudabloat.table.dimensions import ARCH, KERNEL, KIND, LAUNCHED, PART, ROLE, SOURCE, Dimension
+from cudabloat.table.metrics import Metric
+from cudabloat.table.query import nearest_label, query, select
+from cudabloat.table.rows import Mask, Table
 
 Facts = Mapping[str, str | None]
 """What `when` is tested against, and `in_build` where no trace can be given."""

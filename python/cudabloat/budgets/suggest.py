@@ -5,10 +5,10 @@ import json
 import math
 from collections.abc import Iterator
 
-from cudabloat.dimensions import KIND
-from cudabloat.metrics import METRICS
-from cudabloat.query import query
-from cudabloat.table import Table
+from cudabloat.table.dimensions import KIND
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import query
+from cudabloat.table.rows import Table
 
 _MOST_REGISTERS = 255
 # Warps get their registers in steps of 8 per thread, so the rest of a step is free.

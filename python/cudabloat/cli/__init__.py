@@ -16,7 +16,6 @@ from cudabloat.cli import (
     dump,
     profile,
     report,
-    shared,
     trace,
     unused,
 )
@@ -70,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not parser.parse_args(words).cmake_dir:
         parser.print_help(sys.stderr)
         return Exit.COULD_NOT_TELL
-    print(shared.cmake_folder())
+    print(doctor.cmake_folder())
     return Exit.FINE
 
 

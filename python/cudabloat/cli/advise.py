@@ -4,39 +4,39 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import astuple, fields
 
-from cudabloat.cli import shared
+from cudabloat.cli.options import reading, values, writing
 from cudabloat.errors import Exit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    reading.add_inputs(parser)
     parser.add_argument(
         "--gpu",
-        type=shared.names,
+        type=values.names,
         action="extend",
         metavar="GPUS",
         help="instead, tell what GPUs such as sm_89 get for each kernel",
     )
-    shared.add_output(parser)
+    writing.add_output(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from cudabloat.advice.record import Advice
     from cudabloat.advice.rules import advise
+    from cudabloat.analysis.coverage import coverage
     from cudabloat.arch import gpu_number
-    from cudabloat.coverage import coverage
     from cudabloat.render.advice import advice_page, coverage_page
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
     gpus = list(map(gpu_number, options.gpu or ()))
-    inputs = shared.read_inputs(options.inputs, options)
-    if status := shared.report_damage(inputs):
+    inputs = reading.read_inputs(options.inputs, options)
+    if status := reading.report_damage(inputs):
         return status
     table = Table([artifact for _, artifact in inputs])
     rows: Sequence[Sequence[str | int | None]]
     if gpus:
         by_gpu = {gpu: coverage(table, gpu) for gpu in gpus}
-        page = coverage_page(by_gpu, shared.top(options), options.full_names)
+        page = coverage_page(by_gpu, writing.top(options), options.full_names)
         header = ["gpu", "target", "kernel", "coverage", "arch"]
         rows = [
             (f"sm_{gpu}", *item) for gpu, found in by_gpu.items() for item in found[: options.top]
@@ -49,10 +49,10 @@ def run(options: argparse.Namespace) -> int:
             list(map(astuple, found[: options.top])),
         )
     if options.format == "html":
-        report = shared.report_of(inputs, table, None, options, page)
+        report = writing.report_of(inputs, table, None, options, page)
         report.start["view"] = "advice"
         text = report.to_html()
     else:
-        text = shared.render_rows(header, rows, options) or shared.render_page(page, options)
-    shared.emit(text, options)
+        text = writing.render_rows(header, rows, options) or writing.render_page(page, options)
+    writing.emit(text, options)
     return Exit.FINE

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, values, writing
 from cudabloat.errors import CudaBloatError, Exit, NotMeasured, QueryError
 from cudabloat.patterns import Pattern
 from cudabloat.units import parse_amount
@@ -28,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--kernel", metavar="REGEX", help="only the kernels whose name has a match")
     parser.add_argument(
-        "--warmup", type=shared.count, default=1, metavar="N", help="launches to drop (default: 1)"
+        "--warmup", type=values.count, default=1, metavar="N", help="launches to drop (default: 1)"
     )
     parser.add_argument(
         "--bytes",
-        type=shared.assignment,
+        type=values.assignment,
         action="append",
         default=[],
         metavar="PATTERN=SIZE",
@@ -42,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--measure-bytes", action="store_true", help="take the others' bytes from a run under ncu"
     )
     running.add_command(parser)
-    shared.add_reading(parser)
-    shared.add_output(parser, has_page=False)
+    reading.add_reading(parser)
+    writing.add_output(parser, has_page=False)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -51,7 +51,7 @@ def run(options: argparse.Namespace) -> int:
     from cudabloat.runtime import nsys
     from cudabloat.runtime.timing import timings
     from cudabloat.runtime.workload import has_device_code
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
     running.expect_one_source(options.report, options)
     if options.measure_bytes and options.report:
@@ -62,8 +62,8 @@ def run(options: argparse.Namespace) -> int:
     binaries = options.input or list(
         filter(has_device_code, (workload and workload.binaries()) or ())
     )
-    inputs = shared.read_inputs(binaries, options)
-    if status := shared.report_damage(inputs):
+    inputs = reading.read_inputs(binaries, options)
+    if status := reading.report_damage(inputs):
         return status
 
     trace = (
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
     if not any(timing.durations for timing in found):
         cause = "none ran after its warm-up; --warmup 0 counts all" if found else "it launched none"
         raise NotMeasured(f"{trace.origin}: no kernel has a time: {cause}")
-    if len(found) > shared.top(options):
+    if len(found) > writing.top(options):
         found.sort(key=lambda timing: -sum(timing.durations))
     moved = _declared(declared, found)
     if workload and options.measure_bytes:
@@ -82,12 +82,12 @@ def run(options: argparse.Namespace) -> int:
 
     table = Table([artifact for _, artifact in inputs])
     rows = bench_rows(found, table, moved)
-    text = shared.render_rows(Row._fields, rows[: options.top], options)
+    text = writing.render_rows(Row._fields, rows[: options.top], options)
     if text is None:
-        text = shared.render_page(
-            bench_page(rows, found, shared.top(options), options.full_names), options
+        text = writing.render_page(
+            bench_page(rows, found, writing.top(options), options.full_names), options
         )
-    shared.emit(text, options)
+    writing.emit(text, options)
     return Exit.FINE
 
 

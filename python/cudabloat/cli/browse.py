@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, writing
 from cudabloat.errors import Exit
 from cudabloat.files import printable
 
@@ -13,7 +13,7 @@ _PAGE = "cudabloat.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    reading.add_inputs(parser)
     running.add_traces(parser)
     parser.add_argument(
         "-o",
@@ -26,22 +26,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
-    inputs = shared.read_inputs(options.inputs, options)
+    inputs = reading.read_inputs(options.inputs, options)
     table = Table([artifact for _, artifact in inputs])
     running.join([table], options)
-    report = shared.report_of(inputs, table, None, options)
+    report = writing.report_of(inputs, table, None, options)
 
     first, *others = options.inputs
     options.output = options.output or Path(first if first.is_dir() and not others else "", _PAGE)
-    shared.emit(report.to_html(), options)
+    writing.emit(report.to_html(), options)
     print(printable(str(options.output)))
     if not options.no_open and _has_desktop():
         import webbrowser
 
         webbrowser.open(options.output.resolve().as_uri())
-    return shared.report_damage(inputs) or Exit.FINE
+    return reading.report_damage(inputs) or Exit.FINE
 
 
 def _has_desktop() -> bool:

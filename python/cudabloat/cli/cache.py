@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from cudabloat.cli import shared
+from cudabloat.cli.options import writing
 from cudabloat.errors import Exit
 from cudabloat.files import printable
 from cudabloat.units import format_amount, plural
@@ -11,7 +11,7 @@ from cudabloat.units import format_amount, plural
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clear", action="store_true", help="remove every entry")
-    shared.add_color(parser)
+    writing.add_color(parser)
     parser.set_defaults(format=None, output=None, full_names=False)
 
 
@@ -40,5 +40,5 @@ def run(options: argparse.Namespace) -> int:
             row("sass", sass[0].used, plural(len(sass), "listing"), sum(e.size for e in sass))
         )
     sheets = [Sheet(["kind", "last used", "of"], ["size"], rows)] if rows else []
-    shared.emit(shared.render_page(Page([printable(total)], sheets, []), options), options)
+    writing.emit(writing.render_page(Page([printable(total)], sheets, []), options), options)
     return Exit.FINE

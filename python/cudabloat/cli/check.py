@@ -3,28 +3,27 @@
 import argparse
 import math
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, values
 from cudabloat.errors import ConfigError, Exit, unknown_name
-from cudabloat.files import printable
+from cudabloat.files import printable, shell_command
 from cudabloat.program import complain
 
 if TYPE_CHECKING:
     from cudabloat.budgets.config import Config
     from cudabloat.budgets.record import Budget
-    from cudabloat.code import Code
     from cudabloat.inputs import Input
     from cudabloat.model import Artifact
+    from cudabloat.table.code import Code
 
 _DEFAULT_CONFIG = Path("pyproject.toml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    reading.add_inputs(parser)
     running.add_traces(parser)
     parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {_DEFAULT_CONFIG}")
     parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
@@ -33,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--when",
-        type=shared.assignment,
+        type=values.assignment,
         action="append",
         default=[],
         metavar="NAME=VALUE",
@@ -66,7 +65,7 @@ def _percent(text: str) -> float:
 def run(options: argparse.Namespace) -> int:
     from cudabloat.budgets.config import default_config, read_config
     from cudabloat.budgets.record import CONDITIONS
-    from cudabloat.code import Code
+    from cudabloat.table.code import Code
 
     for name, _ in options.when:
         if name not in CONDITIONS:
@@ -78,10 +77,10 @@ def run(options: argparse.Namespace) -> int:
     if not options.suggest and (options.config or path.exists()):
         config = read_config(path, str(path), options.mode)
 
-    inputs = shared.read_inputs(options.inputs, options)
+    inputs = reading.read_inputs(options.inputs, options)
     if options.target:
         _name_target(inputs, options.target)
-    if status := shared.report_damage(inputs):
+    if status := reading.report_damage(inputs):
         return status
     artifacts = [artifact for _, artifact in inputs]
     if options.suggest:
@@ -90,7 +89,7 @@ def run(options: argparse.Namespace) -> int:
         complain("note", "the mode is off, so no budget was checked")
         return Exit.FINE
     budgets = _budgets(artifacts, config, path, options)
-    codes = [Code.of([item], shared.compiler_folder([item.path])) for item in inputs]
+    codes = [Code.of([item], reading.compiler_folder([item.path])) for item in inputs]
     running.join([code.table for code in codes], options)
     return (_accept if options.accept else _check)(codes, budgets, options)
 
@@ -120,7 +119,7 @@ def _name_target(inputs: "list[Input]", target: str) -> None:
 
 def _suggest(artifacts: "list[Artifact]", headroom: float) -> int:
     from cudabloat.budgets.suggest import suggest
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
     print(f"\n# The measured figures, with {headroom:.0%} headroom on sizes.", end="")
     for artifact in artifacts:
@@ -180,7 +179,7 @@ def _check(codes: "list[Code]", budgets: "list[Budget]", options: argparse.Names
     for budget in budgets:
         refuse_unmatched(budget, [artifact.verdicts for artifact in artifacts])
     shared_places = {b.place for b in budgets if sum(b.covers(a.target) for a in artifacts) > 1}
-    command = shlex.join(["cudabloat", *options.words, "--accept"])
+    command = shell_command("cudabloat", *options.words, "--accept")
     for code, artifact in zip(codes, artifacts):
         print(summary_line(code.table, shared_places=shared_places))
         for line in diagnostics(artifact.target, artifact.verdicts, budgets, None, command):

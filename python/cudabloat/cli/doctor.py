@@ -4,16 +4,17 @@ import argparse
 import platform
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from cudabloat import __version__
-from cudabloat.cli import shared
+from cudabloat.cli.options import writing
 from cudabloat.errors import Exit, ToolError
 from cudabloat.files import printable
 from cudabloat.units import format_amount, plural
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_color(parser)
+    writing.add_color(parser)
     parser.set_defaults(format=None, output=None, full_names=True)
 
 
@@ -23,17 +24,24 @@ def run(options: argparse.Namespace) -> int:
 
     heading = [
         f"cudabloat {__version__}, on Python {platform.python_version()} ({sys.executable})",
-        f"CMake module: {shared.cmake_folder()}",
+        f"CMake module: {cmake_folder()}",
         f"cache: {cache_folder() or 'off'}",
         *_gpus(),
     ]
     rows = [list(map(printable, row)) for row in _tools()]
     sheet = Sheet(["tool", "needed for", "version", "where"], [], rows)
     sheet.footer = "Sizes, resources, opcode counts and budgets on them need none of these."
-    shared.emit(
-        shared.render_page(Page(list(map(printable, heading)), [sheet], []), options), options
+    writing.emit(
+        writing.render_page(Page(list(map(printable, heading)), [sheet], []), options), options
     )
     return Exit.FINE
+
+
+def cmake_folder() -> Path:
+    from importlib import resources
+
+    # An editable install keeps the module apart from the Python sources.
+    return Path(str(resources.files("cudabloat.cmake") / "CudaBloat.cmake")).parent
 
 
 def _gpus() -> list[str]:

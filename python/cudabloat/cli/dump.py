@@ -6,46 +6,46 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import shared
+from cudabloat.cli.options import reading, selecting, writing
 from cudabloat.errors import CudaBloatError, Exit, QueryError
 from cudabloat.files import printable
 from cudabloat.program import complain
 from cudabloat.units import format_amount, plural
 
 if TYPE_CHECKING:
-    from cudabloat.dump import Dump
+    from cudabloat.render.dump import Dump
 
 _HUGE = 100 * 1024**2
 _MOST_CANDIDATES = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    reading.add_inputs(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="the folder to write")
-    shared.add_where(parser)
-    shared.add_filters(parser)
+    selecting.add_where(parser)
+    selecting.add_filters(parser)
     parser.add_argument("--cubins", action="store_true", help="also write the cubins")
     parser.add_argument(
         "--cfg", choices=("mermaid", "dot"), help="also write each control-flow graph"
     )
     parser.add_argument("--lines", action="store_true", help="show source lines; needs -lineinfo")
     parser.add_argument("--encodings", action="store_true", help="show each instruction's bits")
-    shared.add_cache(parser)
-    shared.add_color(parser)
+    reading.add_cache(parser)
+    writing.add_color(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.code import Code
-    from cudabloat.dump import Dump, Extras
+    from cudabloat.render.dump import Dump, Extras
+    from cudabloat.table.code import Code
 
     if options.cubins and not options.output:
         raise CudaBloatError("--cubins needs a folder; name one with -o")
-    shared.resolve_where(options)
-    inputs = shared.read_inputs(options.inputs, options)
-    if status := shared.report_damage(inputs):
+    selecting.resolve_where(options)
+    inputs = reading.read_inputs(options.inputs, options)
+    if status := reading.report_damage(inputs):
         return status
-    code = Code.of(inputs, shared.compiler_folder(options.inputs), options.cached)
-    _, rows = shared.filtered_rows(code.table, options)
+    code = Code.of(inputs, reading.compiler_folder(options.inputs), options.cached)
+    _, rows = selecting.filtered_rows(code.table, options)
     extras = Extras(options.cubins, options.cfg, options.lines, options.encodings)
     dump = Dump(code, rows, extras, options.jobs)
     if not dump.items:
@@ -72,10 +72,10 @@ def _write(dump: "Dump", options: argparse.Namespace) -> None:
 
 
 def _print(dump: "Dump", options: argparse.Namespace) -> None:
-    from cudabloat.dimensions import KERNEL
     from cudabloat.render.listings import GRAPHS
     from cudabloat.render.sheets import display_all
     from cudabloat.render.terminal import highlighted
+    from cudabloat.table.dimensions import KERNEL
 
     names = sorted({item.kernel for item in dump.items})
     if len(names) > 1:
@@ -87,7 +87,7 @@ def _print(dump: "Dump", options: argparse.Namespace) -> None:
         if options.cfg:
             texts += [GRAPHS[options.cfg][1](listing, item.kernel)] if listing else []
         else:
-            texts.append(highlighted(text) if shared.has_color(options) else text)
+            texts.append(highlighted(text) if writing.has_color(options) else text)
     if options.cfg and len(texts) != 1:
         raise QueryError("a graph is of the SASS for one architecture; choose it with --arch")
     sys.stdout.write("\n".join(texts))

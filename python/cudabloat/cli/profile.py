@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, values, writing
 from cudabloat.errors import Exit, QueryError, unknown_name
 
 
@@ -17,12 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--by", "NAMES", "range, kernel (the default) and launch"),
     ):
         parser.add_argument(
-            flag, type=shared.names, action="extend", default=[], metavar=metavar, help=text
+            flag, type=values.names, action="extend", default=[], metavar=metavar, help=text
         )
     parser.add_argument("--kernel", metavar="REGEX", help="only the kernels whose name has a match")
     parser.add_argument("--range", metavar="NAME", help="only the launches in this NVTX range")
     parser.add_argument(
-        "--count", type=shared.positive, metavar="N", help="only the first N launches"
+        "--count", type=values.positive, metavar="N", help="only the first N launches"
     )
     parser.add_argument(
         "--clock-control",
@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for ncu, such as base (default: none)",
     )
     running.add_command(parser)
-    shared.add_cache(parser)
-    shared.add_output(parser, has_page=False)
+    reading.add_cache(parser)
+    writing.add_output(parser, has_page=False)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
         rows = list(profiles.profile_rows(groups))[: options.top]
         text = data.to_csv([*by, "launches", *profile.metrics], rows)
     else:
-        page = profiles.profile_page(groups, by, shared.top(options), options.full_names)
-        text = shared.render_page(page, options)
-    shared.emit(text, options)
+        page = profiles.profile_page(groups, by, writing.top(options), options.full_names)
+        text = writing.render_page(page, options)
+    writing.emit(text, options)
     return Exit.FINE

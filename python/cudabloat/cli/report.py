@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, selecting, writing
 from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.files import printable
 from cudabloat.program import complain
@@ -12,16 +12,16 @@ from cudabloat.program import complain
 if TYPE_CHECKING:
     from cudabloat.inputs import Input
     from cudabloat.render.overview import View
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
 _CUBLOATY_SORTS = {"file": "file_size", "size": "unpacked_size"}
 _INCOMPLETE = "INCOMPLETE: the figures cover only what could be read"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
-    shared.add_grouping(parser)
-    shared.add_filters(parser)
+    reading.add_inputs(parser)
+    selecting.add_grouping(parser)
+    selecting.add_filters(parser)
     running.add_traces(parser)
     parser.add_argument(
         "-s",
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="rank by a metric; 'file' is file_size and 'size' unpacked_size",
     )
     parser.add_argument("--mangled", action="store_true", help="show symbols in place of names")
-    shared.add_output(parser)
+    writing.add_output(parser)
     parser.add_argument(
         "--manifest",
         type=Path,
@@ -40,15 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.metrics import metric
-    from cudabloat.table import Table
+    from cudabloat.table.metrics import metric
+    from cudabloat.table.rows import Table
 
-    shared.resolve_grouping(options)
+    selecting.resolve_grouping(options)
     options.sort = options.sort and metric(_CUBLOATY_SORTS.get(options.sort, options.sort))
     inputs = (
         _write_manifest(options)
         if options.manifest
-        else shared.read_inputs(options.inputs, options)
+        else reading.read_inputs(options.inputs, options)
     )
     table = Table([artifact for _, artifact in inputs])
     running.join([table], options)
@@ -61,8 +61,8 @@ def run(options: argparse.Namespace) -> int:
     else:
         as_tree = options.by or options.format == "csv"
         render = _html if options.format == "html" else _tree if as_tree else _overview
-        shared.emit(render(table, _view(table, options), inputs, options), options)
-    return shared.report_damage(inputs) if damaged else Exit.FINE
+        writing.emit(render(table, _view(table, options), inputs, options), options)
+    return reading.report_damage(inputs) if damaged else Exit.FINE
 
 
 def _write_manifest(options: argparse.Namespace) -> "list[Input]":
@@ -71,7 +71,7 @@ def _write_manifest(options: argparse.Namespace) -> "list[Input]":
     destination = options.manifest
     if destination.exists() and any(destination.samefile(path) for path in options.inputs):
         raise CudaBloatError(f"{destination}: the manifest would replace an input")
-    inputs = shared.read_inputs(options.inputs, options, read_for_reuse(destination))
+    inputs = reading.read_inputs(options.inputs, options, read_for_reuse(destination))
     if len(inputs) > 1:
         raise CudaBloatError(f"a manifest describes one file, and the inputs are {len(inputs)}")
     if not inputs[0].damage:
@@ -80,10 +80,10 @@ def _write_manifest(options: argparse.Namespace) -> "list[Input]":
 
 
 def _view(table: "Table", options: argparse.Namespace) -> "View":
-    from cudabloat.metrics import METRICS
     from cudabloat.render.overview import View
+    from cudabloat.table.metrics import METRICS
 
-    rows, named = shared.filtered_rows(table, options)
+    rows, named = selecting.filtered_rows(table, options)
     if not named.any():
         complain("warning", "nothing matches the filters")
     sort = options.sort or (options.show[0] if options.show else METRICS["file_size"])
@@ -102,14 +102,14 @@ def _overview(
 
     page = overview(table, view)
     page.heading += [_INCOMPLETE] * any(item.damage for item in inputs)
-    return shared.render_page(page, options)
+    return writing.render_page(page, options)
 
 
 def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
-    from cudabloat.dimensions import ARCH, KERNEL, SYMBOL
-    from cudabloat.metrics import METRICS
-    from cudabloat.query import query
     from cudabloat.render import data, sheets
+    from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.table.metrics import METRICS
+    from cudabloat.table.query import query
 
     by = [SYMBOL if one is KERNEL and view.mangled else one for one in options.by or [KERNEL, ARCH]]
     shown = view.show or [METRICS["file_size"], METRICS["unpacked_size"]]
@@ -119,13 +119,13 @@ def _tree(table: "Table", view: "View", inputs: "list[Input]", options: argparse
         return data.tree_csv(data.prune(total, view.top), by, names)
     if options.format == "json":
         return _json(data.tree_document(data.prune(total, view.top), by, names), inputs)
-    sheet = sheets.tree_sheet(total, by, shown, shared.top(options), view.full_names)
+    sheet = sheets.tree_sheet(total, by, shown, writing.top(options), view.full_names)
     heading = [_INCOMPLETE] * any(item.damage for item in inputs)
-    return shared.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)
+    return writing.render_page(sheets.Page(heading, [sheet], sheets.unknown_notes(total)), options)
 
 
 def _html(table: "Table", view: "View", inputs: "list[Input]", options: argparse.Namespace) -> str:
-    report = shared.report_of(inputs, table, view.named, options)
+    report = writing.report_of(inputs, table, view.named, options)
     report.group(options.by, [view.sort, *view.show] if options.sort or view.show else [])
     return report.to_html()
 

@@ -4,7 +4,7 @@ import argparse
 from itertools import islice
 from pathlib import Path
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, writing
 from cudabloat.errors import Exit
 
 
@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--range", metavar="NAME", help="only what is inside this NVTX range")
     running.add_command(parser)
-    shared.add_cache(parser)
-    shared.add_output(parser, has_page=False)
+    reading.add_cache(parser)
+    writing.add_output(parser, has_page=False)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,9 +30,11 @@ def run(options: argparse.Namespace) -> int:
         else nsys.record_trace(running.workload(options), options.cached, save)
     )
     scope = trace.range(options.range) if options.range else trace
-    text = shared.render_rows(traces.HEADER, islice(traces.event_rows(scope), options.top), options)
+    text = writing.render_rows(
+        traces.HEADER, islice(traces.event_rows(scope), options.top), options
+    )
     if text is None:
-        page = traces.trace_page(trace, scope, shared.top(options), options.full_names)
-        text = shared.render_page(page, options)
-    shared.emit(text, options)
+        page = traces.trace_page(trace, scope, writing.top(options), options.full_names)
+        text = writing.render_page(page, options)
+    writing.emit(text, options)
     return Exit.FINE

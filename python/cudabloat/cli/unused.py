@@ -2,35 +2,35 @@
 
 import argparse
 
-from cudabloat.cli import running, shared
+from cudabloat.cli.options import reading, running, selecting, writing
 from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.program import complain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_inputs(parser)
+    reading.add_inputs(parser)
     running.add_traces(parser)
     running.add_command(parser)
-    shared.add_cache(parser)
-    shared.add_grouping(parser)
-    shared.add_output(parser)
+    reading.add_cache(parser)
+    selecting.add_grouping(parser)
+    writing.add_output(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    from cudabloat.dimensions import KERNEL, LAUNCHED, SOURCE, TEMPLATE
-    from cudabloat.launched import join_traces
-    from cudabloat.metrics import METRICS
-    from cudabloat.query import query, select
+    from cudabloat.analysis.launched import join_traces
     from cudabloat.render import data
     from cudabloat.render.unused import CAVEAT, shares, unused_page
     from cudabloat.runtime.nsys import record_trace
-    from cudabloat.table import Table
+    from cudabloat.table.dimensions import KERNEL, LAUNCHED, SOURCE, TEMPLATE
+    from cudabloat.table.metrics import METRICS
+    from cudabloat.table.query import query, select
+    from cudabloat.table.rows import Table
 
     if not options.trace and options.command is None:
         raise CudaBloatError("give some traces with --trace, or a command after --")
-    shared.resolve_grouping(options)
-    inputs = shared.read_inputs(options.inputs, options)
-    if status := shared.report_damage(inputs):
+    selecting.resolve_grouping(options)
+    inputs = reading.read_inputs(options.inputs, options)
+    if status := reading.report_damage(inputs):
         return status
     traces = running.read_traces(options)
     if options.command is not None:
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
         options.show or [METRICS["file_size"], METRICS["kernels"]],
     )
     if options.format == "html":
-        report = shared.report_of(inputs, table, rows, options)
+        report = writing.report_of(inputs, table, rows, options)
         report.group(options.by or [LAUNCHED, TEMPLATE], options.show)
         text = report.to_html()
     elif options.format in ("csv", "json"):
@@ -61,8 +61,8 @@ def run(options: argparse.Namespace) -> int:
     else:
         groupings = [options.by] if options.by else [[TEMPLATE], [SOURCE]]
         page = unused_page(
-            table, parts, traces, groupings, metrics, shared.top(options), options.full_names
+            table, parts, traces, groupings, metrics, writing.top(options), options.full_names
         )
-        text = shared.render_page(page, options)
-    shared.emit(text, options)
+        text = writing.render_page(page, options)
+    writing.emit(text, options)
     return Exit.FINE

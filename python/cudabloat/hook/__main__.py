@@ -17,8 +17,8 @@ def _probe(protocol: int) -> int:
 
         from cudabloat.binary.opcodes import known_mnemonics
         from cudabloat.hook import step  # noqa: F401
-        from cudabloat.metrics import METRICS
         from cudabloat.names import signatures
+        from cudabloat.table.metrics import METRICS
     except ImportError as error:
         raise CudaBloatError(str(error).strip().partition("\n")[0]) from None
     signatures(["_Z1fv"])
@@ -32,7 +32,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.verb == "plan":
         from cudabloat.hook.plan import make_plans
 
-        print(*map("\t".join, make_plans(Path(options.names[0]))), sep="\n")
+        # CMake reads UTF-8, whatever the code page or the locale is.
+        calls = "\n".join(map("\t".join, make_plans(Path(options.names[0]))))
+        sys.stdout.buffer.write(calls.encode(errors="surrogateescape"))
         return Exit.FINE
 
     from cudabloat.hook.job import Job

@@ -11,8 +11,8 @@ from cudabloat.budgets.record import BOUNDS
 from cudabloat.errors import ConfigError, did_you_mean
 from cudabloat.files import relative_label
 from cudabloat.hook.records import Record
-from cudabloat.metrics import METRICS
 from cudabloat.model import Declaration
+from cudabloat.table.metrics import METRICS
 
 _AMOUNTS = ("max", "min", "growth")
 _PREFIX = "CUDABLOAT_MAX_"

@@ -1,6 +1,5 @@
 """At build time: measure a target, write its manifest, and give the verdict."""
 
-import shlex
 import sys
 from pathlib import Path
 
@@ -9,9 +8,8 @@ from cudabloat.binary.scan import ScanOptions, scan, scan_objects
 from cudabloat.budgets.check import accept, check, refuse_unmatched
 from cudabloat.budgets.record import Budget, Folder, parse_budget, parse_mode
 from cudabloat.budgets.selection import Facts, facts_of
-from cudabloat.code import Code
 from cudabloat.errors import ConfigError, Exit
-from cudabloat.files import printable
+from cudabloat.files import printable, shell_command
 from cudabloat.hook.declared import declared_in
 from cudabloat.hook.job import Job, PlannedBudget
 from cudabloat.hook.objects import device_objects, sources_of_objects
@@ -20,7 +18,8 @@ from cudabloat.manifest import read_for_reuse, read_manifest, write_manifest
 from cudabloat.model import Artifact, Build, Declaration
 from cudabloat.program import complain
 from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
-from cudabloat.table import Table
+from cudabloat.table.code import Code
+from cudabloat.table.rows import Table
 
 
 def check_target(job: Job) -> int:
@@ -53,7 +52,7 @@ def check_target(job: Job) -> int:
         for path in (job.manifests[-1], Path(plan["build"]))
     )
     config = ["--config", job.config] * plan["multi_config"]
-    command = shlex.join(["cmake", "--build", build, *config, "--target", "cudabloat_accept"])
+    command = shell_command("cmake", "--build", build, *config, "--target", "cudabloat_accept")
     for line in diagnostics(job.target, artifact.verdicts, budgets, manifest, command):
         print(line, file=sys.stderr)
     job.mark(done=status == Exit.FINE)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from cudabloat.advice.record import Advice
-from cudabloat.coverage import DESCRIPTIONS, Covered
-from cudabloat.dimensions import KERNEL
+from cudabloat.analysis.coverage import DESCRIPTIONS, Covered
 from cudabloat.files import printable
 from cudabloat.model import Artifact
 from cudabloat.render.sheets import Page, Recipe, Sheet, display_all
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, plural
 
 _OVERLAP = "Each saving is for that change alone. They overlap, so do not add them."

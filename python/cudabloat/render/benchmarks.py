@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from cudabloat.dimensions import KERNEL
+from cudabloat.analysis.launched import bodies_of, taken_places
 from cudabloat.files import printable
-from cudabloat.launched import bodies_of, taken_places
-from cudabloat.metrics import METRICS
-from cudabloat.query import query
 from cudabloat.render.sheets import Page, Sheet, display_all
 from cudabloat.runtime.events import Launch
 from cudabloat.runtime.timing import Timing
-from cudabloat.table import Mask, Table
+from cudabloat.table.dimensions import KERNEL
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import query
+from cudabloat.table.rows import Mask, Table
 from cudabloat.units import format_amount, format_duration
 
 _COMPILED = [METRICS["code_size"], METRICS["spills"]]

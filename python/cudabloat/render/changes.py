@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from cudabloat.diff import Change, Side, compare, opcode_totals
-from cudabloat.dimensions import (
+from cudabloat.analysis.diff import Change, Side, compare, opcode_totals
+from cudabloat.files import printable
+from cudabloat.model import UNKNOWN_OPCODE
+from cudabloat.render.sheets import Page, Sheet, display_all, figure, unknown_notes
+from cudabloat.table.dimensions import (
     ARCH,
     KERNEL,
     KIND,
@@ -16,11 +19,8 @@ from cudabloat.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.files import printable
-from cudabloat.metrics import METRICS, Metric
-from cudabloat.model import UNKNOWN_OPCODE
-from cudabloat.query import leaves_of
-from cudabloat.render.sheets import Page, Sheet, display_all, figure, unknown_notes
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.query import leaves_of
 from cudabloat.units import format_change, format_pair
 
 Row = tuple[tuple[str | None, ...], Change]

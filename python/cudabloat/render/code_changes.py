@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cudabloat.code_diff import CodeDiff, KernelChange
-from cudabloat.dimensions import KERNEL
+from cudabloat.analysis.code_diff import CodeDiff, KernelChange
 from cudabloat.render.listings import instruction_line
 from cudabloat.render.sheets import Page, Recipe, display_all
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import plural
 
 HEADER = ("kernel", "arch", "status", "offset", "instruction")

@@ -6,9 +6,11 @@ There, `size` is `unpacked_size`; `--arch` leaves `components` and the file's to
 
 from collections import Counter
 
-from cudabloat import bodies
+from cudabloat.analysis.duplicates import Copy, Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import (
+from cudabloat.render.overview import View
+from cudabloat.table import bodies
+from cudabloat.table.dimensions import (
     ARCH,
     CATEGORY,
     KERNEL,
@@ -19,11 +21,9 @@ from cudabloat.dimensions import (
     SYMBOL,
     Dimension,
 )
-from cudabloat.duplicates import Copy, Duplicate, find_copies, find_twins
-from cudabloat.metrics import METRICS, Column, Metric
-from cudabloat.query import Node, query
-from cudabloat.render.overview import View
-from cudabloat.table import Mask, Table
+from cudabloat.table.metrics import METRICS, Column, Metric
+from cudabloat.table.query import Node, query
+from cudabloat.table.rows import Mask, Table
 
 _DESCRIPTIONS = {
     "code": "SASS instructions",

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from cudabloat.dimensions import Dimension
 from cudabloat.files import printable
-from cudabloat.query import Node
+from cudabloat.table.dimensions import Dimension
+from cudabloat.table.query import Node
 
 
 def to_json(document: object) -> str:

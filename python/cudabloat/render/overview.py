@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import (
+from cudabloat.files import printable
+from cudabloat.render.sheets import Page, Sheet, display, display_all, figure, unknown_notes
+from cudabloat.render.targets import target_sheets, targets_of
+from cudabloat.table.dimensions import (
     ARCH,
     FILE,
     KERNEL,
@@ -17,13 +21,9 @@ from cudabloat.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.duplicates import Duplicate, find_copies, find_twins
-from cudabloat.files import printable
-from cudabloat.metrics import METRICS, Metric
-from cudabloat.query import Node, query
-from cudabloat.render.sheets import Page, Sheet, display, display_all, figure, unknown_notes
-from cudabloat.render.targets import target_sheets, targets_of
-from cudabloat.table import Mask, Table
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.query import Node, query
+from cudabloat.table.rows import Mask, Table
 from cudabloat.units import format_amount, plural
 
 _MANY, _FEW = 8, 4

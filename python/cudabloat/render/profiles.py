@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from cudabloat.dimensions import KERNEL
 from cudabloat.files import printable
 from cudabloat.render.sheets import NO_LABEL, Page, Sheet, display
 from cudabloat.runtime.counters import Key, Profile, ProfiledLaunch, Value
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import plural
 
 GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cudabloat.dimensions import KERNEL, Dimension
 from cudabloat.files import printable
-from cudabloat.metrics import Metric
 from cudabloat.names import short_name
-from cudabloat.query import Node
+from cudabloat.table.dimensions import KERNEL, Dimension
+from cudabloat.table.metrics import Metric
+from cudabloat.table.query import Node
 from cudabloat.units import format_amount
 
 NO_LABEL = "(none)"

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import ARCH, FILE
 from cudabloat.files import printable
-from cudabloat.metrics import METRICS
 from cudabloat.model import Artifact, Status, Verdict
-from cudabloat.query import query
 from cudabloat.render.sheets import Sheet, figure
 from cudabloat.render.verdicts import unit_of
-from cudabloat.table import Table
+from cudabloat.table.dimensions import ARCH, FILE
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import query
+from cudabloat.table.rows import Table
 from cudabloat.units import format_amount, format_pair
 
 _WORDS: dict[Status, str] = {

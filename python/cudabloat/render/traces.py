@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from cudabloat.dimensions import KERNEL
 from cudabloat.files import printable
 from cudabloat.render.sheets import Page, Sheet, display_all
 from cudabloat.runtime.events import Call, Copy, Launch, Range, Scope, Trace
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, format_duration, plural
 
 HEADER = (
@@ -15,7 +15,7 @@ HEADER = (
     *("start_ns", "duration_ns", "bytes"),
 )
 
-Event = TypeVar("Event", Launch, Copy, Call, Range)
+Event = TypeVar("Event", bound=Launch | Copy | Call | Range)
 
 
 def trace_page(trace: Trace, scope: Scope, top: int, full_names: bool) -> Page:

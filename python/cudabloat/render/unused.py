@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from cudabloat.dimensions import ARCH, KIND, LAUNCHED, PART, Dimension
+from cudabloat.analysis.launched import gpus_of, taken_places
 from cudabloat.files import printable
-from cudabloat.launched import gpus_of, taken_places
-from cudabloat.metrics import METRICS, Metric
-from cudabloat.query import query
 from cudabloat.render.sheets import Page, Sheet, figure, tree_sheet, unknown_notes
 from cudabloat.runtime.events import Trace
-from cudabloat.table import Mask, Table
+from cudabloat.table.dimensions import ARCH, KIND, LAUNCHED, PART, Dimension
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.query import query
+from cudabloat.table.rows import Mask, Table
 from cudabloat.units import plural
 
 CAVEAT = "This holds for these workloads only: other inputs, GPUs or settings may launch the rest."

@@ -5,15 +5,15 @@ from itertools import chain, repeat, zip_longest
 from typing import TYPE_CHECKING
 
 from cudabloat.arch import arch_order
-from cudabloat.dimensions import ARCH
 from cudabloat.errors import Exit
 from cudabloat.files import printable
-from cudabloat.metrics import METRICS
 from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.names import short_name
-from cudabloat.query import query
 from cudabloat.render.sheets import figure
-from cudabloat.table import Table
+from cudabloat.table.dimensions import ARCH
+from cudabloat.table.metrics import METRICS
+from cudabloat.table.query import query
+from cudabloat.table.rows import Table
 from cudabloat.units import Unit, format_amount, format_change, plural
 
 if TYPE_CHECKING:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from xxhash import xxh3_128
 
 from cudabloat.cache import Cache
 from cudabloat.errors import InputError, NotMeasured
+from cudabloat.files import shell_command
 from cudabloat.runtime import device
 from cudabloat.toolkit import find_tools, identity_of, run_tool
 
@@ -55,7 +55,7 @@ class Workload:
         return cls([str(Path(program).absolute()), *arguments], folder, environment, declared)
 
     def __str__(self) -> str:
-        return shlex.join([Path(self.command[0]).name, *self.command[1:]])
+        return shell_command(Path(self.command[0]).name, *self.command[1:])
 
     def binaries(self) -> list[Path] | None:
         """The program and the libraries that it links; None where those cannot be told."""

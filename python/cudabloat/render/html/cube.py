@@ -12,9 +12,10 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 
+from cudabloat.analysis.diff import Side
+from cudabloat.analysis.occupancy import USUAL_THREADS, occupancy
 from cudabloat.arch import Arch
-from cudabloat.diff import Side
-from cudabloat.dimensions import (
+from cudabloat.table.dimensions import (
     ARCH,
     FILE,
     KERNEL,
@@ -28,10 +29,9 @@ from cudabloat.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.metrics import METRICS, NO_VALUE, Metric
-from cudabloat.occupancy import USUAL_THREADS, occupancy
-from cudabloat.query import cells
-from cudabloat.table import Ints, Labels, Table
+from cudabloat.table.metrics import METRICS, NO_VALUE, Metric
+from cudabloat.table.query import cells
+from cudabloat.table.rows import Ints, Labels, Table
 
 # An image belongs to many cells, so their counts do not add up.
 _METRICS = [metric for metric in METRICS.values() if metric.name != "images"]

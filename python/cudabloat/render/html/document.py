@@ -11,16 +11,16 @@ from string import Template
 import numpy as np
 
 from cudabloat import __version__
-from cudabloat.diff import Side
-from cudabloat.dimensions import Dimension
+from cudabloat.analysis.diff import Side
 from cudabloat.files import printable
-from cudabloat.metrics import Metric
 from cudabloat.render.changes import Comparison
 from cudabloat.render.html.cube import Cube
 from cudabloat.render.sheets import Page
 from cudabloat.render.targets import Gauge, Target, targets_of
 from cudabloat.render.unused import CAVEAT
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
+from cudabloat.table.dimensions import Dimension
+from cudabloat.table.metrics import Metric
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (

@@ -11,7 +11,7 @@ import numpy as np
 from cudabloat.model import Artifact, Contents, Role
 from cudabloat.names import CALLS, kernel_label, signatures, template_of
 from cudabloat.symbols import source_of
-from cudabloat.table import Ints, Labels, Mask, Place, Table
+from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
 
 
 def _symbol_numbers(table: Table) -> Ints:

@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from cudabloat.bodies import combine
-from cudabloat.dimensions import Dimension, dimension
 from cudabloat.errors import nearest
-from cudabloat.metrics import NO_VALUE, Column, Metric, check_mnemonics
 from cudabloat.names import template_of
 from cudabloat.patterns import Pattern, matches_one_of
-from cudabloat.table import Ints, Labels, Mask, Table
+from cudabloat.table.bodies import combine
+from cudabloat.table.dimensions import Dimension, dimension
+from cudabloat.table.metrics import NO_VALUE, Column, Metric, check_mnemonics
+from cudabloat.table.rows import Ints, Labels, Mask, Table
 
 Filter = dict[Dimension, list[Pattern]]
 """Selects the rows that match, in every dimension, one of its patterns."""

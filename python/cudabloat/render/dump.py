@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 from xxhash import xxh32_hexdigest
 
-from cudabloat import bodies
 from cudabloat.arch import arch_order
-from cudabloat.code import Code
-from cudabloat.dimensions import KERNEL
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
 from cudabloat.render.data import to_csv
 from cudabloat.render.listings import GRAPHS, listing_text
 from cudabloat.render.sheets import display
 from cudabloat.sass import Listing
-from cudabloat.table import Mask
+from cudabloat.table import bodies
+from cudabloat.table.code import Code
+from cudabloat.table.dimensions import KERNEL
+from cudabloat.table.rows import Mask
 from cudabloat.units import plural
 
 INDEX = "index.csv"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cudabloat import bodies
 from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import KINDS, PARTS
 from cudabloat.names import namespace_of
-from cudabloat.table import CATEGORIES, Labels, Mask, Table
+from cudabloat.table import bodies
+from cudabloat.table.rows import CATEGORIES, Labels, Mask, Table
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cudabloat import bodies
 from cudabloat.arch import Arch
 from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.images import Images
@@ -17,7 +16,8 @@ from cudabloat.binary.workers import default_jobs
 from cudabloat.inputs import Input
 from cudabloat.sass.disassembler import Disassembler
 from cudabloat.sass.listing import Listing
-from cudabloat.table import Mask, Place, Table
+from cudabloat.table import bodies
+from cudabloat.table.rows import Mask, Place, Table
 
 # nvdisasm takes most of a second to start, and its output must fit in memory.
 _BATCH_INSTRUCTIONS, _BATCH_FUNCTIONS = 100_000, 2000

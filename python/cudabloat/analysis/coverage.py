@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from cudabloat import bodies
 from cudabloat.arch import Arch
 from cudabloat.binary.layout import FATBIN_SECTIONS
 from cudabloat.model import UNKNOWN_OPCODE, Contents, Fatbin, Idleness, Image, Member
-from cudabloat.table import Table
+from cudabloat.table import bodies
+from cudabloat.table.rows import Table
 
 Gets = Literal["none", "stub", "unknown", "ptx", "native"]
 DESCRIPTIONS: dict[Gets, str] = {

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from cudabloat.dimensions import CATEGORY, KIND, Dimension
-from cudabloat.metrics import NO_VALUE, Column, Metric
 from cudabloat.model import Artifact, Contents
-from cudabloat.query import Node, query
-from cudabloat.table import Mask, Place, Table
+from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
+from cudabloat.table.metrics import NO_VALUE, Column, Metric
+from cudabloat.table.query import Cells, Node, cells, query
+from cudabloat.table.rows import Mask, Place, Table
 
 Status = Literal["added", "removed", "changed", "rescheduled"]
 
@@ -81,7 +81,7 @@ _SUBSTANCE = Metric("substance", "", "bytes", "sum", _substance)
 def compare(
     old: Side, new: Side, by: Sequence[Dimension], metrics: Sequence[Metric], exact: bool
 ) -> Change:
-    """The total, and below it the groups that differ, the largest change first.
+    """Without `by` the total; with it, the groups that differ, the largest change first.
 
     Unless `exact`, a group with the same code is left out if only names, paths or its share of a
     compressed image have changed its sizes.
@@ -108,8 +108,31 @@ def compare(
         # A group whose parts are all the same has no row to show.
         return Change(label, status if children or not olds | news else None, old, new, children)
 
-    wanted = [*metrics, _CODE, _INSTRUCTIONS, _SUBSTANCE]
+    wanted = [*metrics, _CODE, _INSTRUCTIONS, *[_SUBSTANCE] * bool(noisy)]
+    if by:
+        old, new = _differing(old, new, by, wanted)
     return join(None, *(query(side.table, side.rows, by, wanted) for side in (old, new)))
+
+
+def _differing(
+    old: Side, new: Side, by: Sequence[Dimension], metrics: Sequence[Metric]
+) -> tuple[Side, Side]:
+    """Without the outermost groups in which all is equal, as most are, and nodes are slow."""
+
+    def records(found: Cells) -> list[tuple[object, ...]]:
+        columns: list[list[Any]] = [labels.tolist() for labels in found.labels.values()]
+        for values, causes in found.columns.values():
+            columns += [values.tolist(), causes.tolist() if causes else [None] * len(values)]
+        return list(zip(*columns))
+
+    olds, news = (set(records(cells(side.table, side.rows, by, metrics))) for side in (old, new))
+    labels = {record[0] for record in olds ^ news}
+
+    def narrowed(side: Side) -> Side:
+        column = by[0].labels(side.table)
+        return side.where(np.array([name in labels for name in column.names])[column.codes])
+
+    return narrowed(old), narrowed(new)
 
 
 def opcode_totals(side: Side) -> Counter[str]:

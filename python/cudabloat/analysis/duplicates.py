@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudabloat import bodies
-from cudabloat.table import Ints, Mask, Place, Table
+from cudabloat.table import bodies
+from cudabloat.table.rows import Ints, Mask, Place, Table
 
 
 class Copy(NamedTuple):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 
-from cudabloat import bodies
 from cudabloat.arch import arch_order
-from cudabloat.code import Code
-from cudabloat.dimensions import KIND
 from cudabloat.sass.comparison import Line, changed_lines
-from cudabloat.table import Mask
+from cudabloat.table import bodies
+from cudabloat.table.code import Code
+from cudabloat.table.dimensions import KIND
+from cudabloat.table.rows import Mask
 
 _BATCH = 40
 

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cudabloat import bodies
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE, known_mnemonics
-from cudabloat.dimensions import KERNEL, KIND, PART, ROLE
 from cudabloat.errors import QueryError, did_you_mean, unknown_name
 from cudabloat.model import UNKNOWN_OPCODE, Contents, Resource
-from cudabloat.table import Ints, Labels, Mask, Place, Table
+from cudabloat.table import bodies
+from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
+from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
 from cudabloat.units import Unit
 
 NO_VALUE = -1

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from cudabloat.table import Table
+from cudabloat.table.rows import Table
 
 # Images of the same code pack to within this of each other, unless the compression differs.
 _PACKING_NOISE = 0.05

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cudabloat import bodies
-from cudabloat.coverage import chosen_image
+from cudabloat.analysis.coverage import chosen_image
 from cudabloat.errors import InputError, NotMeasured
 from cudabloat.names import kernel_label
 from cudabloat.runtime.events import Launch, Trace
-from cudabloat.table import Labels, Mask, Table
+from cudabloat.table import bodies
+from cudabloat.table.rows import Labels, Mask, Table
 
 
 def join_traces(tables: Sequence[Table], traces: Sequence[Trace]) -> None:

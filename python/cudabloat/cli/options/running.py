@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli import shared
+from cudabloat.cli.options import values
 from cudabloat.errors import CudaBloatError
 
 if TYPE_CHECKING:
     from cudabloat.runtime.events import Trace
     from cudabloat.runtime.workload import Workload
-    from cudabloat.table import Table
+    from cudabloat.table.rows import Table
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=None, takes_command=True)
     parser.add_argument(
         "--env",
-        type=shared.assignment,
+        type=values.assignment,
         action="append",
         default=[],
         metavar="NAME=VALUE",
@@ -79,6 +79,6 @@ def read_traces(options: argparse.Namespace) -> "list[Trace]":
 
 def join(tables: "Sequence[Table]", options: argparse.Namespace) -> None:
     if traces := read_traces(options):
-        from cudabloat.launched import join_traces
+        from cudabloat.analysis.launched import join_traces
 
         join_traces(tables, traces)

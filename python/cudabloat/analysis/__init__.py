@@ -1,0 +1,1 @@
+"""Questions that take more than one query. Their answers are records, which `render` shows."""

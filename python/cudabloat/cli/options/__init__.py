@@ -1,0 +1,1 @@
+"""What the verbs have in common. Like them, it imports its work only when it runs."""

@@ -1,0 +1,93 @@
+"""The arguments that select and group rows."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from cudabloat.cli.options.values import assignment, names
+from cudabloat.errors import QueryError
+
+if TYPE_CHECKING:
+    from cudabloat.table.rows import Mask, Table
+
+
+def add_grouping(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--by",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="DIMENSIONS",
+        help="group, such as arch,template",
+    )
+    add_where(parser)
+    parser.add_argument(
+        "--show",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="METRICS",
+        help="such as file_size,registers,op.LDG",
+    )
+
+
+def add_where(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--where",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="DIMENSION=PATTERN",
+        help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
+    )
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
+    parser.add_argument(
+        "-r",
+        "--filter",
+        metavar="REGEX",
+        help="keep the functions whose name or symbol has a match, in any case",
+    )
+
+
+def resolve_grouping(options: argparse.Namespace) -> None:
+    """Turn names into dimensions and metrics: a misspelt one should not wait for a large input."""
+    from cudabloat.table.dimensions import dimension
+    from cudabloat.table.metrics import metric
+
+    options.by = [dimension(name) for name in dict.fromkeys(options.by)]
+    options.show = list(dict.fromkeys(map(metric, options.show)))
+    resolve_where(options)
+
+
+def resolve_where(options: argparse.Namespace) -> None:
+    from cudabloat.table.query import parse_filter
+
+    # Patterns for one dimension are alternatives.
+    where = options.where
+    options.where = parse_filter({name: [p for by, p in where if by == name] for name, _ in where})
+
+
+def filtered_rows(table: "Table", options: argparse.Namespace) -> "tuple[Mask, Mask]":
+    """What `--where` and `--arch` select, and those of them that `--filter` leaves."""
+    from cudabloat.arch import arch_order
+    from cudabloat.patterns import Pattern
+    from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.table.query import select
+
+    rows = select(table, options.where)
+    if options.arch:
+        of_arch = select(table, {ARCH: [Pattern(options.arch)]})
+        if not of_arch.any():
+            present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
+            raise QueryError(
+                f"there is no code for '{options.arch}'; the architectures are {present}"
+            )
+        rows &= of_arch
+    if not options.filter:
+        return rows, rows
+    matches = Pattern(f"re:{options.filter}", ignore_case=True).matches
+    # cubloaty's names start with the return type.
+    by_name = KERNEL.labels(table).where(lambda name: matches(name) or matches(f"void {name}"))
+    return rows, rows & (by_name | SYMBOL.labels(table).where(matches))

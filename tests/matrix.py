@@ -1,0 +1,66 @@
+"""Run the CMake tests with other compilers and Pythons, from conda-forge. Run by `./dev matrix`.
+
+Every row builds with -j8, and the tests themselves take the oldest and the newest CMake.
+"""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+CUDA = "12.9"
+TOOLKIT = f"cuda-version={CUDA} cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static"
+
+
+class Row(NamedTuple):
+    packages: str
+    options: str
+    """For CMake, with {} for the environment's folder."""
+    marks: str = ""
+
+
+ROWS = {
+    "nvcc": Row(f"python=3.10 {TOOLKIT}", "-DCMAKE_CUDA_COMPILER={0}/bin/nvcc"),
+    "clang": Row(
+        f"python=3.15 clangxx=23 {TOOLKIT} libcurand-dev",
+        "-DCMAKE_CUDA_COMPILER={0}/bin/clang++ -DCUDAToolkit_ROOT={0}/targets/x86_64-linux "
+        "-DCMAKE_CXX_COMPILER={0}/bin/clang++ -DCMAKE_CUDA_FLAGS_INIT=--no-offload-new-driver",
+        "not nvcc_only",
+    ),
+}
+
+
+def run_row(name, arguments):
+    row, prefix = ROWS[name], ROOT / ".dev" / "matrix" / name
+    python = prefix / "env" / "bin" / "python"
+    if not python.exists():
+        create = ("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge")
+        subprocess.run([*create, "--prefix", prefix, *row.packages.split()], check=True)
+        subprocess.run([prefix / "bin" / "python", "-m", "venv", prefix / "env"], check=True)
+    for requirements in (["pip>=25.1"], ["--group", "matrix", "."]):
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", *requirements], check=True, cwd=ROOT
+        )
+    variables = {
+        "TEST_CMAKE_OPTIONS": row.options.format(shlex.quote(str(prefix))),
+        "TEST_CUDA_VERSION": CUDA,
+        "CMAKE_BUILD_PARALLEL_LEVEL": "8",
+        "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    command = (python, "-m", "pytest", "-q", "-rfE", "-nauto", "--dist=worksteal", "-m", row.marks)
+    print(f"\n{name}: {row.packages}", flush=True)
+    return subprocess.run(
+        [*command, "tests/cmake", *arguments], cwd=ROOT, env=os.environ | variables
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("./dev matrix", description=__doc__)
+    parser.add_argument("--only", choices=ROWS, action="append")
+    options, rest = parser.parse_known_args()
+    results = [run_row(name, rest) for name in options.only or ROWS]
+    sys.exit(max(result.returncode for result in results))
