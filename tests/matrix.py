@@ -25,10 +25,11 @@ class Row(NamedTuple):
 
 ROWS = {
     "nvcc": Row(f"python=3.10 {TOOLKIT}", "-DCMAKE_CUDA_COMPILER={0}/bin/nvcc"),
+    # From clang 20, CMake links through clang-linker-wrapper, which conda-forge does not ship.
     "clang": Row(
-        f"python=3.15 clangxx=23 {TOOLKIT} libcurand-dev",
+        f"python=3.15 clangxx=19 {TOOLKIT} libcurand-dev",
         "-DCMAKE_CUDA_COMPILER={0}/bin/clang++ -DCUDAToolkit_ROOT={0}/targets/x86_64-linux "
-        "-DCMAKE_CXX_COMPILER={0}/bin/clang++ -DCMAKE_CUDA_FLAGS_INIT=--no-offload-new-driver",
+        "-DCMAKE_CXX_COMPILER={0}/bin/clang++ -DCMAKE_CUDA_FLAGS_INIT=-Wno-unknown-cuda-version",
         "not nvcc_only",
     ),
 }

@@ -1,7 +1,10 @@
 """The manual names all that there is, and its examples run."""
 
 import re
-import shutil
+import shlex
+import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 import tomli
@@ -10,9 +13,10 @@ from cudabloat.budgets import config, record
 from cudabloat.cli import VERBS
 from cudabloat.table.dimensions import DIMENSIONS
 from cudabloat.table.metrics import METRICS
-from support import ROOT
-from support.cli import output
-from support.toolchain import compiled, gencode
+from support import REPORTS, ROOT, released, samples
+from support.cli import cudabloat, output
+from support.project import BUDGET, Project
+from support.toolchain import compiled, gencode, run
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 MANUAL = "\n".join(PAGES.values())
@@ -22,12 +26,37 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
+def first_cells(page, heading):
+    """The names in the first column of the table under a heading."""
+    section = PAGES[ROOT / "docs" / page].partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    return {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
+
+
+def test_the_reference_lists_what_the_code_has_and_nothing_else():
+    assert first_cells("reports.md", "Dimensions") == set(DIMENSIONS)
+    assert first_cells("reports.md", "Metrics") == set(METRICS)
+    assert first_cells("budgets.md", "The record") == set(record.KEYS)
+    for name, metric in METRICS.items():
+        assert re.search(rf"^\| [^|]*`{name}`.*\| {metric.rollup} \|$", MANUAL, re.MULTILINE)
+
+
 def test_every_name_is_documented():
     flags = {flag for verb in VERBS for flag in re.findall(r"--[a-z-]+", output(verb, "--help"))}
     in_cmake = re.findall(r"``(CUDABLOAT\w*)``", (ROOT / "cmake/CudaBloat.cmake").read_text())
-    names = {*DIMENSIONS, *METRICS, *record.KEYS, *config.KEYS, *in_cmake, *flags}
+    names = {*config.KEYS, *in_cmake, *flags, *(f"cudabloat {verb}" for verb in VERBS)}
     missing = {name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", MANUAL)}
-    assert missing <= {"--help", "--version"}
+    assert missing <= {"--help", "--version", "cudabloat report"}
+
+
+def test_the_architecture_page_names_every_part():
+    parts = (
+        path.stem
+        for path in (ROOT / "python/cudabloat").glob("[a-z]*")
+        if "." not in path.name or path.suffix == ".py"
+    )
+    text = PAGES[ROOT / "docs/architecture.md"]
+    assert not [part for part in parts if not re.search(rf"\b{part}\b", text)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -48,11 +77,74 @@ def test_budgets_in_the_manual_are_valid(tmp_path):
         assert config.read_config(tmp_path / "a.toml", "a.toml").budgets
 
 
-def test_python_in_the_manual_runs(tmp_path, monkeypatch, capsys, nvdisasm):
+@pytest.fixture
+def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
+    """A project as the manual imagines it, with every file that its commands name."""
+    project = Project(tmp_path, shared_folder / "detected")
+    project.build_dir = project.source / "build"
     sources = (ROOT / "examples" / name for name in ("cmake/gemm.cu", "sass/kernels.cu"))
-    options = ("-lib", "-DGEMM_TILE=4", *gencode("sm_90", "compute_90"), *sources)
-    shutil.copy(compiled("kernels.a", *options), tmp_path / "libkernels.so")
-    monkeypatch.chdir(tmp_path)
+    code = f"add_library(kernels SHARED {' '.join(map(str, sources))})\n"
+    toml = f"[tool.cudabloat]\nbaseline = 'ci/baseline'\n{BUDGET}growth.device_size = '2%'"
+    project.create(code + "add_compile_definitions(GEMM_TILE=4)", toml=toml)
+    project.configure("-DCMAKE_CUDA_ARCHITECTURES=90", "-DCUDABLOAT_MODE=warn")
+    project.build()
+    project.build("--target", "cudabloat_accept")
+
+    monkeypatch.chdir(project.source)
+    run("git", "init")
+    library = project.find("libkernels.so")
+    links = {
+        **dict.fromkeys(("libkernels.so", "old/libkernels.so", "new/libkernels.so"), library),
+        **dict.fromkeys(("base/build", "head/build"), project.build_dir),
+        **{f"run.{kind}": REPORTS / f"workload.{kind}" for kind in ("sqlite", "ncu-rep")},
+        "app": samples.workload(),
+        "libbitsandbytes_cuda132.so": released.library("bnb132.so"),
+    }
+    for name, target in links.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).symlink_to(target)
+    Path("dist").mkdir()
+    for name in ("solver", "solver-1.0", "solver-1.1", "dist/solver"):
+        with zipfile.ZipFile(f"{name}.whl", "w") as wheel:
+            wheel.write(library, library.name)
+    Path("release.toml").write_text(next(text for text in blocks("toml") if "*.whl" in text))
+    return project
+
+
+def test_the_commands_and_the_code_in_the_manual_run(sandbox):
+    lines = (line for text in blocks("console") for line in text.splitlines())
+    # test_packaging.py installs the package, and what follows `--` needs a GPU.
+    commands = [line[2:] for line in lines if re.match(r"\$ (?!pip |\./dev )(?!.* -- )", line)]
+    assert len(commands) > 30
+    for command in commands:
+        words = shlex.split(command, comments=True)
+        if words[0] == "cudabloat" and not re.search(r">>|\*\.|\$\(", command):
+            output(*words[1:])
+        else:
+            run("bash", "-c", command)
+
     for code in blocks("python"):
         exec(code, {})
-    assert "sm_90 gemm " in capsys.readouterr().out
+    Path("test_manual.py").write_text(
+        "".join(code for code in blocks("python") if "def test" in code)
+    )
+    assert "1 passed" in run(sys.executable, "-m", "pytest", "test_manual.py")
+
+    listing = Path("CMakeLists.txt")
+    listing.write_text(listing.read_text() + "".join(blocks("cmake")))
+    sandbox.configure(f"-DCudaBloat_DIR={ROOT / 'cmake'}")
+    assert "budget skipped: there is no code for sm_90a or sm_100a" in sandbox.build()
+
+
+def test_the_readmes_failure_is_what_the_example_prints(tmp_path):
+    """But for its figures, which vary with the compiler."""
+    shown = re.search(r"```\n(pyproject.toml:1: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]
+    options = ("-c", "-DGEMM_TILE=12", *gencode("sm_90"), ROOT / "examples/cmake/gemm.cu")
+    (tmp_path / "pyproject.toml").write_text(blocks("toml")[0])
+    arguments = ("--target=kernels", "--config", tmp_path / "pyproject.toml")
+    printed = cudabloat("check", compiled("gemm.o", *options), *arguments).err
+
+    def shape(text):
+        return re.sub(r" +", " ", re.sub(r"[\d,]+ B", "B", text))
+
+    assert shape(shown) in shape(printed)
