@@ -48,6 +48,15 @@ def test_duplicates_with_their_sources(library):
     assert "first.cu, second.cu" in row["change"]
 
 
+def test_the_compilers_own_helpers_are_no_duplicates_to_mend():
+    texts = {name: f"__global__ void {name}(double* x) {{ *x /= x[1]; }}" for name in "ab"}
+    archive = compiled(
+        "d.a", "-lib", "-rdc=true", *(source(f"{n}.cu", t) for n, t in texts.items())
+    )
+    assert table(archive, by="target", show="duplicate_size")["d.a"]
+    assert "duplicates" not in advice(archive)
+
+
 def test_the_parameter_that_multiplies_a_template():
     text = "template <class T, class Pair, int N> __global__ void add(T* x) { *x += N; }\n"
     text += "template <class, class> struct Two;\n"

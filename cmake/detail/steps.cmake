@@ -23,7 +23,22 @@ function(_cudabloat_add_steps)
     list(POP_FRONT words verb)
     cmake_language(CALL _cudabloat_${verb} ${words})
   endforeach()
+  _cudabloat_write_index()
   _cudabloat_add_report()
+endfunction()
+
+# List the manifests for `cudabloat <build>`: some projects put their artifacts outside the build
+# tree, and a target that is gone leaves its manifest behind.
+function(_cudabloat_write_index)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  get_property(manifests GLOBAL PROPERTY _CUDABLOAT_MANIFESTS)
+  string(REGEX REPLACE "[][*?]" "?" pattern "${state}")
+  file(GLOB of_other_configurations "${pattern}/*.manifests")
+  if(of_other_configurations)
+    file(REMOVE ${of_other_configurations})
+  endif()
+  file(GENERATE OUTPUT "${state}/all.$<CONFIG>.manifests"
+       CONTENT "${CMAKE_BINARY_DIR}\n${manifests}")
 endfunction()
 
 # This depends on no target, as the page is most wanted when one of them fails.
@@ -53,6 +68,7 @@ function(_cudabloat_measure target in_all digest)
   get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
   _cudabloat_budget_lines(budgets ${target} ${properties})
   _cudabloat_outputs(files manifest ${target})
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_MANIFESTS "${manifest}\n")
   get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
 
   set(job "${target}.$<CONFIG>")

@@ -37,7 +37,7 @@ class BuildTree:
             targets = sorted({artifact.target for _, artifact in self._inputs})
             raise QueryError(f"{self.folder}: {unknown_name('target', name, targets)}")
         if len(found) > 1:
-            names = ", ".join(str(path.relative_to(self.folder)) for path, _ in found)
+            names = ", ".join(str(path) for path, _ in found)
             raise QueryError(f"{name} has several manifests ({names}); choose with --cuda-config")
         if found[0].damage:
             raise InputError(found[0].damage)

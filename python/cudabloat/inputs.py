@@ -48,7 +48,8 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     files: dict[Path, tuple[Path, str | None]] = {}
     for path in paths:
         for file in _folder(path) if path.is_dir() else [path]:
-            name = None if file == path else file.relative_to(path).as_posix()
+            inside = file != path and file.is_relative_to(path)
+            name = file.relative_to(path).as_posix() if inside else None
             # libfoo.so and libfoo.so.1 are usually links to one file.
             files.setdefault(Path(os.path.realpath(file)), (file, name))
 
@@ -80,16 +81,25 @@ def _folder(folder: Path) -> list[Path]:
     files = sorted(_walk(folder), key=lambda file: (file.is_symlink(), file))
     manifests = [file for file in files if file.name.endswith(SUFFIX)]
     if (folder / "CMakeFiles").is_dir():
+        indexes = [file for file in files if file.match("CMakeFiles/CudaBloat/*.manifests")]
+        manifests = sorted(filter(Path.is_file, _listed(indexes))) if indexes else manifests
         if not manifests:
-            raise InputError(
-                f"{folder}: this build tree has no manifests; include(CudaBloat) and build it"
-            )
+            remedy = "build a CUDA target first" if indexes else "include(CudaBloat) and build it"
+            raise InputError(f"{folder}: this build tree has no manifests; {remedy}")
         return manifests
     described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in manifests}
     binaries = [f for f in files if os.path.realpath(f) not in described and identify(_head(f))]
     if not manifests and not binaries:
         raise InputError(f"{folder}: there is no binary or manifest in this folder")
     return manifests + binaries
+
+
+def _listed(indexes: list[Path]) -> Iterator[Path]:
+    """What the configure steps have listed. The tree may have been moved since."""
+    for index in indexes:
+        root, *paths = index.read_text("utf-8", "surrogateescape").splitlines() or [""]
+        for path in map(Path, paths):
+            yield index.parents[2] / path.relative_to(root) if path.is_relative_to(root) else path
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -1,5 +1,7 @@
 """Which targets are measured."""
 
+import shutil
+
 import cudabloat
 from support import ROOT, released
 from support.cli import table
@@ -167,3 +169,16 @@ def test_the_report_target_works_after_a_failed_build(some_project):
     page = some_project.build_dir / "cudabloat.html"
     assert str(page) in some_project.build("--target", "cudabloat_report")
     assert page.read_text().startswith("<!doctype html>")
+
+
+def test_a_build_tree_stands_for_its_current_targets_wherever_they_are_put(project, tmp_path):
+    outside = 'set_target_properties(a PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_SOURCE_DIR}")'
+    project.create(f"add_library(a SHARED a.cu)\n{outside}\nadd_library(b b.cu)", "a", "b")
+    project.configure()
+    project.build()
+    moved = shutil.copytree(project.build_dir, tmp_path / "moved")
+    project.create(f"add_library(a SHARED a.cu)\n{outside}")
+    project.build()
+    assert table(project.build_dir, by="target", show="kernels") == {"a": 1}
+    shutil.rmtree(project.build_dir)
+    assert table(moved, by="target", show="kernels") == {"a": 1, "b": 1}

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from heapq import nlargest
 
-import numpy as np
-
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.analysis.duplicates import Duplicate, find_copies
 from cudabloat.names import short_name, template_of
@@ -24,7 +22,8 @@ _PUNCTUATION = re.compile(r"[<>()\[\]{},]")
 
 def duplicates(subject: Subject) -> Iterator[Advice]:
     families: dict[str, list[Duplicate]] = defaultdict(list)
-    for found in find_copies(subject.table, np.ones(len(subject.table), bool)):
+    # Device functions, such as ptxas's own for division, are not launched, and a link merges them.
+    for found in find_copies(subject.table, ROLE.labels(subject.table).equal("kernel")):
         families[template_of(found.copies[0].kernel, is_kernel=True)].append(found)
 
     def wasted(name: str) -> int:
@@ -40,7 +39,7 @@ def duplicates(subject: Subject) -> Iterator[Advice]:
             "duplicates",
             wasted(name),
             "estimate",
-            f"{name}: {plural(count, 'function')} compiled more than once",
+            f"{name}: {plural(count, 'kernel')} compiled more than once",
             f"# Launch it from one function in one source, and call that from the others:\n"
             f"#   {_some(sources, 3 * _MOST_EXAMPLES)}",
             "The launch moves out of the header, and each instantiation is named in that source.",
