@@ -18,6 +18,7 @@ def test_accept_after_a_failed_build(some_project):
     assert (
         f"there is no baseline ci/base line/kernels/Release,cuda-{CUDA_VERSION},sm_90.toml" in log
     )
+    assert log.count("to accept this build as the baseline") == 1
     assert "--target cudabloat_accept" in log
     assert "kernels: accepted as " in project.build("--target", "cudabloat_accept")
     assert "1 budget met" in project.build()

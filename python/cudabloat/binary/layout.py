@@ -25,6 +25,12 @@ class Span(NamedTuple):
     def holds_only_fatbins(self) -> bool:
         return (self.section or "").startswith(FATBIN_SECTIONS)
 
+    @property
+    def may_hold_device_code(self) -> bool:
+        """A segment mixes code with read-only data, where a section does not."""
+        is_data = self.part == "data" or (self.part == "code" and not self.section)
+        return is_data or self.holds_only_fatbins
+
 
 class Layout(NamedTuple):
     format: str

@@ -144,8 +144,15 @@ class Survey:
         except Damage as damage:
             self._note(member.name, str(damage))
             layout = layout._replace(format="damaged file")
+        # A C++ object has thousands of small sections, and most cannot hold device code.
+        plain: dict[tuple[str | None, Part], int] = {}
         for span in layout.cover(len(data)):
-            self._add_span(window, member, layout, span)
+            if span.may_hold_device_code or window.zipped_up_to or layout.format == "fatbin":
+                self._add_span(window, member, layout, span)
+            else:
+                plain[span[2:]] = plain.get(span[2:], 0) + span.end - span.start
+        for (section, part), size in plain.items():
+            _add_region(window, member, 0, size, section, "host", part)
         return layout.format
 
     def _add_span(self, window: _Window, member: Member, layout: Layout, span: Span) -> None:
@@ -163,8 +170,7 @@ class Survey:
                 _add_region(window, member, start, end, span.section, "other", device_part)
 
         position = span.start
-        # A segment mixes code with read-only data, where a section does not.
-        if dedicated or span.part == "data" or (span.part == "code" and not span.section):
+        if dedicated or span.may_hold_device_code:
             for find in find_device_code(window.data, span):
                 if find.start > position:
                     add_gap(position, find.start)

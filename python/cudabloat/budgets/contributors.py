@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from cudabloat.budgets.selection import Group, Measurement
 from cudabloat.model import Contributor, Verdict
 from cudabloat.table.dimensions import (
@@ -49,11 +47,7 @@ def blame(
         verdict.contributors += _largest_items(table, worst, found.metric, limit)
         if found.metric.rollup != "count":
             rows = rows & (found.metric.column(table).values > _floor(found.metric, limit))
-    verdict.bodies = bodies_in(table, rows)
-
-
-def bodies_in(table: Table, rows: Mask) -> list[int]:
-    return list(map(int, np.unique(table.body[rows & (table.body >= 0)])))
+    verdict.bodies = table.bodies_in(rows).tolist()
 
 
 def _rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:

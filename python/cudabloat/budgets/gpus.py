@@ -1,7 +1,6 @@
 """The bound `gpus`: every selected kernel has code that does its work on each of them."""
 
 from cudabloat.analysis.coverage import DESCRIPTIONS, coverage
-from cudabloat.budgets.contributors import bodies_in
 from cudabloat.budgets.selection import Selection
 from cudabloat.model import Contributor, Verdict
 from cudabloat.table.dimensions import KERNEL
@@ -32,7 +31,7 @@ def _verdict(selection: Selection, gpu: int) -> Verdict:
         ]
         names = {item.kernel for item in lacking}
         rows = KERNEL.labels(selection.table).where(names.__contains__)
-        verdict.bodies = bodies_in(selection.table, rows)
+        verdict.bodies = selection.table.bodies_in(rows).tolist()
         return verdict
     opaque = selection.measure(METRICS["kernels"], [], selection.rows).unknown
     if opaque and any(item.gets == "unknown" for item in found):

@@ -35,9 +35,7 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
     try:
         accepted = _accepted(selection, bound, found, baselines)
     except NoBaseline as missing:
-        verdict = selection.verdict(
-            "unknown", f"could not tell the growth of {metric.name}: {missing}"
-        )
+        verdict = selection.verdict("unknown", f"could not tell the growth: {missing}")
         verdict.bound, verdict.metric, verdict.acceptable = "growth", metric.name, True
         yield verdict
         return

@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from cudabloat.budgets.record import Budget
 from cudabloat.model import Artifact, Status, Verdict
 from cudabloat.names import short_name
@@ -165,11 +163,12 @@ class Selection:
             )
         names, kinds = KERNEL.labels(self.table), KIND.labels(self.table)
         kernels = self.kernel_rows
-        without = np.setdiff1d(names.codes[kernels], names.codes[kernels & kinds.equal("sass")])
-        if not len(without):
+        compiled = set(names.present(kernels & kinds.equal("sass")))
+        without = [name for name in names.present(kernels) if name not in compiled]
+        if not without:
             return None
         return (
-            f"{short_name(names.names[without[0]] or '')} has only PTX, which the driver compiles; "
+            f"{short_name(without[0])} has only PTX, which the driver compiles; "
             'leave it out with where = { kind = "sass" }'
         )
 

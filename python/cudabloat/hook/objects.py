@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from cudabloat.files import relative_label
@@ -11,6 +12,7 @@ from cudabloat.hook.job import Job
 _HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 
 
+@cache
 def sources_of_objects(job: Job) -> dict[Path, str]:
     """For each object file whose source can be told, that source's name in the project."""
     plan = job.plan

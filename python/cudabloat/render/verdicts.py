@@ -62,7 +62,8 @@ def diagnostics(
     accept: str,
 ) -> Iterator[str]:
     """The lines for the verdicts that are not passes. `accept` is the command for a baseline."""
-    for verdict in verdicts:
+    # The bounds of one budget may all lack the same baseline.
+    for verdict in {(v.place, v.message, repr(v.contributors)): v for v in verdicts}.values():
         if verdict.status == "skipped":
             yield printable(f"{verdict.place}: note: {target}: budget skipped: {verdict.message}")
         elif verdict.status in ("failed", "unknown"):

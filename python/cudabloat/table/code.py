@@ -53,7 +53,7 @@ class Code:
     def distinct(self, rows: Mask) -> list[int]:
         """One body for each name, architecture and content in `rows`, unless it has no code."""
         table = self.table
-        found = np.unique(table.body[rows & (table.body >= 0)])
+        found = table.bodies_in(rows)
         found = found[~table.cached(bodies.roles).equal("callee")[found]]
         firsts = np.unique(table.cached(bodies.identities)[found], return_index=True)[1]
         return sorted(map(int, found[firsts]))

@@ -154,6 +154,10 @@ class Table:
     def by_place(self, label: Callable[[Place], str | None]) -> Labels[str]:
         return Labels.of(map(label, self.places)).take(self.place)
 
+    def bodies_in(self, rows: Mask) -> Ints:
+        # np.unique would import numpy.ma, which costs a build step a tenth of a second.
+        return np.bincount(self.body[rows] + 1, minlength=1)[1:].nonzero()[0]
+
     def is_category(self, category: Category) -> Mask:
         mask: Mask = self.category == _CATEGORY_CODES[category]
         return mask
