@@ -112,3 +112,9 @@ def test_the_link_limit(tmp_path):
     objects = [described(f"{n}.o", "object file", 600_000_000) for n in range(3)]
     assert advice(*objects[:2]) == {}
     assert "a link of these 3 inputs loads 1.7 GiB" in advice(*objects)["link-limit"]["finding"]
+
+
+def test_a_finding_in_several_targets_is_shown_once(library, tmp_path):
+    for name in ("a.so", "b.so"):
+        (tmp_path / name).write_bytes(library.read_bytes())
+    assert output("advise", tmp_path).count("a.so and 1 more") == len(records("advise", library))

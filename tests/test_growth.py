@@ -148,3 +148,18 @@ def test_a_loose_budget_is_pointed_out_in_the_one_line(check):
     check(budget, samples.cubin(), "--accept")
     mended = compiled("s.cubin", "-cubin", "-arch=sm_90", KERNELS / "first.cu")
     assert "too loose: spills is 0 B of a baseline of " in check(budget, mended).out
+
+
+def test_a_total_that_grew_names_what_grew_and_not_what_is_largest(tmp_path):
+    text = "template <int> __global__ void big(int* x) { *x = 1; }\n"
+    text += "".join(f"template __global__ void big<{n}>(int*);\n" for n in range(5))
+    config = tmp_path / "b.toml"
+    config.write_text("[[tool.cudabloat.budget]]\ngrowth = { kernels = 0 }")
+
+    def check(code, *options):
+        binary = compiled("k.cubin", "-cubin", source("k.cu", code))
+        return cudabloat("check", binary, "--config", config, *options)
+
+    assert check(text, "--accept").status == 0
+    _, culprit, hint = check(text + "__global__ void fresh() {}").err.splitlines()
+    assert culprit.split() == ["fresh", "0", "->", "1"] and "--accept" in hint

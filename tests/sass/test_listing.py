@@ -142,6 +142,13 @@ def test_fall_through(text, edges):
     assert lines(text, "EXIT", "EXIT").edges == edges
 
 
+def test_a_listing_saved_on_windows():
+    saved = sass.parse(
+        "\ufeff/*0000*/ @P0 BRA `(.L_x_0) ;\r\n/*0010*/ NOP ;\r\n.L_x_0:\r\n/*0020*/ EXIT ;"
+    )
+    assert saved.edges == [(0, 2), (0, 1), (1, 2)]
+
+
 def test_operands():
     def operands(text):
         return lines(f"X {text}").instructions[0].operands

@@ -10,13 +10,16 @@ from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Measurement, Selection
 from cudabloat.errors import ConfigError
 from cudabloat.files import printable
-from cudabloat.model import Verdict
-from cudabloat.table.dimensions import ARCH, KERNEL
+from cudabloat.model import Contributor, Verdict
+from cudabloat.table.dimensions import ARCH, KERNEL, TEMPLATE
+from cudabloat.table.query import query
 from cudabloat.units import format_amount, format_change, format_pair, plural
 
 # An amount treats a group that is absent as zero, so zeros need no line. A percentage must tell
 # the two apart, as it does not bound what is new.
 _WITHOUT_ZEROS = ", unless zero"
+# A total's parts bound nothing. They are kept so that a failure can say what grew.
+_PARTS, _NO_TEMPLATE, _MOST_PARTS = ", by template", "(outside any function)", 5
 
 
 def record(selection: Selection, bound: Growth, baselines: Baselines) -> None:
@@ -28,6 +31,8 @@ def record(selection: Selection, bound: Growth, baselines: Baselines) -> None:
     sparse = bool(found.each) and not isinstance(bound.allowance, Fraction)
     values = {_name(group): group.value for group in found.groups if group.value or not sparse}
     baselines.accept(budget.baseline, _title(selection, found) + _WITHOUT_ZEROS * sparse, values)
+    if parts := _parts(selection, found):
+        baselines.accept(budget.baseline, _title(selection, found) + _PARTS, parts)
 
 
 def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator[Verdict]:
@@ -62,6 +67,7 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
             "failed", _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
         )
         blame(verdict, selection.table, found, broken, limit(broken[0]), base)
+        _blame_growth(verdict, selection, found, baselines)
         verdict.acceptable = True
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
@@ -75,6 +81,30 @@ def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator
     if groups and verdict.status != "unknown":
         verdict.value, verdict.limit = groups[0].value, limit(groups[0])
     yield verdict
+
+
+def _parts(selection: Selection, found: Measurement) -> dict[str, int]:
+    if found.each or found.metric.rollup == "maximum":
+        return {}
+    nodes = query(selection.table, found.rows, [TEMPLATE], [found.metric]).children
+    sizes = ((printable(n.label or _NO_TEMPLATE), n.known(found.metric.name)) for n in nodes)
+    return {name: size for name, size in sizes if size}
+
+
+def _blame_growth(
+    verdict: Verdict, selection: Selection, found: Measurement, baselines: Baselines
+) -> None:
+    """The templates that grew most, in place of those that are largest."""
+    before = baselines.load(selection.budget.baseline).get(_title(selection, found) + _PARTS)
+    now = _parts(selection, found) if before else {}
+    growth = {name: size - (before or {}).get(name, 0) for name, size in now.items()}
+    if grown := sorted((name for name in now if growth[name] > 0), key=lambda n: -growth[n]):
+        verdict.contributors = [
+            Contributor({TEMPLATE.name: name}, now[name], now[name] - growth[name])
+            for name in grown[:_MOST_PARTS]
+        ]
+        rows = found.rows & TEMPLATE.labels(selection.table).where(set(grown).__contains__)
+        verdict.bodies = selection.table.bodies_in(rows).tolist()
 
 
 def _measure(selection: Selection, bound: Growth) -> Measurement:

@@ -1,6 +1,6 @@
 """Advice and coverage for people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from cudabloat.advice.record import Advice
@@ -21,24 +21,29 @@ def advice_page(found: Sequence[Advice], artifacts: Sequence[Artifact], top: int
     ]
     if not found:
         return Page([*heading, "no advice"], [], [])
-    several, shown = len(sizes) > 1, found[:top]
+    # The same code often goes into an OBJECT library and into several that link it.
+    alike: dict[tuple[str, str], list[Advice]] = defaultdict(list)
+    for advice in found:
+        alike[advice.rule, advice.finding].append(advice)
+    several = len(sizes) > 1
     sheet = Sheet(["rule", *["target"] * several, "finding", "basis"], ["saving", "of file"])
     recipes = []
-    for number, advice in enumerate(shown, 1):
+    for number, (advice, *others) in enumerate(list(alike.values())[:top], 1):
+        target = advice.target + f" and {len(others)} more" * bool(others)
         rule, saving = f"{number}. {advice.rule}", advice.saving
         figures = (
             [format_amount(saving, "bytes"), f"{saving / sizes[advice.target]:.1%}"]
             if saving
             else ["", ""]
         )
-        labels = [rule, *[advice.target] * several, advice.finding, advice.basis]
+        labels = [rule, *[target] * several, advice.finding, advice.basis]
         sheet.rows.append([*map(printable, labels), *figures])
         code = list(map(printable, advice.change.split("\n")))
         recipes.append(
             Recipe(printable(f"{rule}: {advice.finding}"), code, printable(f"Cost: {advice.cost}"))
         )
     sheet.footer = _OVERLAP
-    return Page(heading, [sheet.cut_from(len(found))], [], recipes)
+    return Page(heading, [sheet.cut_from(len(alike))], [], recipes)
 
 
 def coverage_page(by_gpu: Mapping[int, Sequence[Covered]], top: int, full_names: bool) -> Page:

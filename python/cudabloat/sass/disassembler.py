@@ -90,7 +90,7 @@ class Disassembler:
         cause = " ".join(result.stderr.split()[:40]) or f"exit status {result.returncode}"
         raise ToolError(
             f"{program} cannot read the code for {arch} ({cause}); "
-            "CUDABLOAT_NVDISASM can name the nvdisasm of the toolkit that made it"
+            "select other architectures, or set CUDABLOAT_NVDISASM to that of its toolkit"
         )
 
 

@@ -46,7 +46,8 @@ def parse(text: str) -> Listing:
 
 def parse_all(text: str) -> list[Listing]:
     """A listing for each function, in their order."""
-    listings = [_Reader(*function).read() for function in split_functions(text)]
+    functions = split_functions(text.removeprefix("\ufeff"))
+    listings = [_Reader(*function).read() for function in functions]
     if not any(listing.instructions for listing in listings):
         raise InputError("the listing has no instructions, such as `/*0000*/ MOV R1, R2 ;`")
     return [listing for listing in listings if listing.instructions]
