@@ -49,14 +49,18 @@ def test_old_spills_stay_and_new_ones_are_forbidden(check):
 
 
 def test_a_baseline_is_small_sorted_text(check):
-    check('growth = { spills = 0, kernels = "5%" }', samples.cubin(), "--accept")
+    budget = 'growth = { spills = 0, kernels = "5%" }\nwhere = { kernel = "*spilling*" }'
+    check(budget, samples.cubin(), "--accept")
     assert [line.partition(" = ")[0] for line in BASELINE.read_text().splitlines()] == [
         "format_version",
         "",
-        '["kernels"]',
+        '["kernels where kernel=*spilling*"]',
         '"total"',
         "",
-        '["spills for each kernel and arch, unless zero"]',
+        '["kernels where kernel=*spilling*, by template"]',
+        *('"calls_spilling"', '"spilling"', '"spilling_doubles"'),
+        "",
+        '["spills for each kernel and arch where kernel=*spilling*, unless zero"]',
         '"calls_spilling -> crowded(float*, int) | sm_90"',
         '"spilling | sm_90"',
         '"spilling_doubles | sm_90"',

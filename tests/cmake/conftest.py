@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from support.project import GENERATORS, NEWEST, OLDEST, Project
+from support.project import GENERATORS, IN_MATRIX, NEWEST, OLDEST, Project
 
 
 @pytest.fixture(scope="session")
@@ -16,14 +16,17 @@ def project(tmp_path, detected):
     return Project(tmp_path, detected)
 
 
-@pytest.fixture(params=list(itertools.product((OLDEST, NEWEST), GENERATORS)), ids=" ".join)
+EVERY = list(itertools.product((OLDEST, NEWEST), GENERATORS))
+
+
+@pytest.fixture(params=EVERY, ids=" ".join)
 def any_project(request, tmp_path, detected):
     return Project(tmp_path, detected, *request.param)
 
 
-@pytest.fixture(params=list(zip((NEWEST, OLDEST, NEWEST), GENERATORS)), ids=" ".join)
+@pytest.fixture(params=EVERY if IN_MATRIX else EVERY[1::2], ids=" ".join)
 def some_project(request, tmp_path, detected):
-    """Each generator once."""
+    """Each generator once; under `./dev matrix`, with both CMakes."""
     return Project(tmp_path, detected, *request.param)
 
 

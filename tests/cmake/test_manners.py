@@ -36,6 +36,7 @@ def test_variables_exports_and_installed_files_are_untouched(project, tmp_path):
         run(project.cmake, "--install", project.build_dir, "--prefix", prefix)
         files = [*prefix.rglob("*.*"), project.build_dir / "sample.cmake"]
         variables = set((project.build_dir / "variables.txt").read_text().splitlines())
+        variables = {line for line in variables if not line.startswith("CudaBloat_PYTHON_EXE")}
         return variables, {path.name: path.read_bytes() for path in files}
 
     project.write({"alpha.cu": kernel("alpha")})

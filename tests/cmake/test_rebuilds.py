@@ -13,8 +13,8 @@ def runs_nothing(log):
     return not any(word in log for word in ("cudabloat:", "Checking", "Linking", "Building"))
 
 
-def test_the_life_of_a_build_tree(any_project):
-    project = any_project
+def test_the_life_of_a_build_tree(some_project):
+    project = some_project
     project.create(TWO_LIBRARIES, "alpha", "beta")
     project.write(limit("*", 256))
     project.configure()

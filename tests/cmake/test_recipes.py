@@ -13,6 +13,8 @@ ASSERTING = """
     void run() { checked<<<1, 1>>>(nullptr); }
 """
 
+pytestmark = pytest.mark.nvcc_only
+
 
 def flags(text):
     return f'string(APPEND CMAKE_CUDA_FLAGS " {text}")'

@@ -1,8 +1,10 @@
 """Listings, against what nvdisasm and cuobjdump say of the same cubin."""
 
+import gc
 import os
 import random
 import re
+import weakref
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -101,6 +103,16 @@ def test_listings_of_cuda_12(arch):
 def test_an_nvdisasm_that_does_not_know_the_gpu():
     with pytest.raises(cudabloat.ToolError, match=r"sm_52 .* CUDABLOAT_NVDISASM"):
         _ = cudabloat.load(from_cuda_12("sm_52")).kernel("calling").sass
+
+
+def test_a_listing_leaves_no_cycles():
+    """The command runs without the garbage collector, and a dump makes many listings."""
+    code = Code.of(open_inputs([flow("sm_90")], ScanOptions()))
+    gc.disable()
+    try:
+        assert weakref.ref(code.listing(0))() is None
+    finally:
+        gc.enable()
 
 
 def test_live_registers():

@@ -3,7 +3,7 @@
 from cudabloat.binary.scan import ScanOptions, scan
 from cudabloat.errors import InputError
 from cudabloat.manifest import read_manifest, write_manifest
-from cudabloat.table.dimensions import DIMENSIONS
+from cudabloat.table.dimensions import KERNEL, NAMESPACE, SYMBOL, TEMPLATE
 from cudabloat.table.metrics import METRICS, metric
 from cudabloat.table.query import query
 from cudabloat.table.rows import Table
@@ -17,7 +17,7 @@ def check_reading(path):
         return None
     table = Table([artifact])
     total = query(
-        table, None, list(DIMENSIONS.values())[-4:], [*METRICS.values(), metric("op.LDG")]
+        table, None, [NAMESPACE, TEMPLATE, KERNEL, SYMBOL], [*METRICS.values(), metric("op.LDG")]
     )
     assert (table.file_size >= 0).all()
     assert total["file_size"] == artifact.file_size

@@ -23,6 +23,7 @@ PREAMBLE = "cmake_minimum_required(VERSION 3.21)\nproject(sample LANGUAGES CXX C
 COMPILER = shlex.split(os.environ.get("TEST_CMAKE_OPTIONS", "")) or [
     f"-DCMAKE_CUDA_COMPILER={NVCC}"
 ]
+IN_MATRIX = "TEST_CMAKE_OPTIONS" in os.environ
 CUDA_VERSION = os.environ.get("TEST_CUDA_VERSION", "13.5")
 BUDGET = "[[tool.cudabloat.budget]]\n"
 

@@ -13,6 +13,7 @@ from xxhash import xxh3_128_hexdigest
 
 from cudabloat.cache import Cache
 from cudabloat.errors import ToolError
+from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.listing import Listing, Liveness
 from cudabloat.sass.parser import parse, split_functions
 from cudabloat.toolkit import identity_of, require_tools, run_tool
@@ -36,20 +37,19 @@ class Disassembler:
         for symbol, text in self._texts(cubin, arch, functions, _USUAL).items():
             listings[symbol] = listing = parse(text)
             listing.arch = arch
-            listing.liveness = partial(self._liveness, listing, cubin, {symbol: functions[symbol]})
+            function = {symbol: functions[symbol]}
+            listing.liveness = partial(self._liveness, listing.instructions, cubin, arch, function)
         return listings
 
     def _liveness(
-        self, listing: Listing, cubin: bytes, function: dict[str, int]
+        self, whole: list[Instruction], cubin: bytes, arch: str, function: dict[str, int]
     ) -> Liveness | None:
         """This listing lacks the instructions that cannot be reached."""
-        (text,) = self._texts(cubin, listing.arch or "", function, _LIVE).values()
+        (text,) = self._texts(cubin, arch, function, _LIVE).values()
         reached = parse(text)
         places = {one.offset: place for place, one in enumerate(reached.instructions)}
         return reached.live_registers and {
-            name: [
-                counts[places[i.offset]] if i.offset in places else 0 for i in listing.instructions
-            ]
+            name: [counts[places[i.offset]] if i.offset in places else 0 for i in whole]
             for name, counts in reached.live_registers.items()
         }
 

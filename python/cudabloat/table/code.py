@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +31,11 @@ class Code:
     ) -> None:
         """`images` has an item for each artifact, and `near` is where nvdisasm may be."""
         self.table, self._near, self._cached = table, near, cached
-        self._images = {id(artifact): one for artifact, one in zip(table.artifacts, images)}
-        self._cubin_at = lru_cache(4)(lambda place: Cubin(self._read(place)))
-        self._ptx_at = lru_cache(4)(lambda place: function_texts(self._read(place)))
+        by_artifact = {id(artifact): one for artifact, one in zip(table.artifacts, images)}
+        # Neighbouring bodies share an image. Bound to `self`, these would make a cycle.
+        read = partial(_read, table, by_artifact)
+        self._cubin_at = lru_cache(4)(lambda place: Cubin(read(place)))
+        self._ptx_at = lru_cache(4)(lambda place: function_texts(read(place)))
 
     @classmethod
     def of(cls, inputs: Sequence[Input], near: Path | None = None, cached: bool = True) -> "Code":
@@ -137,7 +139,8 @@ class Code:
             found[names[body]].append(body)
         return found
 
-    def _read(self, index: int) -> bytes:
-        place = self.table.places[index]
-        assert place.image and place.image.contents
-        return self._images[id(place.artifact)].read(place.image.contents)
+
+def _read(table: Table, images: dict[int, Images], index: int) -> bytes:
+    place = table.places[index]
+    assert place.image and place.image.contents
+    return images[id(place.artifact)].read(place.image.contents)
