@@ -15,7 +15,7 @@ __device__ void write_reversed(int4* to, const int4* tile) {
 }
 
 __global__ void copy_scalar(int4* to, const int* from) {
-  __shared__ alignas(16) int tile[kWords];
+  __shared__ __align__(16) int tile[kWords];
 #pragma unroll
   for (int n = 0; n < kWords; n += kThreads)
     tile[n + threadIdx.x] = from[blockIdx.x * kWords + n + threadIdx.x];
@@ -48,8 +48,8 @@ __global__ void copy_async(int4* to, const int4* from) {
 // One thread asks the Tensor Memory Accelerator for the whole tile, and all wait on a barrier
 // that counts its bytes.
 __global__ void copy_tma(int4* to, const int4* from) {
-  __shared__ alignas(128) int4 tile[kVectors];
-  __shared__ alignas(8) unsigned long long barrier;
+  __shared__ __align__(128) int4 tile[kVectors];
+  __shared__ __align__(8) unsigned long long barrier;
   const unsigned at = shared_address(&barrier), bytes = sizeof(tile);
   if (threadIdx.x == 0) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(at) : "memory");

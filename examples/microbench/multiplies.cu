@@ -68,7 +68,7 @@ __device__ unsigned long long descriptor(const int4* operand, int line, int k) {
 
 __global__ void multiply_wgmma(float* c, const __half* a, const __half* b) {
   constexpr int kVectors = kElements / 8;
-  __shared__ alignas(128) int4 left[kVectors], right[kVectors];
+  __shared__ __align__(128) int4 left[kVectors], right[kVectors];
   for (int n = threadIdx.x; n < kVectors; n += kThreads) {
     const int source = blockIdx.x * kVectors + (n / 64 * 8 + n % 8) * 8 + n / 8 % 8;
     left[n] = reinterpret_cast<const int4*>(a)[source];

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import ROOT
 from support.project import BUDGET
 from support.toolchain import run
@@ -13,6 +15,7 @@ def pytest_in(folder, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
+@pytest.mark.nvcc_only
 def test_the_example_passes_on_every_architecture(project, nvdisasm):
     project.source = ROOT / "examples" / "sass"
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90;100;120")
@@ -35,7 +38,7 @@ def test_targets_by_name_and_configuration(either_project, nvdisasm):
 
         @pytest.mark.cuda_archs("objects")
         def test_found(cuda_target, cuda_arch):
-            assert cuda_target("objects").kernel("a", arch=cuda_arch).sass.count("STS") == 1
+            assert cuda_target("objects").kernel("a", arch=cuda_arch).sass.count("BAR.SYNC") == 1
 
         def test_misspelt(cuda_target):
             cuda_target("object")
@@ -64,6 +67,7 @@ def test_the_plugin_is_light_and_never_skips(tmp_path):
     assert "1 error" in result and "--cuda-build-dir" in result
 
 
+@pytest.mark.nvcc_only
 def test_each_microbenchmark_compiles_to_its_instruction(project, nvdisasm):
     project.source = ROOT / "examples" / "microbench"
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=90a")

@@ -28,7 +28,9 @@ def test_every_kind_of_target(any_project):
         add_library(plugin MODULE ../empty.cpp $<TARGET_OBJECTS:objects>)
         add_executable(separable "$<$<CONFIG:Release>:marked.cpp>")
         set_source_files_properties(marked.cpp PROPERTIES LANGUAGE CUDA)
-        set_target_properties(separable PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+        if(CMAKE_CUDA_COMPILER_ID STREQUAL NVIDIA)  # the matrix's clang has no nvlink
+          set_target_properties(separable PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
+        endif()
         target_sources(separable PRIVATE ../empty.cpp)
     """
     project.write(

@@ -110,7 +110,8 @@ def test_a_listing_leaves_no_cycles():
     code = Code.of(open_inputs([flow("sm_90")], ScanOptions()))
     gc.disable()
     try:
-        assert weakref.ref(code.listing(0))() is None
+        listing = weakref.ref(code.listing(0))
+        assert listing() is None
     finally:
         gc.enable()
 
