@@ -58,11 +58,11 @@ def run(options: argparse.Namespace) -> int:
 def _write(dump: "Dump", options: argparse.Namespace) -> None:
     folder: Path = options.output
     functions = plural(len({item.kernel for item in dump.items}), "function")
-    if dump.size > _HUGE:
-        size = f"the dump of {functions} takes about {format_amount(dump.size, 'bytes')}"
+    if (needed := dump.size) > _HUGE:
+        size = f"the dump of {functions} takes about {format_amount(needed, 'bytes')}"
         advice = "--arch, --filter and --where select fewer"
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        if dump.size > shutil.disk_usage(existing).free:
+        if needed > shutil.disk_usage(existing).free:
             raise CudaBloatError(f"{folder}: {size}, which is more than is free; {advice}")
         complain("warning", f"{size}; {advice}")
     files = dump.write(folder)

@@ -68,10 +68,9 @@ def dot_graph(listing: Listing, title: str) -> str:
         return '"{}"'.format("".join(f"{line}\\l" for line in escaped))
 
     head = f"digraph {{\n  label={quoted(printable(title))} labelloc=t\n"
-    nodes = (
-        f"  b{block.index} [label={quoted(*_block_lines(block))}]\n" for block in _shown(listing)
-    )
-    edges = (f"  b{block.index} -> b{n}\n" for block in _shown(listing) for n in block.successors)
+    blocks = _shown(listing)
+    nodes = (f"  b{block.index} [label={quoted(*_block_lines(block))}]\n" for block in blocks)
+    edges = (f"  b{block.index} -> b{n}\n" for block in blocks for n in block.successors)
     return "".join([head, "  node [shape=box fontname=monospace]\n", *nodes, *edges, "}\n"])
 
 
@@ -79,11 +78,12 @@ def mermaid_graph(listing: Listing, title: str) -> str:
     def escaped(text: str) -> str:
         return _MERMAID_MARKUP.sub(lambda match: f"#{ord(match[0])};", text)
 
+    blocks = _shown(listing)
     nodes = (
         f'  b{block.index}["{"<br>".join(map(escaped, _block_lines(block)))}"]\n'
-        for block in _shown(listing)
+        for block in blocks
     )
-    edges = (f"  b{block.index} --> b{n}\n" for block in _shown(listing) for n in block.successors)
+    edges = (f"  b{block.index} --> b{n}\n" for block in blocks for n in block.successors)
     return "".join(["flowchart TD\n", f"  accTitle: {escaped(title)}\n", *nodes, *edges])
 
 

@@ -1,10 +1,6 @@
 """The forms of arguments that argparse does not know."""
 
 import argparse
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    pass
 
 
 def names(text: str) -> list[str]:

@@ -33,9 +33,6 @@ from cudabloat.table.metrics import METRICS, NO_VALUE, Metric
 from cudabloat.table.query import cells
 from cudabloat.table.rows import Ints, Labels, Table
 
-# An image belongs to many cells, so their counts do not add up.
-_METRICS = [metric for metric in METRICS.values() if metric.name != "images"]
-
 
 def _content(table: Table) -> Labels[str]:
     """`part` would split every kernel's cell in three, so it names only the rest."""
@@ -59,7 +56,9 @@ class Cube:
         self._tables = [side.table for side in sides]
         traced = [LAUNCHED] * all(table.launched for table in self._tables)
         self._by = list(dict.fromkeys([*_DIMENSIONS, *traced, *by]))
-        self._metrics = [m for m in dict.fromkeys([*_METRICS, *metrics]) if m.name != "images"]
+        # An image belongs to many cells, so their counts do not add up.
+        wanted = dict.fromkeys([*METRICS.values(), *metrics])
+        self._metrics = [metric for metric in wanted if metric.name != "images"]
         self._sides = [cells(side.table, side.rows, self._by, self._metrics) for side in sides]
         sizes = (len(side.labels[TARGET].codes) for side in self._sides)
         self._starts = list(accumulate(sizes, initial=0))
