@@ -1,0 +1,125 @@
+"""What the installed release offers, as a user can find it out. See tests/release."""
+
+import dis
+import inspect
+import re
+import typing
+from functools import cached_property
+
+import cudabloat
+from support.cli import output
+
+# These take internal records, and only the package makes them.
+_WITHOUT_CONSTRUCTOR = ("Library", "Kernel")
+
+
+def python_names():
+    """Each public name, with its parameters if it has any.
+
+    A class that is not exported goes by one way to it, such as `Kernel.resources`.
+    """
+    exported = {name: getattr(cudabloat, name) for name in cudabloat.__all__}
+    exported |= {f"sass.{name}": getattr(cudabloat.sass, name) for name in cudabloat.sass.__all__}
+    classes = [(name, one) for name, one in exported.items() if inspect.isclass(one)]
+    names = list(exported)
+    for path, owner in classes:
+        for attribute in attributes(owner):
+            names.append(f"{path}.{attribute}")
+            result = _class_behind(owner, attribute)
+            if result and result not in dict(classes).values():
+                classes.append((f"{path}.{attribute}", result))
+    return {name: parameters(name) for name in sorted(names)}
+
+
+def base_classes():
+    """For each exported class, the exported ones that `except` and `isinstance` take it for."""
+    classes = {
+        f"{prefix}{name}": getattr(module, name)
+        for prefix, module in (("", cudabloat), ("sass.", cudabloat.sass))
+        for name in module.__all__
+        if inspect.isclass(getattr(module, name))
+    }
+    return [
+        f"{name}({base})"
+        for name, one in classes.items()
+        for base, other in classes.items()
+        if one is not other and issubclass(one, other)
+    ]
+
+
+def attributes(owner):
+    names = set()
+    for base in filter(_is_ours, owner.__mro__):
+        names.update(vars(base), inspect.get_annotations(base))
+        if inspect.isfunction(base.__init__):
+            steps = dis.get_instructions(base.__init__)
+            names.update(step.argval for step in steps if step.opname == "STORE_ATTR")
+    protocols = {"__getitem__", "__iter__", "__len__", "__contains__", "__lt__", "__missing__"}
+    return sorted(name for name in names if not name.startswith("_") or name in protocols)
+
+
+def parameters(path):
+    """The name, kind and default of each; None for what is not called. The name must exist."""
+    first, *rest = path.removeprefix("sass.").split(".")
+    module = cudabloat.sass if path.startswith("sass.") else cudabloat
+    assert first in module.__all__, f"{path} is not exported"
+    found = owner = getattr(module, first)
+    for name in rest:
+        assert owner and name in attributes(owner), f"{path} is gone"
+        found, owner = getattr(owner, name, None), _class_behind(owner, name)
+    if not callable(found) or path in _WITHOUT_CONSTRUCTOR:
+        return None
+    return [
+        [one.name, one.kind.name.lower(), _shown(one.default)]
+        for one in inspect.signature(found).parameters.values()
+        if one.name != "self"
+    ]
+
+
+def _shown(default):
+    if default is inspect.Parameter.empty:
+        return None
+    return "a function" if callable(default) else repr(default)
+
+
+def _is_ours(kind):
+    return inspect.isclass(kind) and kind.__module__.partition(".")[0] == "cudabloat"
+
+
+def _class_behind(owner, name):
+    """The class of the package that an attribute holds or a method returns, alone or in a list."""
+    member = inspect.getattr_static(owner, name, None)
+    if isinstance(member, property):
+        member = member.fget
+    elif isinstance(member, cached_property):
+        member = member.func
+    annotated, key = (member, "return") if inspect.isfunction(member) else (owner, name)
+    try:
+        hints = [typing.get_type_hints(annotated).get(key)]
+    except (NameError, TypeError):  # Some annotations make sense to mypy alone.
+        return None
+    for hint in hints:
+        if _is_ours(hint):
+            return hint
+        hints += typing.get_args(hint)
+    return None
+
+
+def verbs():
+    return re.findall(r"^  ([a-z]+) ", output("--help"), re.MULTILINE)
+
+
+def flags(*verb):
+    """Such as `--verbose`, `--top VALUE`, and for each choice `--format json`."""
+    found = []
+    for line in re.findall(r"^  (-\S+(?: \S+)*)", output(*verb, "--help"), re.MULTILINE):
+        spellings = [spelling.partition(" ") for spelling in line.split(", ")]
+        value = spellings[-1][2]
+        for flag, _, _ in spellings:
+            if value.startswith("{"):
+                found += (f"{flag} {choice}" for choice in value.strip("{}").split(","))
+            elif "..." in value:
+                found += [f"{flag} VALUE", f"{flag} VALUE..."]
+            else:
+                found.append(f"{flag} VALUE" if value else flag)
+    return found
