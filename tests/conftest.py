@@ -4,8 +4,17 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import samples  # noqa: E402
+from support import needs, samples  # noqa: E402
 from support.toolchain import NVDISASM  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="run only the tests that need no tool")
+
+
+def pytest_configure(config):
+    # As part of this file, its hooks would not see the fixtures of a session.
+    config.pluginmanager.register(needs)
 
 
 @pytest.fixture(autouse=True)

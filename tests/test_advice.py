@@ -29,6 +29,7 @@ def test_advice_is_ranked_and_never_summed(library):
         assert "CUDA 12.4" in text
 
 
+@pytest.mark.nvcc
 def test_a_tight_file_gets_no_advice():
     options = ("-c", "--compress-mode=size", *gencode("sm_80", "sm_90a", "compute_90"))
     path = compiled("tight.o", *options, KERNELS / "resources.cu")
@@ -36,6 +37,7 @@ def test_a_tight_file_gets_no_advice():
     assert records("advise", samples.cubin()) == []
 
 
+@pytest.mark.nvcc
 def test_ptx_that_a_gpu_would_compile_is_needed():
     archs = gencode("sm_90", "compute_90", "sm_120", "compute_120")
     assert "ptx" not in advice(compiled("a.o", "-c", *archs, KERNELS / "first.cu"))
@@ -48,6 +50,7 @@ def test_duplicates_with_their_sources(library):
     assert "first.cu, second.cu" in row["change"]
 
 
+@pytest.mark.nvcc
 def test_the_compilers_own_helpers_are_no_duplicates_to_mend():
     texts = {name: f"__global__ void {name}(double* x) {{ *x /= x[1]; }}" for name in "ab"}
     archive = compiled(
@@ -57,6 +60,7 @@ def test_the_compilers_own_helpers_are_no_duplicates_to_mend():
     assert "duplicates" not in advice(archive)
 
 
+@pytest.mark.nvcc
 def test_the_parameter_that_multiplies_a_template():
     text = "template <class T, class Pair, int N> __global__ void add(T* x) { *x += N; }\n"
     text += "template <class, class> struct Two;\n"
@@ -73,6 +77,7 @@ def test_the_parameter_that_multiplies_a_template():
     assert (int(row["saving"]), row["basis"]) == (pytest.approx(0.8 * size, abs=1), "upper bound")
 
 
+@pytest.mark.download
 def test_a_sample_comes_close_to_all_the_images(monkeypatch):
     path = released.library("nvjpeg11.so")
     whole = repack.by_compressing(path, "zstd", None)
@@ -82,6 +87,7 @@ def test_a_sample_comes_close_to_all_the_images(monkeypatch):
     assert sample.size == pytest.approx(whole.size, rel=0.1)
 
 
+@pytest.mark.nvcc
 def test_in_a_wheel_the_saving_is_of_the_wheel(tmp_path):
     sizes = []
     for name, options in (("plain", ()), ("packed", ("--compress-mode=size",))):

@@ -203,6 +203,7 @@ def test_modes(check):
     )
 
 
+@pytest.mark.download
 @pytest.mark.parametrize(
     ("path", "budget", "cause"),
     [
@@ -242,6 +243,7 @@ def test_a_binary_can_be_checked_as_a_target(check):
     assert (status, "skipped: it is for the target Kernels" in err) == (0, True)
 
 
+@pytest.mark.download
 def test_a_budget_guards_the_size_of_a_wheel(check):
     wheel = released.wheel("nvjpeg13.so")
     for slack, status in ((0, 0), (-1, 1)):
@@ -249,6 +251,7 @@ def test_a_budget_guards_the_size_of_a_wheel(check):
         assert check(budget, inputs=[wheel]).status == status
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("name", [None, "bnb118.so"])
 def test_suggested_budgets_pass_with_headroom(name, library, tmp_path):
     path = released.library(name) if name else library

@@ -27,6 +27,7 @@ def code(path):
     return {key: values for key, values in rows.items() if key[1]}
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("name", "option", "kind"),
     [
@@ -45,6 +46,7 @@ def test_outputs_of_nvcc(name, option, kind):
     assert output(path).startswith(f"{name}: {kind}, ")
 
 
+@pytest.mark.nvcc
 def test_an_executable():
     main = source("main.cpp", "int main() {}")
     path = compiled("app", "--no-device-link", main, samples.object_file("first"))
@@ -52,12 +54,14 @@ def test_an_executable():
     assert output(path).startswith("app: executable, ")
 
 
+@pytest.mark.nvcc
 def test_a_file_without_device_code():
     path = compiled("plain", source("main.cpp", "int main() {}"), compiler="c++")
     assert images(path) == {}
     assert "no device code" in output(path)
 
 
+@pytest.mark.nvcc
 def test_ptx_text():
     path = compiled("resources.ptx", "-ptx", "-arch=compute_75", KERNELS / "resources.cu")
     assert images(path) == {"compute_75": 1}
@@ -68,6 +72,7 @@ def test_ptx_text():
     assert kernels["_Z7crowdedPfi"] == 0
 
 
+@pytest.mark.nvcc
 def test_a_plain_cubin_beside_compressed_ptx():
     path = compiled("default.o", "-c", "-arch=sm_90", KERNELS / "resources.cu")
     sizes = table(path, by="arch", show="file_size,unpacked_size")
@@ -76,6 +81,7 @@ def test_a_plain_cubin_beside_compressed_ptx():
     assert sizes["compute_90"][0] < sizes["compute_90"][1] / 2
 
 
+@pytest.mark.nvcc
 def test_objects_of_each_compress_mode_linked_together():
     modes = ("none", "speed", "balance", "size")
     parts = [samples.object_file("first", f"--compress-mode={mode}") for mode in modes]
@@ -85,6 +91,7 @@ def test_objects_of_each_compress_mode_linked_together():
     assert len({table(part, by="kind", show="file_size")["ptx"] for part in parts}) > 2
 
 
+@pytest.mark.nvcc
 def test_concatenated_groups():
     plain, grouped = (
         samples.object_file("resources", "--compress-mode=size", *options)
@@ -95,6 +102,7 @@ def test_concatenated_groups():
     assert code(grouped) == code(plain)
 
 
+@pytest.mark.nvcc
 def test_lto_is_opaque():
     path = compiled("lto.o", "-dc", *gencode("lto_90"), KERNELS / "first.cu")
     assert images(path) == {"lto_90": 0}
@@ -102,6 +110,7 @@ def test_lto_is_opaque():
     assert (size > 1000, kernels) == (True, None)
 
 
+@pytest.mark.nvcc
 def test_an_entry_of_unknown_kind_is_opaque(tmp_path):
     path = tmp_path / "future.fatbin"
     path.write_bytes(
@@ -112,6 +121,7 @@ def test_an_entry_of_unknown_kind_is_opaque(tmp_path):
     assert (rows["other"], rows["sass"][1]) == ((800 + 64 + 16, None), 9)
 
 
+@pytest.mark.nvcc
 def test_prelink_copies_belong_to_no_kernel_and_in_an_object_are_the_real_code():
     path = samples.library("-rdc=true")
     section = table(path, by="section", show="file_size")["__nv_relfatbin"]
@@ -123,6 +133,7 @@ def test_prelink_copies_belong_to_no_kernel_and_in_an_object_are_the_real_code()
     assert ("prelink" in parts, parts["code"]) == (False, 9)
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("options", [(), ("-rdc=true",)])
 def test_stripped_and_without_a_section_table(options, tmp_path):
     original = samples.library(*options)
@@ -145,6 +156,7 @@ def embedding(tmp_path, data, section):
     return tmp_path / "libblob.so"
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("section", [".rodata", ".private"])
 @pytest.mark.parametrize(
     "wrap",
@@ -164,12 +176,14 @@ def test_device_code_in_data_sections(wrap, section, tmp_path):
     assert code(path) == code(samples.cubin())
 
 
+@pytest.mark.nvcc
 def test_other_data_with_the_same_magic_numbers_is_host_data(tmp_path):
     decoys = [zstandard.compress(b"words" * 99), b"\x7fELF\2\1", forge.fatbin()[:8] + b"\xff" * 24]
     path = embedding(tmp_path, b"".join(decoy.ljust(128) for decoy in decoys), ".rodata")
     assert list(table(path, by="kind", show="file_size")) == ["host"]
 
 
+@pytest.mark.nvcc
 def test_thin_archives_count_their_members(tmp_path):
     (tmp_path / "objects").mkdir()
     members = [f"objects/a_rather_long_name_for_{stem}.cu.o" for stem in ("first", "second")]
@@ -181,6 +195,7 @@ def test_thin_archives_count_their_members(tmp_path):
     assert sizes == {member: (tmp_path / member).stat().st_size for member in members}
 
 
+@pytest.mark.nvcc
 def test_archives_within_archives(tmp_path):
     path = tmp_path / "outer.a"
     inner = forge.archive({"first.o": samples.object_file("first").read_bytes(), "odd": b"1"})
@@ -188,6 +203,7 @@ def test_archives_within_archives(tmp_path):
     assert images(path, member="inner.a(first.o)") == EACH_ONCE
 
 
+@pytest.mark.nvcc
 def test_an_object_with_more_sections_than_the_header_can_count(tmp_path):
     (tmp_path / "many.s").write_text(
         "".join(f'.section .s{n}, "a"\n.byte 1\n' for n in range(66_000))
@@ -203,6 +219,7 @@ def windows():
     return folder / "nvidia/cuda_runtime"
 
 
+@pytest.mark.download
 def test_a_windows_lib_and_its_obj_match_the_linux_archive(windows, tmp_path):
     lib = windows / "lib/x64/cudadevrt.lib"
     expected = images(released.library("cudadevrt12.a"), kind="sass")
@@ -215,11 +232,13 @@ def test_a_windows_lib_and_its_obj_match_the_linux_archive(windows, tmp_path):
     assert cudabloat.load(obj).query(metrics="kernels")["kernels"] == 32
 
 
+@pytest.mark.download
 def test_windows_files_without_device_code(windows):
     for name in ("bin/cudart64_12.dll", "lib/x64/cudart.lib", "lib/x64/cudart_static.lib"):
         assert images(windows / name) == {}
 
 
+@pytest.mark.download
 def test_a_pyd_is_a_dll_and_an_exe_differs_in_one_flag(tmp_path):
     dll = released.library("nvjpeg12.dll")
     data = bytearray(dll.read_bytes())

@@ -58,6 +58,7 @@ def test_the_documented_rules(label, gpus):
     assert [gpu for gpu in every if Arch.parse(label).runs_on(gpu)] == gpus
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("options", [(), ("-rdc=true",)])
 def test_native_then_ptx_then_nothing(options):
     library = samples.library(*options)
@@ -70,6 +71,7 @@ def test_native_then_ptx_then_nothing(options):
     ]
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("older", ["sm_90", "compute_90"])
 def test_a_stub_is_not_coverage(older):
     path = guarded(older, "sm_120")
@@ -80,10 +82,12 @@ def test_a_stub_is_not_coverage(older):
     assert "an empty stub for 3 kernels" in output("advise", path, "--gpu=sm_90")
 
 
+@pytest.mark.nvcc
 def test_a_kernel_that_only_traps_is_a_stub_without_another_version():
     assert gets(guarded("sm_90"), "sm_90")["traps"] == ("stub", "sm_90")
 
 
+@pytest.mark.download
 def test_the_stubs_of_a_released_library():
     found = gets(released.library("bnb132.so"), "sm_89")
     sizes = table(released.library("bnb132.so"), by="kernel", show="instructions", arch="sm_89")
@@ -96,6 +100,7 @@ def test_a_bad_gpu_is_refused(library):
     assert "'compute_90' is not a GPU" in refusal("advise", library, "--gpu=compute_90")
 
 
+@pytest.mark.nvcc
 def test_the_budget_key(tmp_path):
     def check(path, budget):
         (tmp_path / "a.toml").write_text(f"[[tool.cudabloat.budget]]\n{budget}")

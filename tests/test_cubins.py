@@ -11,6 +11,8 @@ from support import oracles, released, samples
 from support.cli import output, table
 from support.toolchain import KERNELS, NVCC, NVDISASM, compiled, gencode, log_of, run, source
 
+pytestmark = pytest.mark.nvcc
+
 ARCHS = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120"]
 SPILLING = {"spilling", "spilling_doubles"}
 
@@ -101,6 +103,7 @@ def test_a_gpu_without_a_table_is_unknown_until_nvdisasm_is_asked(monkeypatch):
     assert cudabloat.load(cubin).kernel("divides") == expected
 
 
+@pytest.mark.download
 @pytest.mark.parametrize(
     ("requirement", "arch", "marks_spills"),
     [
@@ -164,6 +167,7 @@ def test_launch_bounds_in_sass_and_ptx(library):
         assert (bounds[arch, "spilling"], bounds[arch, "plain"]) == (1024, None)
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("arch", ["sm_100", "sm_100f", "sm_100a"])
 def test_suffixes_of_bare_cubins(arch):
     new = compiled("new.cubin", "-cubin", f"-arch={arch}", KERNELS / "first.cu")

@@ -45,6 +45,7 @@ def test_the_keys_of_its_json_are_there(library):
     assert list(missing_keys(their, ours(library))) == []
 
 
+@pytest.mark.download
 def test_the_keys_keep_their_meaning(nvjpeg):
     their, our = theirs(nvjpeg), ours(nvjpeg)
     for key in ("file", "file_size", "total_kernels"):
@@ -63,6 +64,7 @@ def test_the_keys_keep_their_meaning(nvjpeg):
         assert mine[symbol]["size"] == kernel["size"]
 
 
+@pytest.mark.download
 @pytest.mark.parametrize(
     "flags",
     [
@@ -79,6 +81,7 @@ def test_its_filters_select_the_same(flags, nvjpeg):
     assert our["total_kernels"] == their["total_kernels"]
 
 
+@pytest.mark.download
 @pytest.mark.parametrize(("order", "key"), [("size", "size"), ("file", "file_size")])
 def test_its_sort_orders(order, key, nvjpeg):
     for document in (

@@ -34,6 +34,8 @@ def generous(tmp_path):
     return path
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 @pytest.mark.parametrize("kept", [0.001, 0.5, 0.99])
 @pytest.mark.parametrize("suffix", WHOLE)
 def test_a_truncated_file(suffix, kept, generous, tmp_path):
@@ -54,12 +56,14 @@ def flipped(tmp_path):
     return tmp_path / "flipped.so"
 
 
+@pytest.mark.nvcc
 def test_a_flipped_byte_in_a_zstd_payload(flipped):
     message = refusal(flipped)
     for part in (str(flipped), ".nv_fatbin, offset 0x", "sm_80 image", "zstd payload is corrupt"):
         assert part in message
 
 
+@pytest.mark.nvcc
 def test_a_report_shows_what_could_be_read(flipped):
     text = cudabloat(flipped).out
     assert "INCOMPLETE" in text
@@ -70,6 +74,7 @@ def test_a_report_shows_what_could_be_read(flipped):
     assert "sm_90,64" in rows
 
 
+@pytest.mark.nvcc
 def test_the_api_refuses_damage_unless_asked(flipped):
     with pytest.raises(api.InputError, match="corrupt"):
         api.load(flipped)
@@ -84,6 +89,7 @@ def test_a_fatbin_whose_signature_is_lost_is_not_taken_for_padding(library, tmp_
     assert "not a fatbin" in refusal(path)
 
 
+@pytest.mark.nvcc
 def test_a_corrupt_member_of_a_wheel(tmp_path):
     path = tmp_path / "a.whl"
     with zipfile.ZipFile(path, "w") as archive:
@@ -153,6 +159,8 @@ PAST_A_LIMIT = {
 }
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 @pytest.mark.parametrize("cause", PAST_A_LIMIT)
 def test_limits_are_refused_before_allocating(cause, tmp_path):
     path = tmp_path / "input"

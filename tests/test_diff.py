@@ -22,6 +22,7 @@ def statuses(old, new, by, *options):
     return {" ".join(row[name] for name in by.split(",")): row["status"] for row in rows}
 
 
+@pytest.mark.nvcc
 def test_other_code_of_the_same_size_is_a_change():
     old, new = scale(2), scale(3)
     assert old.stat().st_size == new.stat().st_size
@@ -32,6 +33,7 @@ def test_other_code_of_the_same_size_is_a_change():
     assert "No kernel has changed" in output("diff", old, old)
 
 
+@pytest.mark.nvcc
 def test_other_control_bits_are_a_rescheduling(tmp_path):
     data = bytearray(scale(2).read_bytes())
     exit_instruction = data.index(bytes.fromhex("4d79000000000000"))
@@ -40,6 +42,7 @@ def test_other_control_bits_are_a_rescheduling(tmp_path):
     assert statuses(scale(2), tmp_path / "s.cubin", "kernel") == {"scale(float*)": "rescheduled"}
 
 
+@pytest.mark.nvcc
 def test_files_in_which_nothing_was_found_are_never_the_same(tmp_path):
     for name in ("a", "b"):
         (tmp_path / f"{name}.a").write_bytes(forge.archive({"data": name.encode()}))
@@ -48,6 +51,7 @@ def test_files_in_which_nothing_was_found_are_never_the_same(tmp_path):
     assert "the selection" in refusal("diff", scale(2), scale(3), "--where=kernel=misspelt")
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("options", [(), ("-lineinfo",), ("-rdc=true",)])
 def test_another_build_folder_is_no_change(options, tmp_path):
     text = """
@@ -64,6 +68,7 @@ def test_another_build_folder_is_no_change(options, tmp_path):
     assert statuses(old, new, "source,kernel,arch") == {}
 
 
+@pytest.mark.nvcc
 def test_another_order_of_kernels_is_no_change():
     kernels = [
         SCALE,
@@ -82,6 +87,7 @@ def test_another_order_of_kernels_is_no_change():
     assert statuses(old, new, "kernel,arch") == {}
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("output_kind", ["ptx", "fatbin"])
 def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change(output_kind):
     kernels = ["#include <cstdio>\n", PRINTS.format("one"), PRINTS.format("two")]
@@ -97,6 +103,7 @@ def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change(output_kind):
     assert statuses(old, new, "kernel") == {}
 
 
+@pytest.mark.nvcc
 def test_another_architecture_leaves_a_cub_kernel_unchanged():
     text = """
         #include <cub/device/device_reduce.cuh>
@@ -122,6 +129,7 @@ def grown():
     return [compiled("gemm.o", f"-DGEMM_TILE={tile}", *options) for tile in (4, 12)]
 
 
+@pytest.mark.nvcc
 def test_the_total_leads_and_the_rest_explains_it(grown):
     old, new = grown
     lines = output("diff", old, new).splitlines()
@@ -142,6 +150,7 @@ def test_the_total_leads_and_the_rest_explains_it(grown):
     assert {row["mnemonic"]: row["old"] for row in document["opcodes"]}["STL"] == 0
 
 
+@pytest.mark.nvcc
 def test_csv_from_manifests_alone(tmp_path):
     manifests = [tmp_path / "old.json", tmp_path / "new.json"]
     for stem, manifest in zip(("first", "second"), manifests):
@@ -159,6 +168,7 @@ def test_csv_from_manifests_alone(tmp_path):
     ]
 
 
+@pytest.mark.nvcc
 def test_added_and_removed_rows():
     rows = records("diff", scale(2), samples.cubin(), "--by=template", "--show=code_size,stack")
     by_name = {row.pop("template"): list(row.values()) for row in rows}
@@ -166,6 +176,8 @@ def test_added_and_removed_rows():
     assert by_name["plain"][:2] == ["added", "0"]
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_other_settings_are_named():
     def notes(old, new):
         return " ".join(json.loads(output("diff", old, new, "--format=json"))["notes"])
@@ -185,6 +197,8 @@ def test_other_settings_are_named():
     }
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_wheels_and_folders(tmp_path):
     old, new = (released.wheel(name) for name in ("nvjpeg12.so", "nvjpeg13.so"))
     members = statuses(old, new, "member")
@@ -196,6 +210,7 @@ def test_wheels_and_folders(tmp_path):
     assert statuses(tmp_path / "old", tmp_path / "new", "target") == {"s.cubin": "changed"}
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("options", [(), ("--by=symbol,arch",)])
 def test_a_comment_stays_within_githubs_limit(options):
     old, new = (released.library(name) for name in ("nvjpeg12.so", "bnb132.so"))
@@ -205,6 +220,7 @@ def test_a_comment_stays_within_githubs_limit(options):
     assert text.endswith("Shortened to fit in a comment.\n")
 
 
+@pytest.mark.nvcc
 def test_a_damaged_side_is_refused(tmp_path):
     (tmp_path / "cut.cubin").write_bytes(scale(2).read_bytes()[:-100])
     status, out, err = cudabloat("diff", scale(2), tmp_path / "cut.cubin")

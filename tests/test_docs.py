@@ -111,6 +111,9 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
     return project
 
 
+@pytest.mark.cmake
+@pytest.mark.download
+@pytest.mark.ncu_report
 def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     lines = (line for text in blocks("console") for line in text.splitlines())
     # test_packaging.py installs the package, and what follows `--` needs a GPU.
@@ -136,6 +139,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     assert "budget skipped: there is no code for sm_90a or sm_100a" in sandbox.build()
 
 
+@pytest.mark.nvcc
 def test_the_readmes_failure_is_what_the_example_prints(tmp_path):
     """But for its figures, which vary with the compiler."""
     shown = re.search(r"```\n(pyproject.toml:1: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]

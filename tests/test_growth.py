@@ -8,6 +8,8 @@ from support import released, samples
 from support.cli import cudabloat
 from support.toolchain import KERNELS, compiled, source
 
+pytestmark = pytest.mark.nvcc
+
 BASELINE = Path("ci/baseline/kernels/Release,cuda-13.5,sm_90.toml")
 
 
@@ -125,6 +127,7 @@ def test_a_damaged_baseline_is_refused(text, cause, check):
     assert (status, err.startswith(str(BASELINE)), cause in err) == (2, True, True)
 
 
+@pytest.mark.download
 def test_what_cannot_be_accepted(check):
     status, _, err = check("growth = { spills = 0 }", released.library("bnb118.so"), "--accept")
     assert (status, "cannot accept spills, which is unknown" in err) == (2, True)

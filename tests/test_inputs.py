@@ -5,10 +5,13 @@ import random
 import shutil
 import zipfile
 
+import pytest
+
 from support import forge, released, samples
 from support.cli import output, refusal, table
 
 
+@pytest.mark.download
 def test_a_released_wheel_is_read_in_place():
     wheel, member = released.wheel("nvjpeg13.so"), released.CORPUS["nvjpeg13.so"]["member"]
     sizes = table(wheel, by="member", show="file_size,installed_size")
@@ -23,6 +26,7 @@ def test_a_released_wheel_is_read_in_place():
     assert " installed" in output(wheel)
 
 
+@pytest.mark.nvcc
 def test_bytes_of_a_wheel_go_to_what_did_not_deflate(tmp_path):
     """Zeros take most of the member and next to none of the wheel."""
     cubin, wheel = samples.cubin().read_bytes(), tmp_path / "a.whl"
@@ -50,6 +54,7 @@ def test_a_folder_without_binaries_is_refused(tmp_path):
     assert "no binary or manifest" in refusal(tmp_path)
 
 
+@pytest.mark.nvcc
 def test_duplicates_are_found_across_inputs():
     first, second = samples.object_file("first"), samples.object_file("second")
     duplicates = json.loads(output(first, second, "-f", "json"))["duplicates"]
@@ -62,5 +67,6 @@ def test_duplicates_are_found_across_inputs():
         ]
 
 
+@pytest.mark.nvcc
 def test_two_inputs_of_one_name_stay_apart():
     assert len(table(samples.cubin("sm_80"), samples.cubin("sm_75"), by="file", show="images")) == 2

@@ -11,6 +11,8 @@ from cudabloat import manifest as manifests
 from support import ROOT, released, samples
 from support.cli import cudabloat, output, refusal
 
+pytestmark = pytest.mark.nvcc
+
 
 @pytest.fixture
 def manifest(library, tmp_path):
@@ -26,6 +28,7 @@ def edited(manifest, change):
     return manifest
 
 
+@pytest.mark.download
 def test_the_published_schema_is_current_and_holds(manifest, tmp_path):
     schema = json.loads((ROOT / "python/cudabloat/manifest.schema.json").read_text())
     assert schema == manifests.schema(), "run ./dev schema"

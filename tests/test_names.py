@@ -10,6 +10,8 @@ from support import samples
 from support.cli import output, table
 from support.toolchain import compiled, gencode, nvcc, run, source
 
+pytestmark = pytest.mark.nvcc
+
 
 def kernels(path):
     return {name for name, count in table(path, by="kernel", show="kernels").items() if count}

@@ -1,5 +1,7 @@
 """Occupancy, against the toolkit's calculator and CCCL's table of the GPUs."""
 
+import pytest
+
 from cudabloat.analysis.occupancy import occupancy
 from support.toolchain import compiled, run, source
 
@@ -37,6 +39,7 @@ int main() {
 WARPS, FACTORS = 1, {"registers": 2, "shared memory": 4, "the number of blocks": 8}
 
 
+@pytest.mark.nvcc
 def test_it_equals_the_toolkits_calculator():
     lines = run(compiled("oracle", source("oracle.cu", ORACLE))).splitlines()
     assert len(lines) > 3000

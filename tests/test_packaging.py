@@ -16,6 +16,8 @@ from support.cli import output, table
 from support.programs import required
 from support.toolchain import NVCC, run
 
+pytestmark = [pytest.mark.nvcc, pytest.mark.cmake]
+
 
 @pytest.fixture(autouse=True)
 def compiler(monkeypatch):
@@ -94,6 +96,7 @@ def build_and_break(source, variables, *options):
     return (build / "build.ninja").read_text()
 
 
+@pytest.mark.download
 def test_the_wheel_is_pure_and_whole(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -103,12 +106,15 @@ def test_the_wheel_is_pure_and_whole(wheel):
     assert {f"cudabloat/{path.relative_to(ROOT)}" for path in ROOT.glob("cmake/**/*.cmake")} < names
 
 
+@pytest.mark.download
 def test_find_package_in_an_active_environment(wheel, tmp_path):
     prefix = environment(tmp_path / "env", wheel, sys.executable)
     steps = build_and_break(example("cmake", tmp_path), outside(prefix / "bin"))
     assert f"{prefix}/bin/python" in steps
 
 
+@pytest.mark.download
+@pytest.mark.programs
 def test_from_git_on_the_oldest_python_and_off_the_path(repository, tmp_path):
     prefix = environment(tmp_path / "env", f"git+{repository.as_uri()}", required("python3.10"))
     program = prefix / "bin/cudabloat"
@@ -120,6 +126,7 @@ def test_from_git_on_the_oldest_python_and_off_the_path(repository, tmp_path):
     assert run(program, *arguments) == output(*arguments)
 
 
+@pytest.mark.download
 def test_a_bare_include_under_build_isolation(wheel, tmp_path):
     source = example("wheel", tmp_path)
     command = (sys.executable, "-m", "pip", "wheel", "-v", f"--find-links={wheel.parent}", ".")

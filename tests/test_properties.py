@@ -40,6 +40,7 @@ def mutated(data, rng):
     return data
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", FORMATS)
 def test_mutated_files(name, tmp_path):
     original, rng, path = samples.small_files()[name], random.Random(name), tmp_path / "input"
@@ -65,6 +66,7 @@ def places_in(value):
         yield from places_in(value[key])
 
 
+@pytest.mark.nvcc
 def test_mutated_manifests(tmp_path):
     path, rng, statuses = tmp_path / "manifest.json", random.Random(0), Counter()
     (tmp_path / "sample").write_bytes(samples.small_files()["archive"])

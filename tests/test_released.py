@@ -11,6 +11,8 @@ from cudabloat.model import UNKNOWN_OPCODE
 from support import oracles, released
 from support.cli import output, table
 
+pytestmark = pytest.mark.download
+
 NAMES = [*released.SMALL, *(pytest.param(n, marks=pytest.mark.corpus) for n in released.LARGE)]
 
 
@@ -40,6 +42,7 @@ def test_recorded_counts(name, tmp_path):
     assert counts[UNKNOWN_OPCODE] < 0.0001 * counts.total()
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", ["nvjpeg12.so", "nvjpeg13.so", "nvjpeg13-arm.so", "bnb132.so"])
 def test_resources_equal_cuobjdump(name):
     path = released.library(name)
@@ -53,6 +56,7 @@ def test_resources_equal_cuobjdump(name):
     assert {key: ours[key] for key in expected} == expected
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     "name", ["cudadevrt12.a", pytest.param("nvjpeg13.so", marks=pytest.mark.corpus)]
 )

@@ -16,6 +16,7 @@ from support.cli import COMMAND, cudabloat, output, refusal, table
 from support.toolchain import run
 
 
+@pytest.mark.download
 def test_the_default_report_of_a_real_library():
     text = output(released.library("nvjpeg13.so"))
     lines = text.splitlines()
@@ -88,6 +89,7 @@ def test_mistakes_get_a_hint(argument, message, library):
     assert message in refusal(library, argument)
 
 
+@pytest.mark.nvcc
 def test_names_from_a_file_stay_text(tmp_path):
     name = b"=[red]<b>|`x`\x1b[2J"
     path = tmp_path / "[bold]odd.a"
@@ -105,6 +107,7 @@ def test_a_terminal_without_unicode(library):
     assert "\n--------" in run(*COMMAND, library, env=environment)
 
 
+@pytest.mark.download
 def test_a_closed_pipe_is_no_traceback():
     command = (*COMMAND, released.library("nvjpeg13.so"), "-f", "json")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -15,6 +15,8 @@ import cudabloat
 from support import forge, samples
 from support.cli import COMMAND, output, refusal
 
+pytestmark = pytest.mark.nvcc
+
 
 def distinct_cubins(path, count):
     cubin, packer = samples.cubin().read_bytes(), zstandard.ZstdCompressor(level=1)

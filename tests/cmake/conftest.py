@@ -16,20 +16,24 @@ def project(tmp_path, detected):
     return Project(tmp_path, detected)
 
 
-EVERY = list(itertools.product((OLDEST, NEWEST), GENERATORS))
+MARKS = {OLDEST: [pytest.mark.download], NEWEST: []}
+EVERY = [
+    pytest.param((version, generator), marks=MARKS[version], id=f"{version} {generator}")
+    for version, generator in itertools.product(MARKS, GENERATORS)
+]
 
 
-@pytest.fixture(params=EVERY, ids=" ".join)
+@pytest.fixture(params=EVERY)
 def any_project(request, tmp_path, detected):
     return Project(tmp_path, detected, *request.param)
 
 
-@pytest.fixture(params=EVERY if IN_MATRIX else EVERY[1::2], ids=" ".join)
+@pytest.fixture(params=EVERY if IN_MATRIX else EVERY[1::2])
 def some_project(request, tmp_path, detected):
     """Each generator once; under `./dev matrix`, with both CMakes."""
     return Project(tmp_path, detected, *request.param)
 
 
-@pytest.fixture(params=[OLDEST, NEWEST])
+@pytest.fixture(params=[pytest.param(version, marks=marks) for version, marks in MARKS.items()])
 def either_project(request, tmp_path, detected):
     return Project(tmp_path, detected, request.param, "Ninja Multi-Config")

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 import cudabloat
 from support import ROOT, released
 from support.cli import table
@@ -141,6 +143,7 @@ def test_device_code_that_arrives_indirectly(project):
     }
 
 
+@pytest.mark.download
 def test_a_target_that_links_nvidias_device_runtime(project):
     archive = released.library("cudadevrt12.a")
     code = f"""

@@ -11,7 +11,7 @@ import pytest
 
 import cudabloat
 
-pytestmark = pytest.mark.cuda_gpu
+pytestmark = [pytest.mark.cuda_gpu, pytest.mark.nvcc, pytest.mark.programs, pytest.mark.ncu_report]
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = (sys.executable, "-m", "cudabloat")

@@ -1,5 +1,4 @@
 import pytest
-from playwright.sync_api import sync_playwright
 
 from support import browser
 from support.cli import output
@@ -8,6 +7,9 @@ from support.programs import required
 
 @pytest.fixture(scope="module")
 def chromium():
+    # `--fast` collects this folder without playwright.
+    from playwright.sync_api import sync_playwright
+
     program = required("chromium")
     with sync_playwright() as playwright, browser.launch(playwright, program) as launched:
         yield launched

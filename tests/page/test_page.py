@@ -4,7 +4,6 @@ import re
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect
 
 from cudabloat.budgets.check import check
 from cudabloat.budgets.config import read_config
@@ -15,6 +14,7 @@ from cudabloat.table.metrics import METRICS
 from cudabloat.table.rows import Table
 from cudabloat.units import format_amount, format_change
 from support import REPORTS, released, samples
+from support.browser import expect
 from support.cli import cudabloat, output, records, table
 from support.toolchain import KERNELS, compiled, gencode, source
 
@@ -70,6 +70,8 @@ def listed(page):
     return dict(page.locator("aside .bars a").evaluate_all(script))
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_a_failure_comes_first_and_leads_to_its_kernels(show, build):
     page = show(build)
     expect(page.locator(".target h3 a")).to_have_text(["small", "nvjpeg"])
@@ -90,6 +92,8 @@ def test_a_failure_comes_first_and_leads_to_its_kernels(show, build):
     assert [row[-1] for row in rows_of(page, ".kernels")] == [shown(n, "spills") for n in expected]
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_the_terminal_has_the_same_overview(build):
     lines = [re.split(r" {2,}", line) for line in output(build).splitlines()]
     first, second, failure, *_ = (line for line in lines if line[0] in ("small", "nvjpeg"))
@@ -98,6 +102,8 @@ def test_the_terminal_has_the_same_overview(build):
     assert ["5.8 MiB of 10.0 MiB, 4.2 MiB free", "[######....]"] in [line[-2:] for line in lines]
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_figures_equal_the_command_lines(show, build):
     page = show(build, fragment="view=treemap")
     metrics = [name for name in METRICS if name != "images"]
@@ -112,6 +118,8 @@ def test_figures_equal_the_command_lines(show, build):
             assert found == {label: shown(expected[label][column], metric) for label in found}
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_zoom_back_and_links(show, visit, build, tmp_path):
     page = show(build, fragment="view=treemap&by=arch&then=nothing")
     crumbs, total = page.locator(".crumbs a"), page.locator("aside .stat .figure")
@@ -136,6 +144,8 @@ def test_zoom_back_and_links(show, visit, build, tmp_path):
     expect(total).to_have_text(shown(sum(sizes.values()), "device_size"))
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_search_sort_and_pages(show, build):
     page = show(build, fragment="view=kernels")
     kernels = table(build, by="kernel", show="registers,kernels")
@@ -176,6 +186,7 @@ def test_a_kernels_view(show, library):
         assert (sum(found), *found) == counts[arch]
 
 
+@pytest.mark.nvcc
 def test_a_long_name_is_broken_and_whole(show):
     nested = "Pair<Pair<unsigned long long, double>, Pair<unsigned short, float const*>>"
     text = f"""template <class, class> struct Pair;
@@ -190,6 +201,8 @@ def test_a_long_name_is_broken_and_whole(show):
     assert lines[:2] == ["wide<", f"  {nested},"]
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_by_keyboard_alone(show, build):
     page = show(build, fragment="view=treemap&by=arch&then=nothing")
     page.locator(".tile").first.wait_for()
@@ -209,6 +222,8 @@ def test_by_keyboard_alone(show, build):
     expect(page.locator(".empty")).to_be_visible()
 
 
+@pytest.mark.nvcc
+@pytest.mark.download
 def test_light_and_dark_on_a_laptop(show, build):
     page = show(build)
     for view in ("Overview", "Treemap", "Kernels", "Advice"):
@@ -220,6 +235,7 @@ def test_light_and_dark_on_a_laptop(show, build):
     expect(page.locator("body")).not_to_have_css("background-color", light)
 
 
+@pytest.mark.nvcc
 def test_a_diff_shows_growth_in_colour_and_in_signs(show):
     old = samples.object_file("first")
     new = compiled("first.o", "-c", *gencode("sm_80", "sm_100"), KERNELS / "first.cu")
@@ -244,6 +260,7 @@ def test_advice(show, library):
     expect(show("advise", library, "--gpu=sm_75").locator(".sheet")).to_contain_text("nothing")
 
 
+@pytest.mark.download
 def test_unknown_is_marked(show):
     page = show(released.library("nvjpeg11.so"), fragment="view=treemap&by=arch&metric=spills")
     expect(page.locator("aside .stat .figure")).to_have_text("unknown")
@@ -286,6 +303,7 @@ def test_a_stale_link_still_opens(show, library, fragment):
     expect(show(library, fragment=fragment).locator("footer")).to_be_attached()
 
 
+@pytest.mark.nvcc
 def test_a_file_without_device_code(show):
     page = show(compiled("empty.o", "-c", source("empty.c", "int x;"), compiler="cc"))
     for view in ("Treemap", "Kernels"):
@@ -293,6 +311,7 @@ def test_a_file_without_device_code(show):
         expect(page.locator(f".{view.lower()}-view .empty")).to_be_visible()
 
 
+@pytest.mark.nvcc
 def test_launched_is_a_grouping(show):
     arguments = (samples.workload(), "--trace", REPORTS / "workload.sqlite")
     page = show("unused", *arguments)

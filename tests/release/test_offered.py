@@ -89,6 +89,8 @@ def test_the_recorded_files_use_every_key_and_cmake_name(release, offered):
             assert name.removesuffix("<METRIC>") in code
 
 
+@pytest.mark.nvcc
+@pytest.mark.cmake
 def test_the_cmake_project_builds_to_the_same_verdicts(
     release, offered, tmp_path, shared_folder, nvdisasm
 ):

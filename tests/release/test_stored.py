@@ -19,7 +19,8 @@ def recorded_commands():
     for folder in pinned.FOLDERS:
         for command, expected in pinned.read(folder, "outputs").items():
             short = re.sub(r"\.cudabloat\.json|\.\./\S*/|(?<=--show=)\S{40,}", "", command)
-            yield pytest.param(folder, command, expected, id=f"{folder.name} {short}")
+            marks = [pytest.mark.ncu_report] if command.startswith("profile") else []
+            yield pytest.param(folder, command, expected, marks=marks, id=f"{folder.name} {short}")
 
 
 def known_part(new, old):

@@ -15,6 +15,8 @@ REPORT = REPORTS / "workload.ncu-rep"
 READ, LOADS = "dram__bytes_read.sum", "l1tex__t_bytes_pipe_lsu_mem_global_op_ld.sum"
 
 
+@pytest.mark.programs
+@pytest.mark.ncu_report
 def test_values_are_those_of_ncu_before_it_scales_them():
     def imported(*options):
         text = run(required("ncu"), "--import", REPORT, "--csv", "--page=raw", *options)
@@ -29,6 +31,7 @@ def test_values_are_those_of_ncu_before_it_scales_them():
         assert api.profile(REPORT).reading(metric).unit == units[metric]
 
 
+@pytest.mark.ncu_report
 def test_by_range_kernel_and_launch():
     profile = api.profile(REPORT)
     steps = profile.range("step")
@@ -47,6 +50,7 @@ def test_by_range_kernel_and_launch():
     ]
 
 
+@pytest.mark.ncu_report
 def test_instructions_line_up_with_the_listing(workload, nvdisasm):
     (launch,) = api.profile(REPORT, kernel="scale").launches
     listing = api.load(workload).kernel(launch.symbol, arch="sm_90").sass
@@ -61,6 +65,7 @@ def test_instructions_line_up_with_the_listing(workload, nvdisasm):
     assert by_opcode == launch.reading("sass__inst_executed_per_opcode").by_opcode
 
 
+@pytest.mark.ncu_report
 def test_the_command_line():
     text = output("profile", REPORT, "--set=instructions,memory", "--kernel=saxpy", "--count=1")
     assert "saxpy: 1 launch" in text and "134,217,728" in text and "LDG.E" in text
@@ -68,6 +73,7 @@ def test_the_command_line():
     assert group["metrics"]["sass__inst_executed_per_opcode"]["by_opcode"]["STG"] == 1
 
 
+@pytest.mark.ncu_report
 @pytest.mark.parametrize(
     "options, cause",
     [

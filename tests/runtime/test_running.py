@@ -80,6 +80,7 @@ def append(path):
         file.write("\n")
 
 
+@pytest.mark.nvcc
 def test_the_cache_follows_all_that_a_run_depends_on(tools, tmp_path, monkeypatch):
     nsys, _ = tools
     (tmp_path / "data").mkdir()
@@ -107,6 +108,7 @@ def test_the_cache_follows_all_that_a_run_depends_on(tools, tmp_path, monkeypatc
     assert output("cache").count("trace  ") == len(changes)
 
 
+@pytest.mark.nvcc
 def test_what_always_runs(tools):
     nsys, _ = tools
     output("trace", "--", "./app", "-o", "--", "-f")
@@ -127,6 +129,8 @@ def test_what_always_runs(tools):
         assert len(nsys.runs) == runs
 
 
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
 def test_a_profile_keeps_counts_but_no_timings(tools):
     _, tool = tools
     fresh, kept = (api.profile(["./app"], [LOADS], kernel="sax", range="solve") for _ in range(2))
@@ -142,6 +146,8 @@ def test_a_profile_keeps_counts_but_no_timings(tools):
     assert 2**27 < int(saxpy["bytes"]) < 3 * 2**26
 
 
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
 def test_counters_that_are_busy_or_refused(tools):
     _, tool = tools
     busy = "==ERROR== Profiling failed because a driver resource was unavailable."
@@ -160,6 +166,8 @@ def test_counters_that_are_busy_or_refused(tools):
     assert "dram__bytes_read" in output("profile", "--", "./app")
 
 
+@pytest.mark.programs
+@pytest.mark.ncu_report
 @pytest.mark.parametrize(
     "verb, command, cause",
     [
@@ -185,6 +193,7 @@ def test_nsys_is_found_inside_nsight_compute(tmp_path, monkeypatch):
     assert any("2099.1.0" in line and str(nsys) in line for line in output("doctor").splitlines())
 
 
+@pytest.mark.nvcc
 def test_devices_and_the_marker(tmp_path):
     options = ("-shared", "-fPIC", f"-I{CUDA / 'include'}", source("driver.c", DRIVER))
     driver = compiled("libcuda.so.1", *options, compiler="cc")

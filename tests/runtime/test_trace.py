@@ -70,6 +70,7 @@ def test_ranges():
         run.range("solver")
 
 
+@pytest.mark.programs
 def test_a_report_is_exported_by_nsys(monkeypatch):
     monkeypatch.setenv("CUDABLOAT_NSYS", required("nsys"))
     ours = api.trace(REPORTS / "workload.nsys-rep")

@@ -66,6 +66,8 @@ def test_both_tools_give_one_listing_and_nvdisasms_graph(arch):
         assert not any(block.has_unknown_successors for block in listing.blocks)
 
 
+@pytest.mark.download
+@pytest.mark.programs
 def test_control_bits_equal_the_notes_of_cuda_12(monkeypatch):
     monkeypatch.setenv("PATH", str(Path(required("nvdisasm-12")).resolve().parent), os.pathsep)
     text = run(required("cuobjdump-12"), "-sass", from_cuda_12("sm_120"))
@@ -91,6 +93,8 @@ def test_reuse_bits_equal_the_operands():
     assert [len(one.control.reuse) for one in instructions] == marked
 
 
+@pytest.mark.download
+@pytest.mark.programs
 @pytest.mark.parametrize("arch", ["sm_52", "sm_80"])
 def test_listings_of_cuda_12(arch):
     cubin = from_cuda_12(arch)
@@ -100,6 +104,7 @@ def test_listings_of_cuda_12(arch):
         assert (listing.instructions[0].control is None) == (arch == "sm_52")
 
 
+@pytest.mark.download
 def test_an_nvdisasm_that_does_not_know_the_gpu():
     with pytest.raises(cudabloat.ToolError, match=r"sm_52 .* CUDABLOAT_NVDISASM"):
         _ = cudabloat.load(from_cuda_12("sm_52")).kernel("calling").sass
@@ -215,9 +220,14 @@ def test_a_mutated_listing_is_read_or_refused():
     assert read > 200
 
 
+# The oldest GPUs of the corpus need the nvdisasm of CUDA 12.
+IN_FULL = [pytest.mark.corpus, pytest.mark.programs]
+
+
+@pytest.mark.download
 @pytest.mark.parametrize(
     "name, step",
-    [("nvjpeg13.so", 250), *(pytest.param(n, 1, marks=pytest.mark.corpus) for n in released.SMALL)],
+    [("nvjpeg13.so", 250), *(pytest.param(n, 1, marks=IN_FULL) for n in released.SMALL)],
 )
 def test_every_instruction_of_a_released_library(name, step, monkeypatch):
     """`./dev corpus` reads every function, and the usual tests one in `step`."""

@@ -7,12 +7,14 @@ import subprocess
 import pytest
 
 from support import ROOT
+from support.needs import need
 
 INSTALLED = ROOT / ".dev" / "bin"
 
 
 def required(name):
     """The path of a program. Without it a test fails in CI, and is skipped elsewhere."""
+    need("browser" if name == "chromium" else "programs")
     path = shutil.which(name, path=f"{INSTALLED}{os.pathsep}{os.environ['PATH']}")
     if not path or subprocess.run([path, "--version"], capture_output=True).returncode:
         if os.environ.get("CI"):

@@ -7,13 +7,13 @@ import subprocess
 import sys
 import textwrap
 import time
-from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
 
 from cudabloat.manifest import SUFFIX, read_manifest
 from support import ROOT, released
+from support.needs import need
 from support.toolchain import NVCC, run
 
 OLDEST, NEWEST = "3.21.4", "newest"
@@ -41,8 +41,8 @@ def kernel(name):
     """
 
 
-@cache
 def cmake_program(version):
+    need("cmake")
     return (
         shutil.which("cmake")
         if version == NEWEST
@@ -53,6 +53,7 @@ def cmake_program(version):
 class Project:
     def __init__(self, folder, detected, version=NEWEST, generator="Ninja"):
         """`detected` is a folder in which the projects share CMake's look at the compilers."""
+        need("nvcc")
         self.source, self.build_dir = folder / "the source", folder / "the build"
         self.cmake, self.generator = cmake_program(version), generator
         self.is_multi_config = "Multi" in generator

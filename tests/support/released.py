@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from support import DOWNLOADS, ROOT
+from support.needs import need
 
 CORPUS = {entry["name"]: entry for entry in json.loads((ROOT / "tests/corpus.json").read_text())}
 SMALL = [name for name, entry in CORPUS.items() if entry["file_size"] < 50_000_000]
@@ -18,6 +19,7 @@ LARGE = [name for name in CORPUS if name not in SMALL]
 
 
 def _lock(path):
+    need("download")
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(f"{path}.lock")
 

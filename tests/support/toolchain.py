@@ -3,23 +3,29 @@
 import hashlib
 import subprocess
 import sysconfig
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
 from filelock import FileLock
 
 from support import ROOT
+from support.needs import need
 
 CUDA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
 NVCC, CUOBJDUMP, NVDISASM = (CUDA / "bin" / name for name in ("nvcc", "cuobjdump", "nvdisasm"))
 KERNELS = ROOT / "tests" / "kernels"
 
-_TOOLKIT = metadata.version("nvidia-cuda-nvcc")
-
 
 def run(*command, cwd=None, env=None):
     """What a command prints on both streams. It must succeed."""
+    program = Path(command[0])
+    if program.is_relative_to(CUDA) or program.name in ("cc", "c++"):
+        need("nvcc")
+    elif program.name in ("cmake", "ctest", "ninja"):
+        need("cmake")
+    elif command[1:3] in (("-m", "pip"), ("-m", "build")):
+        need("download")
     result = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
@@ -47,6 +53,7 @@ def source(name, text):
 
 def compiled(name, *arguments, compiler=None):
     """The output of nvcc, or of another compiler, made once for all tests. See `log_of`."""
+    need("nvcc")
     kernels = [path.read_bytes() for path in sorted(KERNELS.iterdir())]
     path = _folder(name, arguments, compiler, kernels) / name
     with FileLock(f"{path}.lock"):
@@ -60,8 +67,15 @@ def log_of(output):
     return output.with_name(f"{output.name}.log")
 
 
+@cache
+def _toolkit():
+    """None without nvcc, which `source` does not need."""
+    installed = metadata.distributions(name="nvidia-cuda-nvcc")
+    return next((one.version for one in installed), None)
+
+
 def _folder(*identity):
-    key = hashlib.sha256(repr((_TOOLKIT, identity)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((_toolkit(), identity)).encode()).hexdigest()[:16]
     folder = ROOT / ".dev" / "compiled" / key
     folder.mkdir(parents=True, exist_ok=True)
     return folder
