@@ -21,7 +21,9 @@ Variables
   ``error``, ``warn`` or ``off``.  It overrides ``mode`` in ``pyproject.toml``.
 
 ``CUDABLOAT_CONFIG``
-  The TOML file to read in place of the project's ``pyproject.toml``.
+  The TOML file to read in place of the project's ``pyproject.toml``.  A
+  relative path starts at the project that sets the variable, or, from the
+  cache, at the top source directory.
 
 ``CUDABLOAT_OUTPUT_DIR``
   A folder that gets a copy of each manifest.
@@ -78,8 +80,8 @@ if(NOT COMMAND _cudabloat_start)
   include("${CMAKE_CURRENT_LIST_DIR}/detail/describe.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/python.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/steps.cmake")
-  _cudabloat_start()
 endif()
+_cudabloat_start()
 set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_INCLUDERS "${CMAKE_CURRENT_SOURCE_DIR}")
 get_property(CudaBloat_PYTHON_EXECUTABLE GLOBAL PROPERTY _CUDABLOAT_PYTHON)
 

@@ -1,8 +1,11 @@
 """The manifest: its schema, what it answers, its reuse, and the ones that are refused."""
 
+import importlib
 import json
 import re
 import shutil
+import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from cudabloat import manifest as manifests
 from support import ROOT, released, samples
 from support.cli import cudabloat, output, refusal
+from support.toolchain import run
 
 pytestmark = pytest.mark.nvcc
 
@@ -31,7 +35,7 @@ def edited(manifest, change):
 @pytest.mark.download
 def test_the_published_schema_is_current_and_holds(manifest, tmp_path):
     schema = json.loads((ROOT / "python/cudabloat/manifest.schema.json").read_text())
-    assert schema == manifests.schema(), "run ./dev schema"
+    assert schema == manifests.schema(), "run ./dev generate"
     output(released.wheel("nvjpeg13.so"), "--manifest", tmp_path / "wheel.json")
     for path in (manifest, tmp_path / "wheel.json"):
         jsonschema.validate(json.loads(path.read_bytes()), schema)
@@ -87,6 +91,40 @@ def test_a_manifest_in_doubt_is_rebuilt(spoil, library, manifest):
 def test_the_measurements_of_other_code_are_not_reused(library, manifest, monkeypatch):
     monkeypatch.setattr(manifests, "_reader", lambda: "another")
     assert reused(library, "--manifest", manifest) == 0
+
+
+def test_the_hash_of_the_readers_covers_all_that_they_import():
+    code = "import sys, cudabloat.binary.scan, cudabloat.binary.nvdisasm; print(*sys.modules)"
+    names = [name for name in run(sys.executable, "-c", code).split() if "cudabloat." in name]
+    package = ROOT / "python/cudabloat"
+    hashed = {path for pattern in manifests.READER_FILES for path in package.glob(pattern)}
+    assert "cudabloat.symbols" in names
+    assert {Path(importlib.import_module(name).__file__) for name in names} <= hashed
+
+
+def test_fields_that_a_later_release_adds_are_passed_over(manifest):
+    def add_fields(document):
+        for record in (document, document["artifact"], first_contents(document)):
+            record["from_the_future"] = [1]
+
+    expected = output(manifest)
+    assert output(edited(manifest, add_fields)) == expected
+
+
+def test_it_is_believed_only_while_it_belongs_to_the_binary_beside_it(library, manifest, tmp_path):
+    binary = Path(shutil.copy(library, tmp_path))
+    assert cudabloat(tmp_path).err == ""
+    # The same size, and one other instruction.
+    data = bytearray(binary.read_bytes())
+    data[data.index(bytes.fromhex("4d79000000000000")) + 13] ^= 2
+    binary.write_bytes(data)
+    for name in (tmp_path, manifest):
+        assert "has changed since its manifest was written" in cudabloat(name).err
+    shutil.copy(samples.object_file("first"), binary)
+    assert output(manifest) == output(binary)
+    assert "kernels 13 -> 2" in output("diff", manifest, binary)
+    binary.write_bytes(b"")
+    assert "the file is empty" in refusal(manifest)
 
 
 def test_a_newer_format_is_refused(manifest):

@@ -7,15 +7,26 @@
 # empty command costs nothing. The step runs after the user's own, and so sees a stripped file as
 # it ships.
 
+# Every include calls this, and the first whose mode is not `off` starts the module.
 function(_cudabloat_start)
   get_property(in_try_compile GLOBAL PROPERTY IN_TRY_COMPILE)
-  string(TOLOWER "${CUDABLOAT_MODE}" mode)
-  if(in_try_compile OR mode STREQUAL "off")
+  get_property(started GLOBAL PROPERTY _CUDABLOAT_STATE SET)
+  if(in_try_compile OR started)
     return()
   endif()
 
   set(state "${CMAKE_BINARY_DIR}/CMakeFiles/CudaBloat")
+  string(TOLOWER "${CUDABLOAT_MODE}" mode)
+  if(mode STREQUAL "off")
+    # `cudabloat check` must not take what an earlier run has left for the present build.
+    if(IS_DIRECTORY "${state}")
+      file(TOUCH "${state}/off")
+    endif()
+    return()
+  endif()
+
   file(MAKE_DIRECTORY "${state}")
+  file(REMOVE "${state}/off")
   set_property(GLOBAL PROPERTY _CUDABLOAT_STATE "${state}")
   _cudabloat_find_python(metrics)
   _cudabloat_define_properties(${metrics})

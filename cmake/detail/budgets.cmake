@@ -23,7 +23,8 @@
       [OPTIONAL])
 
   Patterns for one dimension are alternatives.  Values may hold generator
-  expressions, and a bound that comes out empty is left out.
+  expressions, and a bound that one makes empty is left out.  A value that is
+  empty as it stands is an error.
 #]=======================================================================]
 function(cudabloat_budget target)
   set(tables WHEN WHERE EXCEPT MAX MIN GROWTH)
@@ -49,6 +50,10 @@ function(cudabloat_budget target)
     foreach(value IN LISTS arg_${keyword})
       if(keyword IN_LIST tables AND NOT value MATCHES "=")
         message(FATAL_ERROR "cudabloat_budget: ${keyword} takes <name>=<value>, not \"${value}\".")
+      endif()
+      # Only a generator expression may come out empty. This is a variable that is not defined.
+      if(NOT keyword STREQUAL "REASON" AND value MATCHES "^([^=]*=)?[ \t]*$|>:>$")
+        message(FATAL_ERROR "cudabloat_budget: a value is missing in ${keyword} \"${value}\".")
       endif()
       string(REPLACE "\n" " " value "${value}")
       string(APPEND lines "budget.${key}=${value}\n")

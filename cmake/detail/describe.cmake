@@ -6,7 +6,12 @@ function(_cudabloat_describe_build file)
   get_property(includers GLOBAL PROPERTY _CUDABLOAT_INCLUDERS)
   list(REMOVE_DUPLICATES includers)
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
-  set(text "build=${CMAKE_BINARY_DIR}\ntop=${CMAKE_SOURCE_DIR}\nmulti_config=${multi_config}\n")
+  string(CONCAT text
+    "build=${CMAKE_BINARY_DIR}\n"
+    "top=${CMAKE_SOURCE_DIR}\n"
+    "multi_config=${multi_config}\n"
+    "cached_config=$CACHE{CUDABLOAT_CONFIG}\n"
+    "SKBUILD=${SKBUILD}\n")
   foreach(includer IN LISTS includers)
     _cudabloat_describe_project(text "${includer}")
   endforeach()
@@ -33,39 +38,13 @@ function(_cudabloat_describe_project var includer)
   foreach(name IN ITEMS PROJECT_SOURCE_DIR CUDABLOAT_CONFIG CUDABLOAT_MODE CUDABLOAT_OUTPUT_DIR)
     get_directory_property(${name} DIRECTORY "${includer}" DEFINITION ${name})
   endforeach()
-  _cudabloat_find_config(config "${PROJECT_SOURCE_DIR}" "${CUDABLOAT_CONFIG}")
   string(APPEND ${var}
     "project=${PROJECT_SOURCE_DIR}\n"
-    "config=${config}\n"
+    "includer=${includer}\n"
+    "config=${CUDABLOAT_CONFIG}\n"
     "mode=${CUDABLOAT_MODE}\n"
     "output_dir=${CUDABLOAT_OUTPUT_DIR}\n")
   set(${var} "${${var}}" PARENT_SCOPE)
-endfunction()
-
-# Set <out> to the project's TOML file, or to nothing, and configure again when that changes.
-function(_cudabloat_find_config out root chosen)
-  set(config "${root}/pyproject.toml")
-  if(NOT chosen STREQUAL "")
-    get_filename_component(config "${chosen}" ABSOLUTE BASE_DIR "${root}")
-  elseif(SKBUILD AND root STREQUAL CMAKE_SOURCE_DIR)
-    # With cmake.source-dir, the package's file lies further up.
-    set(folder "${root}")
-    cmake_path(GET folder ROOT_PATH top)
-    while(NOT EXISTS "${config}" AND NOT folder STREQUAL top)
-      cmake_path(GET folder PARENT_PATH folder)
-      set(config "${folder}/pyproject.toml")
-    endwhile()
-  endif()
-
-  if(EXISTS "${config}")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${config}")
-  elseif(chosen STREQUAL "")
-    # The first budget usually arrives in a new file.
-    string(REGEX REPLACE "[][*?]" "?" pattern "${config}")
-    file(GLOB unused CONFIGURE_DEPENDS "${pattern}")
-    set(config "")
-  endif()
-  set(${out} "${config}" PARENT_SCOPE)
 endfunction()
 
 # Append to the variable <var> a directory and those below it, and collect their targets.

@@ -7,7 +7,7 @@ function(_cudabloat_find_python out_metrics)
   set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "${python}")
 
   # The number changes with the files and the arguments that pass between this module and Python.
-  _cudabloat_call(metrics errors probe 1)
+  _cudabloat_call(metrics errors probe 2)
   if(NOT errors STREQUAL "")
     string(REGEX MATCH "[^\n]+$" cause "${errors}")
     get_filename_component(checkout "${module}" DIRECTORY)
@@ -72,6 +72,9 @@ function(_cudabloat_call out_lines out_errors)
     OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE
     ERROR_VARIABLE errors ERROR_STRIP_TRAILING_WHITESPACE)
   if(status EQUAL 0)
+    if(NOT errors STREQUAL "")
+      message(NOTICE "${errors}")
+    endif()
     set(errors "")
   elseif(errors STREQUAL "")
     set(errors "it failed (${status})")

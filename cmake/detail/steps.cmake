@@ -114,7 +114,7 @@ function(_cudabloat_measure target in_all digest)
     COMMENT "Checking the CUDA budgets of ${target}")
   add_dependencies(${target}_cudabloat ${target})
   set_property(TARGET ${target}_cudabloat PROPERTY ADDITIONAL_CLEAN_FILES
-               "${manifest}" "${state}/${job}.done")
+               "${manifest}" "${state}/${job}.done" "${state}/${job}.outcome")
   _cudabloat_add_dump(${target} "${manifest}")
 endfunction()
 
@@ -134,8 +134,18 @@ function(_cudabloat_add_dump target manifest)
   add_dependencies(${target}_dump ${target}_cudabloat)
 endfunction()
 
+# Configure again when <file> changes or appears. The first budget usually arrives in a new file.
+function(_cudabloat_watch_file file)
+  if(EXISTS "${file}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  else()
+    string(REGEX REPLACE "[][*?]" "?" pattern "${file}")
+    file(GLOB unused CONFIGURE_DEPENDS "${pattern}")
+  endif()
+endfunction()
+
 # Configure again when a baseline in <folder> changes, appears or goes.
-function(_cudabloat_watch folder)
+function(_cudabloat_watch_baselines folder)
   string(REGEX REPLACE "[][*?]" "?" pattern "${folder}")
   file(GLOB baselines CONFIGURE_DEPENDS "${pattern}/*.toml")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baselines})
@@ -155,8 +165,8 @@ function(_cudabloat_accept)
   set_property(TARGET cudabloat_accept PROPERTY FOLDER CudaBloat)
 endfunction()
 
-# A pattern in a budget for several targets need match in only one of them, which shows only when
-# all are built. The arguments are those targets.
+# A budget for several targets need find something to judge in only one of them, which shows for
+# certain only when all are built. The arguments are the measured targets of `all`, if there are any.
 function(_cudabloat_audit)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
   list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
@@ -166,8 +176,10 @@ function(_cudabloat_audit)
   _cudabloat_add_stamp(cudabloat_patterns ON "cudabloat_patterns.$<CONFIG>"
     COMMAND ${command}
     DEPENDS ${stamps}
-    COMMENT "Checking that the patterns of CUDA budgets match")
-  add_dependencies(cudabloat_patterns ${companions})
+    COMMENT "Checking that each CUDA budget has judged something")
+  if(companions)
+    add_dependencies(cudabloat_patterns ${companions})
+  endif()
 endfunction()
 
 # Set <out_files> to what is measured for <target>, and <out_manifest> to where the result goes.

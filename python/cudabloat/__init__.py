@@ -1,8 +1,8 @@
 """Size and SASS budgets for CUDA binaries.
 
 >>> lib = cudabloat.load("libkernels.so")
->>> lib.kernel("gemm<half*", arch="sm_90a").registers
-168
+>>> lib.kernel("plain", arch="sm_90").spills
+0
 """
 
 from importlib import import_module
@@ -19,30 +19,65 @@ from cudabloat.errors import (
 
 if TYPE_CHECKING:
     from cudabloat import sass
-    from cudabloat.api import Arch, Cubin, Kernel, Library, Node, load
+    from cudabloat.api import (
+        Advice,
+        Arch,
+        CheckResult,
+        Covered,
+        Cubin,
+        Diff,
+        DiffRow,
+        Kernel,
+        Library,
+        Node,
+        Problem,
+        Unused,
+        UnusedKernel,
+        Verdict,
+        advise,
+        check,
+        coverage,
+        diff,
+        load,
+        unused,
+    )
     from cudabloat.profilers import Device, Profile, Trace, devices, profile, trace
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "Advice",
     "Arch",
+    "CheckResult",
     "ConfigError",
+    "Covered",
     "Cubin",
     "CudaBloatError",
     "Device",
+    "Diff",
+    "DiffRow",
     "InputError",
     "Kernel",
     "Library",
     "Node",
     "NotMeasured",
+    "Problem",
     "Profile",
     "QueryError",
     "ToolError",
     "Trace",
+    "Unused",
+    "UnusedKernel",
+    "Verdict",
+    "advise",
+    "check",
+    "coverage",
     "devices",
+    "diff",
     "load",
     "profile",
     "sass",
     "trace",
+    "unused",
 ]
 
 
@@ -54,3 +89,7 @@ def __getattr__(name: str) -> object:
         modules = map(import_module, ("cudabloat.api", "cudabloat.profilers"))
         return next(getattr(module, name) for module in modules if name in module.__all__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

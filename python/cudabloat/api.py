@@ -1,206 +1,272 @@
-"""The Python interface: `cudabloat.load()` and what it returns."""
+"""The Python interface. Each question is one function, and the command line asks the same ones."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from msgspec import structs
+
+from cudabloat.advice import rules
+from cudabloat.advice.record import Advice
+from cudabloat.analysis import coverage as covering
+from cudabloat.analysis.comparison import Diff, DiffRow
+from cudabloat.analysis.coverage import Covered
 from cudabloat.analysis.launched import join_traces
-from cudabloat.arch import Arch
-from cudabloat.binary.cubin_details import Attributes, Cubin, Resources
+from cudabloat.analysis.unused import Unused, UnusedKernel
+from cudabloat.arch import Arch, gpu_number
+from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.scan import ScanOptions
-from cudabloat.errors import InputError, QueryError
-from cudabloat.inputs import Input, open_inputs
-from cudabloat.model import UNKNOWN_OPCODE
-from cudabloat.patterns import Pattern
-from cudabloat.runtime.events import Trace
-from cudabloat.sass import Listing
-from cudabloat.table import bodies
-from cudabloat.table.code import Code
-from cudabloat.table.dimensions import ARCH, KERNEL, KIND, ROLE, SYMBOL, TEMPLATE, dimension
-from cudabloat.table.metrics import METRICS, metric
-from cudabloat.table.query import Node, nearest_label, parse_filter, query, select
+from cudabloat.budgets import gate
+from cudabloat.budgets.keys import parse_mode
+from cudabloat.budgets.policy import Policies
+from cudabloat.budgets.result import CheckResult, Problem
+from cudabloat.budgets.suggest import suggested_budgets
+from cudabloat.errors import ConfigError, unknown_name
+from cudabloat.inputs import open_bytes, open_inputs, open_past
+from cudabloat.kernel import Kernel
+from cudabloat.library import Library, Names, Where, listed
+from cudabloat.model import Build, Verdict
+from cudabloat.table.dimensions import dimension
+from cudabloat.table.metrics import metric
+from cudabloat.table.query import Node, parse_filter
 
-__all__ = ["Arch", "Cubin", "Kernel", "Library", "Node", "load"]
+if TYPE_CHECKING:
+    from cudabloat.runtime.events import Trace
 
-_MOST_CANDIDATES = 20
+__all__ = [
+    "Advice",
+    "Arch",
+    "CheckResult",
+    "Covered",
+    "Cubin",
+    "Diff",
+    "DiffRow",
+    "Kernel",
+    "Library",
+    "Node",
+    "Problem",
+    "Unused",
+    "UnusedKernel",
+    "Verdict",
+    "advise",
+    "check",
+    "coverage",
+    "diff",
+    "load",
+    "unused",
+]
 
-
-class Opcodes(dict[str, int]):
-    """Instructions by mnemonic. A mnemonic that does not occur has the count 0."""
-
-    def __missing__(self, mnemonic: str) -> int:
-        return 0
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """One kernel for one architecture. None is unknown, for the reason in `unknown`."""
-
-    name: str
-    symbol: str
-    arch: str
-    sources: tuple[str, ...]
-    """The sources that hold a copy. The figures are those of one copy."""
-    copies: int
-    digest: str
-    file_size: int
-    unpacked_size: int
-    code_size: int
-    instructions: int | None
-    registers: int | None
-    stack: int | None
-    shared: int | None
-    constant: int | None
-    spill_stores: int | None
-    spill_loads: int | None
-    spills: int | None
-    launch_bounds: int | None
-    """The most threads per block, or None where the kernel declares no bound."""
-    opcodes: Opcodes | None
-    unknown: dict[str, str]
-    _code: Code = field(repr=False, compare=False)
-    _body: int = field(repr=False, compare=False)
-
-    @cached_property
-    def sass(self) -> Listing:
-        """Its instructions, from nvdisasm."""
-        return self._code.listing(self._sass_body)
-
-    @cached_property
-    def ptx(self) -> str | None:
-        """The newest PTX that its GPU could compile; None if it was built without."""
-        body = self._code.ptx_for(self._body)
-        return None if body is None else self._code.ptx(body)
-
-    @cached_property
-    def cubin(self) -> Cubin:
-        """The cubin that holds it, with its neighbours."""
-        return self._code.cubin(self._sass_body)
-
-    @property
-    def resources(self) -> Resources:
-        return self.cubin.resources(self.symbol)
-
-    @property
-    def attributes(self) -> Attributes:
-        return self.cubin.attributes(self.symbol)
-
-    @property
-    def _sass_body(self) -> int:
-        if not self.arch.startswith("sm_"):
-            raise QueryError(f"{self.name} for {self.arch} is PTX, which has no SASS yet")
-        return self._body
-
-
-_KERNEL_METRICS = [METRICS[name] for name in Kernel.__annotations__ if name in METRICS]
-
-
-class Library:
-    """One or more measured files."""
-
-    def __init__(self, inputs: Sequence[Input], near: Path | None = None) -> None:
-        self._code = Code.of(inputs, near)
-        self._table = self._code.table
-        self.problems = [damage for item in inputs if (damage := item.damage)]
-        """What could not be read, one message per damaged file."""
-
-    @property
-    def architectures(self) -> list[Arch]:
-        """Those of its SASS, PTX and LTO-IR, the oldest first."""
-        return sorted(filter(None, map(Arch.parse, ARCH.labels(self._table).present())))
-
-    def query(
-        self,
-        by: str | Sequence[str] = (),
-        where: Mapping[str, str | Sequence[str]] | None = None,
-        metrics: str | Sequence[str] = ("file_size",),
-    ) -> Node:
-        """The total of the rows that match `where`, with a level below it for each of `by`."""
-        return query(
-            self._table,
-            select(self._table, parse_filter(where or {})),
-            [dimension(name) for name in ([by] if isinstance(by, str) else by)],
-            [metric(name) for name in ([metrics] if isinstance(metrics, str) else metrics)],
-        )
-
-    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> Kernel:
-        """The one kernel whose signature, template or symbol matches `pattern`.
-
-        Without `arch` it is SASS, of which there must be one architecture. Other dimensions
-        narrow the choice, such as `source="gemm.cu"`.
-        """
-        table, wanted = self._table, Pattern(pattern)
-        named = ROLE.labels(table).equal("kernel") & (
-            KERNEL.labels(table).where(wanted.matches)
-            | TEMPLATE.labels(table).where(wanted.matches)
-            | SYMBOL.labels(table).where(wanted.matches)
-        )
-        if not named.any():
-            hint = nearest_label(pattern, KERNEL.labels(table).present())
-            raise QueryError(f"no kernel matches '{pattern}'{hint}")
-        rows = named & select(table, parse_filter({**where, "arch": str(arch)} if arch else where))
-        if not arch and (sass := rows & KIND.labels(table).equal("sass")).any():
-            rows = sass
-
-        copies = sorted(set(table.body[rows if rows.any() else named].tolist()))
-        identities = table.cached(bodies.identities)
-        distinct = list({int(identities[body]): body for body in copies}.values())
-        if not rows.any() or len(distinct) > 1:
-            what = f"{len(distinct)} kernels match" if rows.any() else "no kernel there matches"
-            lines = [self._describe(body) for body in distinct[:_MOST_CANDIDATES]]
-            lines += ["..."] * (len(distinct) > _MOST_CANDIDATES)
-            raise QueryError("\n    ".join([f"{what} '{pattern}'; the candidates are", *lines]))
-        return self._kernel(copies)
-
-    def _describe(self, body: int) -> str:
-        columns = (self._table.cached(c) for c in (bodies.kernels, bodies.archs, bodies.sources))
-        return "  ".join(filter(None, (column[body] for column in columns)))
-
-    def _kernel(self, copies: list[int]) -> Kernel:
-        table, body = self._table, copies[0]
-        rows = table.body == body
-        node = query(table, rows, [], _KERNEL_METRICS)
-        unknown = {name: cause for name, (cause, _) in node.unknown.items()}
-        contents, index = self._code.place(body).contents, self._code.index(body)
-        assert contents
-        opcodes = Opcodes(
-            {name: n for name, counts in contents.opcodes.items() if (n := counts[index])}
-        )
-        if not opcodes or UNKNOWN_OPCODE in opcodes:
-            unknown["opcodes"] = contents.unknown.get("opcodes", "PTX has no SASS instructions")
-        sources = table.cached(bodies.sources)
-        return Kernel(
-            name=KERNEL.labels(table).present(rows)[0],
-            symbol=SYMBOL.labels(table).present(rows)[0],
-            arch=ARCH.labels(table).present(rows)[0],
-            sources=tuple(filter(None, dict.fromkeys(sources[c] for c in copies))),
-            digest=contents.digests[index],
-            opcodes=None if "opcodes" in unknown else opcodes,
-            unknown=unknown,
-            _code=self._code,
-            _body=body,
-            **{**node.values, "copies": len(copies)},  # type: ignore[arg-type]
-        )
+StrPath = str | os.PathLike[str]
+Source = StrPath | bytes | bytearray | memoryview | Library
 
 
 def load(
-    *paths: str | os.PathLike[str],
+    *paths: Source,
     jobs: int | None = None,
     allow_incomplete: bool = False,
-    traces: Sequence[Trace] = (),
+    traces: "Sequence[Trace | StrPath]" = (),
 ) -> Library:
     """Measure binaries, wheels and folders, or read manifests, as one library.
 
-    A damaged file raises `InputError`; with `allow_incomplete` it goes to `Library.problems`.
-    `traces` give it the dimension `launched`.
+    In place of a path it takes the bytes of such a file, as NVRTC and Triton return them. A damaged
+    file raises an `InputError`; with `allow_incomplete` it goes to `Library.problems` instead.
+    `traces` give the library the dimension `launched`, and `jobs` caps the worker processes.
+
+    >>> lib = cudabloat.load("libkernels.so")
+    >>> [str(arch) for arch in lib.architectures]
+    ['sm_80', 'compute_90', 'sm_90']
+    >>> cubin = Path("resources.cubin").read_bytes()
+    >>> cudabloat.load(cubin).kernel("plain").spills
+    0
     """
-    if not paths:
-        raise TypeError("load() needs at least one path")
-    library = Library(open_inputs([Path(path) for path in paths], ScanOptions(jobs=jobs)))
-    if library.problems and not allow_incomplete:
-        raise InputError(library.problems[0])
+    library = _open(paths, jobs)
+    if not allow_incomplete:
+        library.refuse_damage()
     if traces:
-        join_traces([library._table], traces)
+        library = _with_traces(library, traces)
+        join_traces([library.table], library.traces)
     return library
+
+
+def check(
+    *paths: Source,
+    config: StrPath | None = None,
+    mode: str | None = None,
+    target: str | None = None,
+    when: Mapping[str, str] | None = None,
+    traces: "Sequence[Trace | StrPath]" = (),
+    jobs: int | None = None,
+) -> CheckResult:
+    """Judge the inputs by their budgets, as a build and `cudabloat check` do.
+
+    The arguments are that command's options. A budget that is broken, or cannot be judged, shows in
+    the result. A file or a budget that cannot be read raises a `CudaBloatError`.
+
+    >>> budget = "[[tool.cudabloat.budget]]\\nmax = { spills = 0 }"
+    >>> _ = Path("budgets.toml").write_text(budget)
+    >>> result = cudabloat.check("libkernels.so", config="budgets.toml")
+    >>> result.status
+    1
+    >>> [(one.metric, one.status, one.judged, one.judged_unit) for one in result.verdicts]
+    [('spills', 'failed', 13, 'kernels')]
+    """
+    return gate.check(*_for_gate(paths, config, mode, target, when, traces, jobs))
+
+
+def accept(
+    *paths: Source,
+    config: StrPath | None = None,
+    target: str | None = None,
+    when: Mapping[str, str] | None = None,
+    traces: "Sequence[Trace | StrPath]" = (),
+) -> list[tuple[str, str]]:
+    """Make the inputs the baseline of their growth budgets, and list each target and its file."""
+    # Whatever the mode is, there are baselines to write.
+    accepted = gate.accept(*_for_gate(paths, config, "error", target, when, traces, None))
+    if not accepted:
+        raise ConfigError("no growth budget applies, so there is no baseline to write")
+    return accepted
+
+
+def suggest(*paths: Source, target: str | None = None, headroom: float = 0.1) -> str:
+    """Return TOML with budgets that the inputs meet."""
+    library = load(*paths)
+    return suggested_budgets(_as_target(library, target) if target else library, headroom)
+
+
+def diff(
+    old: Source,
+    new: Source,
+    *,
+    by: Names = (),
+    where: Where | None = None,
+    metrics: Names = (),
+    jobs: int | None = None,
+) -> Diff:
+    """Compare two builds, as `cudabloat diff` does.
+
+    The result's rows are grouped `by` kernel and architecture, and have the `file_size`, unless
+    other dimensions and `metrics` are named.
+
+    >>> changes = cudabloat.diff("first.o", "second.o", by="template", metrics="kernels")
+    >>> changes.total.old["kernels"], changes.total.new["kernels"]
+    (2, 3)
+    >>> row = changes.rows[0]
+    >>> row.labels, row.status, row.old, row.new
+    ({'template': 'blas::advance'}, 'changed', {'kernels': 1}, {'kernels': 2})
+    """
+    grouping, shown = list(map(dimension, listed(by))), list(map(metric, listed(metrics)))
+    selection = parse_filter(where or {})
+    if isinstance(old, str | os.PathLike):
+        old = Library(open_past(Path(old), ScanOptions(jobs)), named=[Path(old)])
+    return Diff(load(old, jobs=jobs), load(new, jobs=jobs), grouping, selection, shown)
+
+
+def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
+    """List what would make the inputs smaller: warnings first, and then the largest saving.
+
+    >>> [(advice.rule, advice.basis) for advice in cudabloat.advise("libkernels.so")][0]
+    ('compress', 'measured')
+    """
+    return rules.advise(load(*paths, jobs=jobs), jobs)
+
+
+def coverage(*paths: Source, gpu: str) -> list[Covered]:
+    """Tell what a GPU gets for each kernel, the worst first, as `cudabloat advise --gpu` does.
+
+    >>> {(one.gets, one.arch) for one in cudabloat.coverage("libkernels.so", gpu="sm_120")}
+    {('ptx', 'compute_90')}
+    """
+    number = gpu_number(gpu)
+    return covering.coverage(load(*paths).table, number)
+
+
+def unused(
+    *paths: Source,
+    traces: "Sequence[Trace | StrPath]" = (),
+    where: Where | None = None,
+    jobs: int | None = None,
+) -> Unused:
+    """Find the kernels that are shipped, but that none of `traces` launched.
+
+    >>> found = cudabloat.unused("app", traces=["run.sqlite"])
+    >>> found.gpus, len(found.kernels)
+    (['sm_90'], 2)
+    """
+    selection = parse_filter(where or {})
+    library = load(*paths, jobs=jobs, traces=traces)
+    if not library.traces:
+        raise TypeError("unused() needs at least one trace")
+    return Unused(library, selection)
+
+
+def _open(sources: Sequence[Source], jobs: int | None) -> Library:
+    if not sources:
+        raise TypeError("there must be at least one input")
+    if len(sources) == 1 and isinstance(sources[0], Library):
+        return sources[0]
+    options = ScanOptions(jobs)
+    paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+    inputs = open_inputs(paths, options)
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, Library):
+            inputs += source.inputs
+        elif isinstance(source, bytes | bytearray | memoryview):
+            name = "bytes" if len(sources) == 1 else f"bytes-{number}"
+            inputs.append(open_bytes(bytes(source), name, options))
+        elif not isinstance(source, str | os.PathLike):
+            raise TypeError(f"an input is a path, bytes or a library, not {type(source).__name__}")
+    return Library(inputs, named=paths if len(paths) == len(sources) else ())
+
+
+def _with_traces(library: Library, traces: "Sequence[Trace | StrPath]") -> Library:
+    """Return a copy, as joining traces changes a library's table."""
+    from cudabloat.runtime.nsys import load_trace
+
+    if isinstance(traces, str | os.PathLike):
+        traces = [traces]
+    copy = library.with_inputs(library.inputs)
+    copy.traces = [
+        load_trace(Path(one)) if isinstance(one, str | os.PathLike) else one for one in traces
+    ]
+    return copy
+
+
+def _for_gate(
+    sources: Sequence[Source],
+    config: StrPath | None,
+    mode: str | None,
+    target: str | None,
+    when: Mapping[str, str] | None,
+    traces: "Sequence[Trace | StrPath]",
+    jobs: int | None,
+) -> tuple[Library, Policies, gate.Context]:
+    library = _open(sources, jobs)
+    if target:
+        library = _as_target(library, target)
+    if traces := traces or library.traces:
+        library = _with_traces(library, traces)
+        join_traces([part.table for part in library.parts], library.traces)
+    tree = library.inputs[0].tree
+    policies = Policies(
+        config=Path(config) if config else None,
+        mode=parse_mode(mode) if mode else None,
+        home=tree.source_folder if tree else None,
+    )
+    return library, policies, gate.Context(when or {}, is_one_target=bool(target))
+
+
+def _as_target(library: Library, target: str) -> Library:
+    """Pick a target from those that a build has made, or give its name to a single other file."""
+    if all(item.artifact.build for item in library.inputs):
+        found = [item for item in library.inputs if item.artifact.target == target]
+        if not found:
+            targets = sorted({item.artifact.target for item in library.inputs})
+            raise ConfigError(f"{library.origin}: {unknown_name('target', target, targets)}")
+        return library.with_inputs(found)
+    if len(library.inputs) > 1:
+        raise ConfigError(f"--target names one input, and there are {len(library.inputs)}")
+    renamed = structs.replace(library.artifact, build=Build(target))
+    return library.with_inputs([replace(library.input, artifact=renamed)])

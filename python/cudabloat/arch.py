@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import total_ordering
+from functools import cache, total_ordering
 
 from cudabloat.errors import QueryError
 
@@ -88,6 +88,7 @@ def arch_order(label: str | None) -> tuple[int, int, str]:
     return _PREFIXES.index(arch.prefix), arch.number, arch.suffix
 
 
+@cache
 def conceivable_labels() -> list[str]:
     """Labels of past and future GPUs, to tell a misspelt pattern from an unbuilt one."""
     return [

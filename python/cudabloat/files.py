@@ -6,7 +6,9 @@ from pathlib import Path
 
 from cudabloat.errors import CudaBloatError, InputError
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def write_atomically(path: Path, *chunks: bytes) -> None:

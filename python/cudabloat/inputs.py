@@ -1,40 +1,49 @@
-"""From the paths that a user names to artifacts: binaries, wheels, manifests and folders."""
+"""From what a user names to artifacts: binaries, wheels, manifests, folders and bytes."""
 
 import os
+import shutil
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from cudabloat.binary.scan import ScanOptions, scan
+from cudabloat.binary.scan import ScanOptions, scan, scan_objects
 from cudabloat.binary.survey import HEAD_SIZE, identify
+from cudabloat.build_tree.job import STATE_FOLDER, Job
+from cudabloat.build_tree.measuring import measure
+from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import InputError
 from cudabloat.files import printable, read_head
-from cudabloat.manifest import SUFFIX, is_manifest, read_manifest
+from cudabloat.manifest import SUFFIX, is_manifest, read_for_reuse, read_manifest
 from cudabloat.model import Artifact
 
 
-class Input(NamedTuple):
+class _TemporaryFiles(list[Path]):
+    """A list of one file, which lasts as long as something refers to the list."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="cudabloat-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        (folder / name).write_bytes(data)
+        super().__init__([folder / name])
+
+
+@dataclass(frozen=True)
+class Input:
     path: Path
     artifact: Artifact
-
-    @property
-    def is_manifest(self) -> bool:
-        return is_manifest(_head(self.path))
-
-    @property
-    def binaries(self) -> list[Path]:
-        """The files that hold its code: for a manifest, those that the build left beside it."""
-        if not self.is_manifest:
-            return [self.path]
-        if self.artifact.format == "object library":
-            # A multi-config generator puts the manifest one folder down.
-            name = f"CMakeFiles/{self.artifact.target}.dir"
-            folders = (parent / name for parent in self.path.absolute().parents[:2])
-            found = (file for folder in folders if folder.is_dir() for file in _walk(folder))
-            return [file for file in found if file.suffix in (".o", ".obj", ".ptx", ".cubin")]
-        path = self.path.with_name(self.path.name.removesuffix(SUFFIX) or self.path.name)
-        return [path] if path != self.path and path.is_file() else []
+    binaries: Sequence[Path] = ()
+    """The files that hold its code. A manifest may have none beside it."""
+    job: Job | None = None
+    """The target that it is, where it lies in a build tree."""
+    tree: BuildTree | None = None
+    """The build tree that was named, and that it is one of the targets of."""
+    note: str | None = None
+    """Why it was measured, where a manifest should have served."""
 
     @property
     def damage(self) -> str | None:
@@ -44,62 +53,164 @@ class Input(NamedTuple):
         return f"{self.path}: {problems[0]}{more}" if problems else None
 
 
+class _File(NamedTuple):
+    path: Path
+    name: str | None = None
+    """Its path from the folder that was named."""
+    job: Job | None = None
+    tree: BuildTree | None = None
+
+
 def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
-    files: dict[Path, tuple[Path, str | None]] = {}
+    """Read or measure what `paths` stand for. A manifest must agree with the binary beside it."""
+    files: dict[str, _File] = {}
     for path in paths:
-        for file in _folder(path) if path.is_dir() else [path]:
-            inside = file != path and file.is_relative_to(path)
-            name = file.relative_to(path).as_posix() if inside else None
+        for file in _files_in(path) if path.is_dir() else [_File(path)]:
             # libfoo.so and libfoo.so.1 are usually links to one file.
-            files.setdefault(Path(os.path.realpath(file)), (file, name))
+            files.setdefault(os.path.realpath(file.path), file)
 
+    tree_at = cache(BuildTree)
     inputs: list[Input] = []
-    for file, name in files.values():
-        if is_manifest(_head(file)):
-            artifact = read_manifest(file)
-            # CUDABLOAT_OUTPUT_DIR may keep its copies inside the build tree.
-            if name and artifact.build and any(artifact == other.artifact for other in inputs):
-                continue
+    for file in files.values():
+        if file.job:
+            inputs.append(replace(open_target(file.job, options, file.path), tree=file.tree))
+        elif is_manifest(_head(file.path)):
+            around = BuildTree.folder_around(file.path)
+            job = tree_at(around).job_of(file.path) if around else None
+            item = _open_manifest(file.path, read_manifest(file.path), job, options)
+            # CUDABLOAT_OUTPUT_DIR may keep its copies inside the folder.
+            is_copy = any(item.artifact == other.artifact for other in inputs)
+            if not (file.name and item.artifact.build and is_copy):
+                inputs.append(item)
         else:
-            artifact = scan(file, options)
-            artifact.file = printable(name) if name else artifact.file
-        inputs.append(Input(file, artifact))
-
-    uses = Counter(artifact.file for _, artifact in inputs)
-    for path, artifact in inputs:
-        if uses[artifact.file] > 1:
-            artifact.file = printable((path.parent / artifact.file.rpartition("/")[2]).as_posix())
+            artifact = scan(file.path, options)
+            artifact.file = printable(file.name) if file.name else artifact.file
+            inputs.append(Input(file.path, artifact, [file.path]))
+    _tell_namesakes_apart(inputs)
     return inputs
+
+
+def open_past(path: Path, options: ScanOptions) -> list[Input]:
+    """Open the old side of a diff, where a manifest may well be older than its binary."""
+    inputs = open_inputs([path], options)
+    if inputs[0].note and path.is_file():
+        return [Input(path, read_manifest(path))]
+    return inputs
+
+
+def open_bytes(data: bytes, name: str, options: ScanOptions) -> Input:
+    """Measure a file that lies in memory. The workers and nvdisasm need it on disk."""
+    files = _TemporaryFiles(name, data)
+    try:
+        (item,) = open_inputs(files, options)
+    except InputError as error:
+        raise InputError(error.message.replace(str(files[0]), name)) from None
+    return Input(Path(name), item.artifact, files if item.binaries else ())
+
+
+def open_target(job: Job, options: ScanOptions, manifest: Path | None = None) -> Input:
+    """Open a target that has been built. `manifest` is the user's way to spell its path."""
+    manifest = manifest or job.manifest
+    try:
+        recorded = read_manifest(manifest)
+    except InputError:
+        if not job.is_linked:
+            raise
+        note = f"{job.target} has lost its manifest, and was measured again"
+        return Input(manifest, measure(job, options), job.files, job, note=note)
+    return _open_manifest(manifest, recorded, job, options)
+
+
+def _open_manifest(path: Path, recorded: Artifact, job: Job | None, options: ScanOptions) -> Input:
+    binaries = job.files if job else _binary_beside(path)
+    if not all(binary.is_file() for binary in binaries):
+        binaries = []
+    if not binaries or _describes(recorded, binaries, options):
+        # CMAKE_BUILD_TYPE may have changed since the last build.
+        is_of_job = job and recorded.build and recorded.build.config == job.config
+        return Input(path, recorded, binaries, job if is_of_job else None)
+
+    options = replace(options, previous=read_for_reuse(path))
+    artifact = measure(job, options) if job else scan(binaries[0], options)
+    if not job and recorded.build:
+        artifact.build = recorded.build
+        if artifact.toolkits != recorded.toolkits:
+            artifact.build.cuda = None
+    note = f"{artifact.file} has changed since its manifest was written, and was measured again"
+    return Input(path, artifact, binaries, job, note=note)
+
+
+def _binary_beside(manifest: Path) -> list[Path]:
+    name = manifest.name.removesuffix(SUFFIX)
+    return [manifest.with_name(name)] if name and name != manifest.name else []
+
+
+def _describes(recorded: Artifact, binaries: Sequence[Path], options: ScanOptions) -> bool:
+    """Tell whether the files still give this manifest. Images are hashed, and not unpacked."""
+    options = replace(options, previous=recorded)
+    if recorded.format == "object library":
+        if len(binaries) != len(recorded.members):
+            return False
+        names = (member.name or "" for member in recorded.members)
+        present = scan_objects(recorded.file, dict(zip(binaries, names)), options)
+    else:
+        present = scan(binaries[0], options)
+
+    def layout(artifact: Artifact) -> list[object]:
+        return [
+            (member.name, member.regions, [fatbin.images for fatbin in member.fatbins])
+            for member in artifact.members
+        ]
+
+    return layout(present) == layout(recorded)
+
+
+def _tell_namesakes_apart(inputs: Sequence[Input]) -> None:
+    uses = Counter(item.artifact.file for item in inputs)
+    for item in inputs:
+        if uses[item.artifact.file] > 1:
+            name = item.artifact.file.rpartition("/")[2]
+            item.artifact.file = printable((item.path.parent / name).as_posix())
 
 
 def _head(path: Path) -> bytes:
     return read_head(path, HEAD_SIZE)
 
 
-def _folder(folder: Path) -> list[Path]:
-    """The manifests of a build tree; in any other folder, the binaries too."""
+def _files_in(folder: Path) -> list[_File]:
+    """List the targets of a build tree; of any other folder, the manifests and the binaries."""
     files = sorted(_walk(folder), key=lambda file: (file.is_symlink(), file))
-    manifests = [file for file in files if file.name.endswith(SUFFIX)]
+    found = [file for file in files if file.name.endswith(SUFFIX)]
     if (folder / "CMakeFiles").is_dir():
-        indexes = [file for file in files if file.match("CMakeFiles/CudaBloat/*.manifests")]
-        manifests = sorted(filter(Path.is_file, _listed(indexes))) if indexes else manifests
-        if not manifests:
-            remedy = "build a CUDA target first" if indexes else "include(CudaBloat) and build it"
+        # A superbuild has further trees inside it.
+        indexes = (file for file in files if file.match(f"{STATE_FOLDER}/*.manifests"))
+        if trees := dict.fromkeys(index.parents[2] for index in indexes):
+            return _built_targets(folder, list(map(BuildTree, trees)))
+        if not found:
+            remedy = "include(CudaBloat) and build it"
             raise InputError(f"{folder}: this build tree has no manifests; {remedy}")
-        return manifests
-    described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in manifests}
-    binaries = [f for f in files if os.path.realpath(f) not in described and identify(_head(f))]
-    if not manifests and not binaries:
-        raise InputError(f"{folder}: there is no binary or manifest in this folder")
-    return manifests + binaries
+    else:
+        described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in found}
+        found += (f for f in files if os.path.realpath(f) not in described and identify(_head(f)))
+        if not found:
+            raise InputError(f"{folder}: there is no binary or manifest in this folder")
+    return [_File(file, file.relative_to(folder).as_posix()) for file in found]
 
 
-def _listed(indexes: list[Path]) -> Iterator[Path]:
-    """What the configure steps have listed. The tree may have been moved since."""
-    for index in indexes:
-        root, *paths = index.read_text("utf-8", "surrogateescape").splitlines() or [""]
-        for path in map(Path, paths):
-            yield index.parents[2] / path.relative_to(root) if path.is_relative_to(root) else path
+def _built_targets(folder: Path, trees: Sequence[BuildTree]) -> list[_File]:
+    def as_named(path: Path) -> Path:
+        inside = path.is_relative_to(folder.resolve())
+        return folder / path.relative_to(folder.resolve()) if inside else path
+
+    built = [
+        _File(as_named(job.manifest), None, job, tree)
+        for tree in trees
+        for job in tree.jobs
+        if job.manifest.is_file() or job.is_linked
+    ]
+    if not built:
+        raise InputError(f"{folder}: this build tree has no manifests; build a CUDA target first")
+    return built
 
 
 def _walk(folder: Path) -> Iterator[Path]:

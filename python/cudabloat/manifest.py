@@ -8,13 +8,16 @@ from typing import Any, Literal
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from cudabloat import __version__, binary
+from cudabloat import __version__
 from cudabloat.errors import InputError
 from cudabloat.files import write_atomically
 from cudabloat.model import RESOURCES, Artifact, Contents, Record
 
 SUFFIX = ".cudabloat.json"
 FORMAT_VERSION = 1
+"""It stays when fields are added, and rises only when an older reader would be misled."""
+READER_FILES = ("*.py", "binary/*.py", "binary/*/*.txt")
+"""The readers, and the top of the package, where all that they import lies."""
 
 _SEAL = re.compile(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
 _DIGESTS = re.compile(r"[0-9a-f,]*")
@@ -73,10 +76,13 @@ def read_for_reuse(path: Path) -> Artifact | None:
 
 @cache
 def _reader() -> str:
-    """A version number would not do: an install from git changes the code and not the number."""
-    folder = Path(binary.__file__).parent
+    """Hash the code that measures images.
+
+    A version number would not do: an install from git changes the code and not the number.
+    """
+    package = Path(__file__).parent
     digest = xxh3_64(__version__.encode())
-    for path in sorted([*folder.glob("*.py"), *folder.glob("*/*.txt")]):
+    for path in sorted(path for pattern in READER_FILES for path in package.glob(pattern)):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 

@@ -64,8 +64,12 @@ UNKNOWN_OPCODE = "?"
 """Stands in `Contents.opcodes` for the instructions that could not be named."""
 
 
-class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """A part of the manifest. A field that has its default value is left out of the file."""
+class Record(Struct, omit_defaults=True):
+    """A part of the manifest.
+
+    A field that has its default value is left out of the file. One that a later release has added
+    is passed over.
+    """
 
 
 class Contents(Record):
@@ -168,12 +172,17 @@ class Declaration(Record):
 
 
 class Build(Record):
-    """What the build knew about the artifact, with the budgets that its CMake code declared."""
+    """What the build knew about the artifact.
+
+    `budgets` are those that its CMake code declared. `config_files` are the TOML files with the
+    others, from the top source folder.
+    """
 
     target: str
     config: str | None = None
     cuda: str | None = None
     budgets: list[Declaration] = []
+    config_files: list[str] = []
 
 
 class Contributor(Record):
@@ -185,18 +194,27 @@ class Contributor(Record):
 
 
 Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]
+Mode = Literal["error", "warn", "off"]
+Evidence = Literal["kernels", "bytes"]
 BoundKind = Literal["max", "min", "growth", "require", "forbid", "gpus"]
 
 
 class Verdict(Record):
-    """The outcome of one bound of one budget.
+    """The outcome of one bound of one budget, on one target.
 
-    `unmatched` means that the budget's `patterns` select nothing in this artifact, which is an
-    error unless they select something in another one. `slack` describes a budget that is far too
-    loose, and `acceptable` marks a failure that a new baseline would end. `scope` is what the
-    budget selects, in words. `bodies` are the functions behind a failure, numbered through the
-    artifact's images in their order, without the pre-link copies. For `gpus`, `limit` is the GPU's
-    SM number; for `require` and `forbid`, `metric` is the pattern.
+    `budget` identifies the budget, and `place` is the `file:line` that declares it. `status` is
+    `passed` only if something was judged: `judged` says how much, in `judged_unit`. `value` is the
+    figure of the worst group, and `limit` its bound. For `gpus`, `limit` is the GPU's SM number;
+    for `require` and `forbid`, `metric` is the pattern.
+
+    `unmatched` means that the budget's `patterns`, or bounds, found nothing in this target. That
+    is an error unless the budget is `optional`, or they find something in another target. In the
+    `mode` warn, no verdict stops a build.
+
+    `scope` is what the budget selects, in words. `slack` describes a budget that is far too loose,
+    and `acceptable` marks a failure that a new baseline would end. `bodies` are the functions
+    behind a failure, numbered through the artifact's images in their order, without the pre-link
+    copies.
     """
 
     place: str
@@ -213,6 +231,13 @@ class Verdict(Record):
     bound: BoundKind | None = None
     scope: str | None = None
     bodies: list[Count] = []
+    budget: str = ""
+    target: str = ""
+    config: str | None = None
+    judged: Count = 0
+    judged_unit: Evidence | None = None
+    mode: Mode = "error"
+    optional: bool = False
 
 
 class Artifact(Record):
@@ -236,6 +261,10 @@ class Artifact(Record):
     def device_size(self) -> int:
         regions = (region for member in self.members for region in member.regions)
         return self.file_size - sum(r.file_size for r in regions if r.kind == "host")
+
+    @property
+    def has_images(self) -> bool:
+        return any(member.fatbins for member in self.members)
 
     @property
     def toolkits(self) -> list[str]:

@@ -27,6 +27,11 @@ class Pattern:
     def matches_any(self, labels: Iterable[str | None]) -> bool:
         return any(map(self.matches, labels))
 
+    @property
+    def matches_everything(self) -> bool:
+        """As `*` does. No other pattern would match this label."""
+        return self.matches("\0")
+
     def __repr__(self) -> str:
         return f"Pattern({self.text!r})"
 

@@ -14,8 +14,8 @@ import pytest
 from cudabloat.errors import CudaBloatError
 
 if TYPE_CHECKING:
-    from cudabloat.api import Library
-    from cudabloat.build_tree import BuildTree
+    from cudabloat.built_targets import BuiltTargets
+    from cudabloat.library import Library
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,7 +57,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         marker = metafunc.definition.get_closest_marker("cuda_archs")
         archs: list[str] | list[CudaBloatError]
         try:
-            archs = ids = _tree(metafunc.config).architectures(*(marker.args if marker else ()))
+            archs = ids = _targets(metafunc.config).architectures(*(marker.args if marker else ()))
         except CudaBloatError as error:
             # With no parameter at all, the test would be skipped.
             archs, ids = [error], ["unknown"]
@@ -75,19 +75,13 @@ def cuda_arch(request: pytest.FixtureRequest) -> str:
 @pytest.fixture(scope="session")
 def cuda_target(pytestconfig: pytest.Config) -> "Callable[[str], Library]":
     """From the name of a CMake target to its artifact, as `cudabloat.load()` gives it."""
-    from cudabloat.api import Library
-
-    @cache
-    def load(name: str) -> Library:
-        tree = _tree(pytestconfig)
-        return Library([tree.target(name)], near=tree.compiler_folder)
-
-    return load
+    return lambda name: _targets(pytestconfig).target(name)
 
 
 @cache
-def _tree(config: pytest.Config) -> "BuildTree":
-    from cudabloat.build_tree import BuildTree
+def _targets(config: pytest.Config) -> "BuiltTargets":
+    from cudabloat.build_tree.tree import BuildTree
+    from cudabloat.built_targets import BuiltTargets
 
     here = config.invocation_params.dir
     chosen = config.getoption("cuda_build_dir")
@@ -96,4 +90,5 @@ def _tree(config: pytest.Config) -> "BuildTree":
     if not folder:
         raise CudaBloatError("no CMake build tree was found; name it with --cuda-build-dir")
     # CTest sets the variable from its own -C.
-    return BuildTree(folder, config.getoption("cuda_config") or os.environ.get("CMAKE_CONFIG_TYPE"))
+    build_config = config.getoption("cuda_config") or os.environ.get("CMAKE_CONFIG_TYPE")
+    return BuiltTargets(BuildTree(folder), build_config)

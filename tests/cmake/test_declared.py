@@ -6,6 +6,7 @@ from support.cli import cudabloat
 from support.project import BUDGET
 
 LIBRARY = "add_library(kernels alpha.cu)\n"
+OFF = "set_property(TARGET kernels PROPERTY CUDABLOAT OFF)\n"
 
 
 def test_a_property_with_a_generator_expression(either_project):
@@ -18,7 +19,7 @@ def test_a_property_with_a_generator_expression(either_project):
     project.configure()
     log = project.build("--target", "kernels", succeeds=False)
     assert "CMakeLists.txt:6: error: kernels: shared 256 B is over the budget of 100 B" in log
-    assert "budget" not in project.build("--target", "kernels", config="Debug")
+    assert "no budgets" in project.build("--target", "kernels", config="Debug")
 
 
 def test_a_variable_initialises_the_property(either_project):
@@ -100,6 +101,11 @@ def test_modes(project):
         ("cudabloat_budget(kernel MAX stack=0)", "", 'there is no target "kernel"'),
         ("cudabloat_budget(kernels MAX stack 0)", "", "MAX takes <name>=<value>"),
         ("cudabloat_budget(kernels REASON why)", "", "bounds nothing"),
+        ("cudabloat_budget(kernels MAX stack=0 spills=${UNDEFINED})", "", "a value is missing"),
+        ('cudabloat_budget(kernels MAX "stack=$<$<CONFIG:Release>:${NONE}>")', "", "is missing"),
+        ("cudabloat_budget(kernels WHEN config=${UNDEFINED} MAX stack=0)", "", "is missing"),
+        (f"{OFF}cudabloat_budget(kernels MAX stack=0)", "", "its property CUDABLOAT is OFF"),
+        (f"{OFF}set_property(TARGET kernels PROPERTY CUDABLOAT_MAX_STACK 0)", "", "is OFF"),
         ("set(CUDABLOAT_MODE loud)", "", "unknown mode 'loud'"),
         ("set(CUDABLOAT_CONFIG gone.toml)", "", "gone.toml: error: cannot read it"),
     ],

@@ -5,13 +5,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from cudabloat.budgets.check import check
-from cudabloat.budgets.config import read_config
+from cudabloat import check
 from cudabloat.manifest import read_manifest, write_manifest
 from cudabloat.model import Build
-from cudabloat.table.code import Code
 from cudabloat.table.metrics import METRICS
-from cudabloat.table.rows import Table
 from cudabloat.units import format_amount, format_change
 from support import REPORTS, released, samples
 from support.browser import expect
@@ -39,9 +36,10 @@ def measured(binary, folder, target, edit=lambda artifact: None):
     artifact = read_manifest(manifest)
     artifact.build = Build(target, "Release")
     edit(artifact)
-    artifact.verdicts = check(
-        Code(Table([artifact]), []), read_config(config, config.name).budgets, {}
-    )
+    write_manifest(artifact, manifest)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(config.parent)
+        artifact.verdicts = check(manifest).verdicts
     write_manifest(artifact, manifest)
     return manifest
 

@@ -10,7 +10,7 @@ import tomli
 
 import cudabloat as api
 from support import pinned, surface
-from support.cli import COMMAND, cudabloat, output, refusal, table
+from support.cli import COMMAND, output, refusal, table
 from support.project import Project
 from support.toolchain import run
 
@@ -169,14 +169,13 @@ def test_the_variable_of_the_jobs(tmp_path, monkeypatch):
     assert "CUDABLOAT_JOBS" in refusal(path)
 
 
-def test_the_variable_of_the_traceback(manifest, monkeypatch):
-    def fail(*_, **__):
-        raise RuntimeError("a fault")
-
-    monkeypatch.setattr("csv.writer", fail)
-    monkeypatch.setenv("CUDABLOAT_TRACEBACK", "1")
-    with pytest.raises(RuntimeError, match="a fault"):
-        cudabloat(manifest, "--format=csv")
+@pytest.mark.parametrize("value", ["", "1"])
+def test_the_variable_of_the_traceback(value, manifest, monkeypatch):
+    monkeypatch.setenv("CUDABLOAT_TRACEBACK", value)
+    faulty = "import csv, runpy; del csv.writer; runpy.run_module('cudabloat', run_name='__main__')"
+    command = (sys.executable, "-c", faulty, manifest, "--format=csv")
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr) == (2, bool(value))
 
 
 @pytest.mark.parametrize(("value", "has_color"), [("", True), ("1", False)])

@@ -14,6 +14,12 @@ import tomli
 from support import ROOT, pinned
 from support.cli import cudabloat, output
 
+# A corrected wrong result is no break. Each of these is in the changelog.
+CORRECTED = {
+    # The kernels without a source are a group too, which the old baseline lacks.
+    "check stripped.cudabloat.json --config=growth.toml": {"diagnostics": ["12 note 1"]},
+}
+
 
 def recorded_commands():
     for folder in pinned.FOLDERS:
@@ -48,7 +54,7 @@ def test_a_command_gives_what_it_gave(folder, command, expected, monkeypatch):
     monkeypatch.chdir(folder)
     observed = pinned.observe(command)
     rules = pinned.read(folder, "surface")["advice rules"]
-    old = comparable(expected, rules)
+    old = comparable(expected | CORRECTED.get(command, {}), rules)
     assert known_part(comparable(observed, rules), old) == old
     if "csv" in expected:
         # Programs also take columns by their position.

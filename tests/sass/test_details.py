@@ -129,10 +129,14 @@ def test_a_manifest_needs_its_artifact_for_code(library, tmp_path):
     with pytest.raises(cudabloat.InputError, match="not beside it"):
         ptx()
     shutil.copy(samples.object_file("first"), binary)
-    with pytest.raises(cudabloat.InputError, match="has changed"):
+    with pytest.raises(cudabloat.QueryError, match="no kernel matches"):
         ptx()
     shutil.copy(library, binary)
     assert ptx()
+    loaded = cudabloat.load(manifest)
+    shutil.copy(samples.object_file("first"), binary)
+    with pytest.raises(cudabloat.InputError, match="has changed"):
+        _ = loaded.kernel("spilling", arch="sm_90").ptx
 
 
 def test_architectures(library):

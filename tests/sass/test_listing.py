@@ -14,7 +14,7 @@ import pytest
 import cudabloat
 from cudabloat import sass
 from cudabloat.inputs import ScanOptions, open_inputs
-from cudabloat.table.code import Code
+from cudabloat.library import Library
 from support import oracles, released
 from support.programs import required
 from support.toolchain import CUOBJDUMP, KERNELS, NVDISASM, compiled, run, source
@@ -112,7 +112,7 @@ def test_an_nvdisasm_that_does_not_know_the_gpu():
 
 def test_a_listing_leaves_no_cycles():
     """The command runs without the garbage collector, and a dump makes many listings."""
-    code = Code.of(open_inputs([flow("sm_90")], ScanOptions()))
+    code = cudabloat.load(flow("sm_90")).code
     gc.disable()
     try:
         listing = weakref.ref(code.listing(0))
@@ -231,7 +231,7 @@ IN_FULL = [pytest.mark.corpus, pytest.mark.programs]
 )
 def test_every_instruction_of_a_released_library(name, step, monkeypatch):
     """`./dev corpus` reads every function, and the usual tests one in `step`."""
-    code = Code.of(open_inputs([released.library(name)], ScanOptions()), cached=False)
+    code = Library(open_inputs([released.library(name)], ScanOptions()), cached=False).code
     wanted = code.distinct(code.table.is_category("code"))[::step]
     numbers = {body: cudabloat.Arch.parse(code.place(body).arch).number for body in wanted}
     read = 0

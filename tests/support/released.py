@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from support import DOWNLOADS, ROOT
 from support.needs import need
+from support.programs import required
 
 CORPUS = {entry["name"]: entry for entry in json.loads((ROOT / "tests/corpus.json").read_text())}
 SMALL = [name for name, entry in CORPUS.items() if entry["file_size"] < 50_000_000]
@@ -57,6 +58,18 @@ def library(name) -> Path:
             draft.write_bytes(data)
             draft.replace(path)
     return path
+
+
+def npm_package(requirement) -> Path:
+    """The folder of a pinned npm package's files. None of them is run."""
+    folder = DOWNLOADS / "npm" / requirement.replace("/", "-")
+    npm = required("npm")
+    with _lock(folder):
+        if not (folder / "package").exists():
+            folder.mkdir(exist_ok=True)
+            subprocess.run([npm, "pack", "--silent", requirement], cwd=folder, check=True)
+            subprocess.run(["tar", "-xzf", next(folder.glob("*.tgz"))], cwd=folder, check=True)
+    return folder / "package"
 
 
 def program(requirement, name) -> Path:

@@ -12,15 +12,20 @@ Basis = Literal["measured", "sampled", "estimate", "upper bound", "warning"]
 
 @dataclass(frozen=True)
 class Advice:
+    """One change that would make a file smaller."""
+
     rule: str
+    """The name of the rule that found it, such as `compress`."""
     target: str
     saving: int
     """Bytes on disk, if this alone is done. Savings overlap, so they must not be added."""
     basis: Basis
+    """It is `measured`, `sampled`, `estimate` or `upper bound`; or `warning`, with no saving."""
     finding: str
     change: str
     """CMake code, with comments for what is to be done elsewhere."""
     cost: str
+    """What is given up for it."""
 
 
 @dataclass(frozen=True)

@@ -30,11 +30,15 @@ _PRIVATE_MEMORY = ("LDC", "LDCU", "LDL", "STL")
 
 
 class Covered(NamedTuple):
+    """What a GPU gets for one kernel."""
+
     target: str
     kernel: str | None
-    """None for code that does not show its kernels."""
+    """It is None for code that does not show its kernels."""
     gets: Gets
+    """It is `native`, `ptx`, `stub`, `none` or `unknown`."""
     arch: str | None
+    """The architecture of the code that the driver takes."""
 
 
 def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:

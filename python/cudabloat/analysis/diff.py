@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cudabloat.model import Artifact, Contents
+from cudabloat.model import Contents
 from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
 from cudabloat.table.metrics import NO_VALUE, Column, Metric
 from cudabloat.table.query import Cells, Node, cells, query
@@ -146,10 +146,3 @@ def opcode_totals(side: Side) -> Counter[str]:
         for mnemonic, counts in contents.opcodes.items():
             totals[mnemonic] += sum(compress(counts, chosen))
     return +totals
-
-
-def align_sources(artifacts: Sequence[Artifact]) -> None:
-    """Only a build knows the sources' folders, so drop them unless all artifacts are built."""
-    if not all(artifact.build for artifact in artifacts):
-        for fatbin in (f for artifact in artifacts for m in artifact.members for f in m.fatbins):
-            fatbin.source = fatbin.source and fatbin.source.rpartition("/")[2]

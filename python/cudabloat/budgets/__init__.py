@@ -1,1 +1,10 @@
-"""Budgets: their record, where they are declared, and the verdicts on them."""
+"""Budgets, and the one gate that judges them.
+
+what is asked     `keys`, `record`, `conditions`: one budget, from the table that declares it
+                  `config`, `declared`: those of a TOML file, and those of CMake code
+                  `policy`: all that one target must meet
+the judging       `selection`, `evidence`: what a budget selects, and whether that is anything
+                  `limits`, `growth`, `gpus`: the verdict on each kind of bound
+                  `audit`: what a budget has found in none of its targets
+the one call      `gate`, which returns the records of `result`
+"""

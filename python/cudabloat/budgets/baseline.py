@@ -17,8 +17,8 @@ from urllib.parse import quote
 from xxhash import xxh32_hexdigest
 
 from cudabloat.arch import arch_order
+from cudabloat.budgets.conditions import Facts
 from cudabloat.budgets.record import Folder
-from cudabloat.budgets.selection import Facts
 from cudabloat.budgets.toml import read_toml
 from cudabloat.errors import ConfigError
 from cudabloat.files import printable, write_if_changed

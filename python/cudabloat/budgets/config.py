@@ -1,86 +1,124 @@
 """`[tool.cudabloat]` in pyproject.toml."""
 
-import re
-from collections.abc import Collection
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cudabloat.budgets.record import Budget, Folder, Mode, parse_budget, parse_mode
-from cudabloat.budgets.toml import read_toml
-from cudabloat.errors import ConfigError, did_you_mean, nearest, unknown_name
-from cudabloat.model import Declaration
+from cudabloat.budgets import keys
+from cudabloat.budgets.keys import Key, Schema, Value
+from cudabloat.budgets.record import BOUNDS, Budget, Folder, budget_schema, parse_budgets
+from cudabloat.budgets.toml import Lines, read_toml
+from cudabloat.errors import ConfigError, nearest, unknown_name
+from cudabloat.model import Declaration, Mode
 
-KEYS = ("mode", "baseline", "budget")
-DEFAULT_BASELINE = "cudabloat-baseline"
+USUAL_FILE = "pyproject.toml"
 
-_HEADER = re.compile(
-    r"""\s*\[\[\s*["']?tool["']?\s*\.\s*["']?cudabloat["']?\s*\.\s*["']?budget\b"""
+_USUAL_BASELINE = "cudabloat-baseline"
+
+
+def _tables(value: object) -> list[dict[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
+        raise ConfigError("a budget starts with [[tool.cudabloat.budget]]")
+    return value
+
+
+_MODE = Key("mode", keys.MODE, "What a broken budget does. By default it is an `error`.")
+_BASELINE = Key(
+    "baseline",
+    keys.FOLDER,
+    f"Where the baselines lie, from this file. By default it is `{_USUAL_BASELINE}`.",
 )
+_BUDGET = Key(
+    "budget",
+    Value("tables", _tables, {"type": "array", "items": budget_schema()}),
+    "The budgets, each under a `[[tool.cudabloat.budget]]` of its own.",
+)
+KEYS: tuple[Key[Any], ...] = (_MODE, _BASELINE, _BUDGET)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Config:
+    name: str
+    """Its path from the top source folder, which is the same on every machine."""
+    label: str
+    """What messages call it."""
     mode: Mode | None
-    """None where nothing sets it, which means `error`."""
     baseline: Folder
     budgets: list[Budget]
+    has_settings: bool
+    """Whether there is such a file, with a `[tool.cudabloat]` in it."""
 
 
-def default_config(path: Path, label: str, mode: Mode | None) -> Config:
-    """The settings where the file `path` does not exist."""
-    return Config(mode, _folder(path, label, DEFAULT_BASELINE), [])
+def schema() -> Schema:
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$id": "urn:cudabloat:tool",
+        "title": "[tool.cudabloat]",
+        "description": "Size and SASS budgets for CUDA targets",
+        **keys.table_schema(KEYS),
+    }
+
+
+def absent_config(path: Path, name: str, label: str) -> Config:
+    """Return the settings that hold where the file `path` does not exist."""
+    return Config(name, label, None, _folder(path, label, _USUAL_BASELINE), [], has_settings=False)
+
+
+def read_config(path: Path, name: str, label: str) -> Config:
+    text, document = read_toml(path, label)
+    lines = Lines(text)
+
+    def place_of(word: str) -> str:
+        return f"{label}:{lines.of_key(word)}"
+
+    for found in _misplaced(document):
+        message = f"'{'.'.join(found)}' is not read; the table is [tool.cudabloat]"
+        raise ConfigError(message, place_of(found[-1]))
+    tools = document.get("tool")
+    settings = tools.get("cudabloat", {}) if isinstance(tools, dict) else {}
+    if not isinstance(settings, dict):
+        raise ConfigError("tool.cudabloat must be a table, [tool.cudabloat]", place_of("cudabloat"))
+    names = [key.name for key in KEYS]
+    for key in settings:
+        if key not in names:
+            raise ConfigError(unknown_name("key", key, names), place_of(key))
+
+    mode = _MODE.read(settings, place_of("mode"), None)
+    baseline = _folder(path, label, _BASELINE.read(settings, place_of("baseline"), _USUAL_BASELINE))
+    tables = _BUDGET.read(settings, place_of("budget"), [])
+    places = (f"{label}:{line}" for line in lines.of_budgets(len(tables)))
+    budgets = parse_budgets(map(Declaration, places, tables), name, baseline)
+    return Config(name, label, mode, baseline, budgets, has_settings=bool(settings))
 
 
 def _folder(config: Path, label: str, name: str) -> Folder:
     return Folder(str(config.parent.absolute() / name), (Path(label).parent / name).as_posix())
 
 
-def read_config(path: Path, label: str, mode: Mode | None = None) -> Config:
-    """The settings of a file that messages call `label`. A `mode` overrides the file's."""
-    text, document = read_toml(path, label)
-    lines = text.split("\n")
-
-    def place_of(word: str) -> str:
-        key = re.compile(rf"[^#]*\b{re.escape(word)}\b")
-        start = next((n for n, line in enumerate(lines) if re.match(r"\s*\[.*cudabloat", line)), 0)
-        found = (n for n in (*range(start, len(lines)), *range(start)) if key.match(lines[n]))
-        return f"{label}:{next(found, 0) + 1}"
-
-    tools = document.get("tool")
-    tools = tools if isinstance(tools, dict) else {}
-    misplaced = nearest("cudabloat", [*document, *tools.keys() - {"cudabloat"}], likeness=0.85)
-    if misplaced:
-        raise ConfigError(
-            f"'{misplaced}' is not read; the table is [tool.cudabloat]", place_of(misplaced)
-        )
-    settings = tools.get("cudabloat", {})
-    if not isinstance(settings, dict):
-        raise ConfigError("tool.cudabloat must be a table, [tool.cudabloat]", place_of("cudabloat"))
-    for key in settings:
-        if key not in KEYS:
-            raise ConfigError(unknown_name("key", key, KEYS), place_of(key))
-    tables = settings.get("budget", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise ConfigError("a budget starts with [[tool.cudabloat.budget]]", place_of("budget"))
-
-    own_mode = parse_mode(settings["mode"], place_of("mode")) if "mode" in settings else None
-    mode = mode or own_mode
-    places = [f"{label}:{n}" for n, line in enumerate(lines, 1) if _HEADER.match(line)]
-    if len(places) != len(tables):
-        places = [place_of("budget")] * len(tables)
-    declarations = map(Declaration, places, tables)
-    name = settings.get("baseline", DEFAULT_BASELINE)
-    if not isinstance(name, str) or "\0" in name:
-        raise ConfigError("baseline is the name of a folder, as a string", place_of("baseline"))
-    baseline = _folder(path, label, name)
-    return Config(
-        mode, baseline, [parse_budget(d, mode or "error", baseline) for d in declarations]
-    )
+def _misplaced(
+    table: Mapping[str, object], path: tuple[str, ...] = ()
+) -> Iterator[tuple[str, ...]]:
+    """Find what was meant for us and stands elsewhere. A requirement on us is no such thing."""
+    for key, value in table.items():
+        here = (*path, key)
+        if here == ("tool", "cudabloat"):
+            continue
+        is_tool_name = path in ((), ("tool",)) and nearest("cudabloat", [key], likeness=0.85)
+        if is_tool_name or (_is_our_word(key) and _has_our_keys(value)):
+            yield here
+        elif isinstance(value, dict):
+            yield from _misplaced(value, here)
 
 
-def check_targets(budget: Budget, targets: Collection[str], advice: str) -> None:
-    """Refuse a `target` pattern that matches none of `targets`."""
-    for pattern in () if budget.optional else budget.targets:
-        if not pattern.matches_any(targets):
-            hint = did_you_mean(pattern.text, targets) or f"; {advice}"
-            raise ConfigError(f"the target '{pattern.text}' matches nothing{hint}", budget.place)
+def _is_our_word(key: str) -> bool:
+    return "bloat" in key.lower() or bool(nearest(key, ["cudabloat", "budget"], likeness=0.8))
+
+
+def _has_our_keys(value: object) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_our_keys, value))
+    if not isinstance(value, dict):
+        return False
+    has_bound = any(isinstance(value.get(kind), dict | list | str) for kind in BOUNDS)
+    return has_bound or _has_our_keys(value.get("budget")) or value.get("mode") in keys.MODES

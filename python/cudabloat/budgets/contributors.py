@@ -37,20 +37,20 @@ def blame(
 ) -> None:
     """Name the `broken` groups; with an upper `limit`, also the largest items of the worst one."""
     verdict.contributors = [
-        Contributor(_named(found.each, group.labels), group.value, baseline(group))
+        Contributor(_group_labels(found.each, group), group.value, baseline(group))
         for group in broken[:_MOST_GROUPS]
         if group.labels
     ]
-    rows = _rows_of(table, found, broken)
+    rows = rows_of(table, found, broken)
     if limit is not None and KERNEL not in found.each:
-        worst = _rows_of(table, found, broken[:1])
+        worst = rows_of(table, found, broken[:1])
         verdict.contributors += _largest_items(table, worst, found.metric, limit)
         if found.metric.rollup != "count":
             rows = rows & (found.metric.column(table).values > _floor(found.metric, limit))
     verdict.bodies = table.bodies_in(rows).tolist()
 
 
-def _rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
+def rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
     rows, wanted = found.rows.copy(), {group.labels for group in groups}
     if found.each:
         columns = (by.labels(table).take(rows.nonzero()[0]).tolist() for by in found.each)
@@ -61,6 +61,10 @@ def _rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
 def _floor(metric: Metric, limit: int) -> int:
     """A maximum is broken only by the items over it, and a sum by all of them."""
     return limit if metric.rollup == "maximum" else 0
+
+
+def _group_labels(each: Sequence[Dimension], group: Group) -> dict[str, str]:
+    return _named(each, group.labels) or {by.name: f"(no {by.name})" for by in each}
 
 
 def _named(by: Sequence[Dimension], labels: Sequence[str | None]) -> dict[str, str]:

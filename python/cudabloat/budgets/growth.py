@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from cudabloat.budgets.baseline import Baselines, NoBaseline
-from cudabloat.budgets.contributors import blame, scope_of
+from cudabloat.budgets.contributors import blame, rows_of, scope_of
+from cudabloat.budgets.evidence import judged_by_upper_bound, judged_in
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Measurement, Selection
@@ -28,59 +29,89 @@ def record(selection: Selection, bound: Growth, baselines: Baselines) -> None:
         target = selection.table.artifacts[0].target
         message = f"{target}: cannot accept {bound.metric.name}, which is unknown: {found.unknown}"
         raise ConfigError(message, budget.place)
-    sparse = bool(found.each) and not isinstance(bound.allowance, Fraction)
-    values = {_name(group): group.value for group in found.groups if group.value or not sparse}
-    baselines.accept(budget.baseline, _title(selection, found) + _WITHOUT_ZEROS * sparse, values)
+    title, values = _title(selection, found), {_name(group): group.value for group in found.groups}
+    if found.each and not isinstance(bound.allowance, Fraction):
+        without_zeros = {name: value for name, value in values.items() if value}
+        baselines.accept(budget.baseline, title + _WITHOUT_ZEROS, without_zeros)
+    else:
+        baselines.accept(budget.baseline, title, values)
     if parts := _parts(selection, found):
-        baselines.accept(budget.baseline, _title(selection, found) + _PARTS, parts)
+        baselines.accept(budget.baseline, title + _PARTS, parts)
 
 
 def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator[Verdict]:
-    found, metric = _measure(selection, bound), bound.metric
+    for verdict in _verdicts(selection, bound, baselines):
+        if verdict.status != "skipped":
+            verdict.bound, verdict.metric = "growth", bound.metric.name
+        yield verdict
+
+
+def _verdicts(selection: Selection, bound: Growth, baselines: Baselines) -> list[Verdict]:
+    found, name = _measure(selection, bound), bound.metric.name
+    judged = judged_by_upper_bound(selection, found, allows_none=not bound.allowance)
+    if not judged.amount and not found.unknown:
+        return [selection.idle_verdict("growth", name, judged.unit)]
     try:
         accepted = _accepted(selection, bound, found, baselines)
     except NoBaseline as missing:
-        verdict = selection.verdict("unknown", f"could not tell the growth: {missing}")
-        verdict.bound, verdict.metric, verdict.acceptable = "growth", metric.name, True
-        yield verdict
-        return
+        return [_needs_baseline(selection, str(missing))]
+
+    groups, notes = found.groups, []
+    if isinstance(bound.allowance, Fraction):
+        groups = [group for group in groups if _name(group) in accepted]
+    if new := len(found.groups) - len(groups):
+        unbounded = f"a percentage of {name} does not bound {plural(new, 'new group')}"
+        if not groups:
+            return [_needs_baseline(selection, f"{unbounded}, and there is no other")]
+        notes = [selection.verdict("skipped", f"{unbounded}, until the baseline is accepted again")]
+        judged = judged_in(selection.table, bound.metric, rows_of(selection.table, found, groups))
+    verdict = _compare(selection, bound, found, groups, accepted, baselines)
+    verdict.judged, verdict.judged_unit = judged
+    return [*notes, verdict]
+
+
+def _needs_baseline(selection: Selection, cause: str) -> Verdict:
+    verdict = selection.verdict("unknown", f"could not tell the growth: {cause}")
+    verdict.acceptable = True
+    return verdict
+
+
+def _compare(
+    selection: Selection,
+    bound: Growth,
+    found: Measurement,
+    groups: list[Group],
+    accepted: dict[str, int],
+    baselines: Baselines,
+) -> Verdict:
+    metric = bound.metric
 
     def base(group: Group) -> int:
         return accepted.get(_name(group), 0)
 
     def limit(group: Group) -> int:
-        allowance = bound.allowance
-        return base(group) + int(
-            base(group) * allowance if isinstance(allowance, Fraction) else allowance
-        )
+        if isinstance(bound.allowance, Fraction):
+            return base(group) + int(base(group) * bound.allowance)
+        return base(group) + bound.allowance
 
-    groups = found.groups
-    if isinstance(bound.allowance, Fraction):
-        groups = [group for group in groups if _name(group) in accepted]
-        if new := len(found.groups) - len(groups):
-            what = f"a percentage of {metric.name} does not bound {plural(new, 'new group')}"
-            yield selection.verdict("skipped", f"{what}, until the baseline is accepted again")
     groups = sorted(groups, key=lambda group: limit(group) - group.value)
-    broken = [group for group in groups if group.value > limit(group)]
-    if broken:
-        verdict = selection.verdict(
-            "failed", _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
-        )
-        blame(verdict, selection.table, found, broken, limit(broken[0]), base)
-        _blame_growth(verdict, selection, found, baselines)
+    if broken := [group for group in groups if group.value > limit(group)]:
+        message = _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
+        verdict = selection.verdict("failed", message)
+        if not _blame_growth(verdict, selection, found, baselines):
+            blame(verdict, selection.table, found, broken, limit(broken[0]), base)
         verdict.acceptable = True
     elif found.unknown:
-        verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
+        return selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
     else:
         verdict = selection.verdict("passed", f"the growth of {metric.name} is within the budget")
         now, before = sum(group.value for group in groups), sum(accepted.values())
         if now * LOOSE_FACTOR < before:
             shown = (format_amount(amount, metric.unit) for amount in (now, before))
             verdict.slack = "{} is {} of a baseline of {}".format(metric.name, *shown)
-    verdict.bound, verdict.metric = "growth", metric.name
-    if groups and verdict.status != "unknown":
+    if groups:
         verdict.value, verdict.limit = groups[0].value, limit(groups[0])
-    yield verdict
+    return verdict
 
 
 def _parts(selection: Selection, found: Measurement) -> dict[str, int]:
@@ -93,18 +124,21 @@ def _parts(selection: Selection, found: Measurement) -> dict[str, int]:
 
 def _blame_growth(
     verdict: Verdict, selection: Selection, found: Measurement, baselines: Baselines
-) -> None:
-    """The templates that grew most, in place of those that are largest."""
+) -> bool:
+    """Name the templates that grew most, and tell whether the baseline shows any."""
     before = baselines.load(selection.budget.baseline).get(_title(selection, found) + _PARTS)
-    now = _parts(selection, found) if before else {}
-    growth = {name: size - (before or {}).get(name, 0) for name, size in now.items()}
-    if grown := sorted((name for name in now if growth[name] > 0), key=lambda n: -growth[n]):
-        verdict.contributors = [
-            Contributor({TEMPLATE.name: name}, now[name], now[name] - growth[name])
-            for name in grown[:_MOST_PARTS]
-        ]
-        rows = found.rows & TEMPLATE.labels(selection.table).where(set(grown).__contains__)
-        verdict.bodies = selection.table.bodies_in(rows).tolist()
+    if not before:
+        return False
+    now = _parts(selection, found)
+    growth = {name: size - before.get(name, 0) for name, size in now.items()}
+    grown = sorted((name for name in now if growth[name] > 0), key=lambda name: -growth[name])
+    verdict.contributors = [
+        Contributor({TEMPLATE.name: name}, now[name], now[name] - growth[name])
+        for name in grown[:_MOST_PARTS]
+    ]
+    rows = found.rows & TEMPLATE.labels(selection.table).where(set(grown).__contains__)
+    verdict.bodies = selection.table.bodies_in(rows).tolist()
+    return bool(grown)
 
 
 def _measure(selection: Selection, bound: Growth) -> Measurement:
@@ -131,7 +165,9 @@ def _title(selection: Selection, found: Measurement) -> str:
 
 
 def _name(group: Group) -> str:
-    return printable(" | ".join(label or "" for label in group.labels)) or "total"
+    if not group.labels:
+        return "total"
+    return printable(" | ".join(label or "(none)" for label in group.labels))
 
 
 def _failure(bound: Growth, worst: Group, base: int) -> str:

@@ -1,11 +1,12 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
 from cudabloat.budgets.contributors import blame, scope_of
+from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
 from cudabloat.budgets.instructions import pattern_metric
-from cudabloat.budgets.record import Bound
-from cudabloat.budgets.selection import WHOLE_SELECTION, Group, Measurement, Selection
+from cudabloat.budgets.record import Limit
+from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
+from cudabloat.library import Library
 from cudabloat.model import Verdict
-from cudabloat.table.code import Code
 from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, SOURCE
 from cudabloat.table.metrics import Metric
 from cudabloat.units import format_amount, format_pair, plural
@@ -14,51 +15,72 @@ LOOSE_FACTOR = 2
 """A budget is far too loose when the figure could grow to this many times its size."""
 
 
-def judge(selection: Selection, bound: Bound, code: Code) -> Verdict:
-    metric, limit = bound.subject, bound.limit
-    if not isinstance(metric, Metric):
-        metric = pattern_metric(metric, code, selection.rows)
-    if bound.kind == "require":
-        # Two copies of one name may differ, and the one must not cover for the other.
-        found = selection.measure(metric, [KERNEL, ARCH, SOURCE, DIGEST], selection.kernel_rows)
+def judge(selection: Selection, limit: Limit, library: Library) -> Verdict:
+    found = _measure(selection, limit, library)
+    metric = found.metric
+    if limit.is_upper:
+        judged = judged_by_upper_bound(selection, found, allows_none=not limit.amount)
     else:
-        found = selection.measure(metric, selection.budget.each, selection.rows)
-    groups = found.groups if bound.is_upper else found.groups[::-1]
-    if bound.is_upper:
-        broken = [group for group in groups if group.value > limit]
-    else:
-        broken = [] if found.unknown else [group for group in groups if group.value < limit]
+        judged = judged_in(selection.table, metric, found.rows)
 
-    if broken:
-        verdict = selection.verdict("failed", _failure(bound, found, broken))
-        blame(verdict, selection.table, found, broken, limit if bound.is_upper else None)
+    if broken := _broken(limit, found, judged):
+        verdict = selection.verdict("failed", _failure(limit, found, broken))
+        blame(verdict, selection.table, found, broken, limit.amount if limit.is_upper else None)
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
-    elif not groups and not bound.is_upper:
-        verdict = selection.verdict("unmatched", "this budget selects no code", [WHOLE_SELECTION])
+    elif not judged.amount:
+        verdict = selection.idle_verdict(limit.kind, limit.name, judged.unit)
     else:
         verdict = selection.verdict("passed", f"{metric.name} is within the budget")
-    verdict.bound, verdict.metric, verdict.limit = bound.kind, metric.name, limit
+    verdict.bound, verdict.metric, verdict.limit = limit.kind, metric.name, limit.amount
+    verdict.judged, verdict.judged_unit = judged
     if verdict.status in ("passed", "failed"):
-        verdict.value = groups[0].value if groups else 0
-        # A bound on registers and the like comes from the hardware, however little is used.
-        follows_code = bound.kind == "max" and metric.rollup != "maximum"
-        if follows_code and verdict.value * LOOSE_FACTOR < limit:
-            shown = (format_amount(amount, metric.unit) for amount in (verdict.value, limit))
-            verdict.slack = "{} is {} of {}".format(metric.name, *shown)
+        values = [group.value for group in found.groups]
+        verdict.value = max(values, default=0) if limit.is_upper else min(values, default=0)
+        verdict.slack = _slack(limit, metric, verdict.value)
     return verdict
 
 
-def _failure(bound: Bound, found: Measurement, broken: list[Group]) -> str:
-    metric, worst, mnemonic = found.metric, broken[0], found.metric.name
-    if bound.kind == "require":
+def _measure(selection: Selection, limit: Limit, library: Library) -> Measurement:
+    metric = limit.subject
+    if not isinstance(metric, Metric):
+        metric = pattern_metric(metric, library.code, selection.rows)
+    if limit.kind == "require":
+        # Two copies of one name may differ, and the one must not cover for the other.
+        return selection.measure(metric, [KERNEL, ARCH, SOURCE, DIGEST], selection.kernel_rows)
+    return selection.measure(metric, selection.budget.each, selection.rows)
+
+
+def _broken(limit: Limit, found: Measurement, judged: Judged) -> list[Group]:
+    """List the groups that break the bound, the worst first."""
+    if limit.is_upper:
+        return [group for group in found.groups if group.value > limit.amount]
+    # What is unknown may be enough, and a kernel that is not there has no figure to be too low.
+    if found.unknown or (is_per_kernel(found.metric) and not judged.amount):
+        return []
+    return [group for group in reversed(found.groups) if group.value < limit.amount]
+
+
+def _slack(limit: Limit, metric: Metric, value: int) -> str | None:
+    # A bound on registers and the like comes from the hardware, however little is used.
+    if limit.kind != "max" or metric.rollup == "maximum" or value * LOOSE_FACTOR >= limit.amount:
+        return None
+    used, allowed = format_amount(value, metric.unit), format_amount(limit.amount, metric.unit)
+    return f"{metric.name} is {used} of {allowed}"
+
+
+def _failure(limit: Limit, found: Measurement, broken: list[Group]) -> str:
+    metric, worst = found.metric, broken[0]
+    if limit.kind == "require":
         count = len({group.labels[0] for group in broken})
-        return f"{mnemonic} is required, but missing from {plural(count, 'kernel')}"
-    if bound.kind == "forbid":
+        return f"{limit.name} is required, but missing from {plural(count, 'kernel')}"
+    if limit.kind == "forbid":
         times = sum(group.value for group in broken)
-        return f"{mnemonic} is forbidden, but occurs {plural(times, 'time')}"
-    shown, limit = format_pair(worst.value, bound.limit, metric.unit)
-    shown = shown if worst.is_known else f"at least {shown}"
-    relation = "over the budget" if bound.is_upper else "under the minimum"
-    by = f" by {format_amount(abs(worst.value - bound.limit), metric.unit)}" if bound.limit else ""
-    return f"{metric.name} {shown} is {relation} of {limit}{by}{scope_of(found, broken)}"
+        return f"{limit.name} is forbidden, but occurs {plural(times, 'time')}"
+    shown, allowed = format_pair(worst.value, limit.amount, metric.unit)
+    if not worst.is_known:
+        shown = f"at least {shown}"
+    relation = "over the budget" if limit.is_upper else "under the minimum"
+    excess = format_amount(abs(worst.value - limit.amount), metric.unit)
+    by = f" by {excess}" if limit.amount else ""
+    return f"{metric.name} {shown} is {relation} of {allowed}{by}{scope_of(found, broken)}"

@@ -1,37 +1,71 @@
 """One budget, from the table that declares it. A budget that could never fire is refused here."""
 
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, partial
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, get_args
 
-from cudabloat.arch import conceivable_labels, gpu_number
+from cudabloat.budgets import keys
+from cudabloat.budgets.conditions import Condition
+from cudabloat.budgets.keys import Key, Schema
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
-from cudabloat.model import BoundKind, Declaration
+from cudabloat.model import BoundKind, Declaration, Mode
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.sass.steps import TextStep
-from cudabloat.table.dimensions import ARCH, Dimension, dimension
+from cudabloat.table.dimensions import ARCH, Dimension
 from cudabloat.table.metrics import Metric, metric
 from cudabloat.table.query import Filter
-from cudabloat.units import Unit, parse_amount, parse_growth
 
-Mode = Literal["error", "warn", "off"]
-MODES: tuple[Mode, ...] = get_args(Mode)
-CONDITIONS = ("config", "cuda")
+_TARGET = Key(
+    "target", keys.PATTERNS, "The CMake targets that it covers. By default it covers all."
+)
+_WHEN = Key("when", keys.CONDITION_TABLE, "The builds that it is for. Elsewhere it is skipped.")
+_WHERE = Key("where", keys.FILTER, "Selects the rows that match in every dimension.")
+_EXCEPT = Key("except", keys.FILTER, "Leaves out the rows that match in every dimension.")
+_EACH = Key(
+    "each",
+    keys.DIMENSION_NAMES,
+    "Makes the bounds hold for each group. By default they hold for the selection as a whole.",
+)
+_MAX = Key("max", keys.AMOUNTS, "The most that each metric may be.")
+_MIN = Key("min", keys.AMOUNTS, "The least that each metric may be.")
+_GROWTH = Key("growth", keys.ALLOWANCES, "How far each metric may rise above its baseline.")
+_REQUIRE = Key(
+    "require",
+    keys.INSTRUCTIONS,
+    "Each must occur in every selected kernel, for every architecture.",
+)
+_FORBID = Key("forbid", keys.INSTRUCTIONS, "None may occur in the selection.")
+_GPUS = Key("gpus", keys.GPUS, "Each, such as `sm_80`, must have code for every selected kernel.")
+_REASON = Key("reason", keys.SENTENCE, "Printed with a failure.")
+_OPTIONAL = Key(
+    "optional",
+    keys.FLAG,
+    "Lets it find nothing to judge, as with a target that only some configurations have.",
+)
+
+KEYS: tuple[Key[Any], ...] = (
+    *(_TARGET, _WHEN, _WHERE, _EXCEPT, _EACH),
+    *(_MAX, _MIN, _GROWTH, _REQUIRE, _FORBID, _GPUS),
+    *(_REASON, _OPTIONAL),
+)
 BOUNDS: tuple[BoundKind, ...] = get_args(BoundKind)
-KEYS = ("target", "when", "where", "except", "each", *BOUNDS, "reason", "optional")
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Bound:
-    """`require` is a minimum of one in every kernel, and `forbid` a maximum of none."""
+class Limit:
+    """A fixed bound. `require` is a minimum of one in every kernel, `forbid` a maximum of none."""
 
     kind: BoundKind
     subject: Metric | TextStep
-    limit: int
+    amount: int
+
+    @property
+    def name(self) -> str:
+        return self.subject.name if isinstance(self.subject, Metric) else self.subject.text
 
     @property
     def is_upper(self) -> bool:
@@ -53,28 +87,33 @@ class Folder(NamedTuple):
 
 @dataclass(frozen=True)
 class Budget:
+    id: str
+    """The same wherever it is judged, and whichever line it stands in."""
     place: str
-    table: dict[str, object]
-    """The budget as it was written."""
-    mode: Mode
+    """The `file:line` to show. Several budgets may have the same."""
     targets: list[Pattern]
     """Empty for every target."""
-    when: dict[str, list[Pattern]]
+    when: dict[str, list[Condition]]
     where: Filter
     exclude: Filter
     each: list[Dimension]
-    bounds: list[Bound]
+    limits: list[Limit]
     growths: list[Growth]
-    baseline: Folder
     gpus: list[int]
+    baseline: Folder
     reason: str | None
     optional: bool
+    mode: Mode = "error"
 
     def covers(self, target: str) -> bool:
         return not self.targets or matches_one_of(self.targets, target)
 
+    def names(self, target: str) -> bool:
+        """Tell whether it singles this target out, as a budget for all does not."""
+        return any(one.matches(target) and not one.matches_everything for one in self.targets)
+
     def scope(self, each: Sequence[Dimension]) -> str:
-        """What is measured, such as `for each kernel and arch where arch=sm_90*`."""
+        """Say what is measured, such as `for each kernel and arch where arch=sm_90*`."""
 
         def spelled(word: str, chosen: Filter) -> list[str]:
             terms = (f"{by.name}={p.text}" for by, patterns in chosen.items() for p in patterns)
@@ -84,139 +123,76 @@ class Budget:
         return " ".join(groups + spelled("where", self.where) + spelled("except", self.exclude))
 
     @property
-    def mnemonics(self) -> list[str]:
-        """Those that it counts, as globs."""
-        subjects = [bound.subject for bound in self.bounds] + [one.metric for one in self.growths]
-        return [mnemonic for subject in subjects for mnemonic in subject.mnemonics]
-
-    @property
-    def named(self) -> list[Dimension]:
-        """Where matching nothing is a mistake; `kind = "ptx"` may well find no PTX."""
+    def open_dimensions(self) -> list[Dimension]:
+        """Those of `where` in which matching nothing is a mistake. There may well be no PTX."""
         return [by for by in self.where if by is not ARCH and not by.vocabulary]
 
     @property
-    def can_miss(self) -> bool:
-        """Whether selecting nothing is an error."""
-        lower = any(not bound.is_upper for bound in self.bounds)
-        return not self.optional and (bool(self.named) or lower)
+    def bound_keys(self) -> list[str]:
+        return [
+            *(bound_key(limit.kind, limit.name) for limit in self.limits),
+            *(bound_key("growth", growth.metric.name) for growth in self.growths),
+            *(bound_key("gpus", f"sm_{gpu}") for gpu in self.gpus),
+        ]
 
 
-def parse_budget(declaration: Declaration, mode: Mode, baseline: Folder) -> Budget:
+def bound_key(kind: BoundKind, name: str) -> str:
+    """Name one bound of a budget, such as `max.spills`."""
+    return f"{kind}.{name}"
+
+
+def budget_schema() -> Schema:
+    return {**keys.table_schema(KEYS), "anyOf": [{"required": [kind]} for kind in BOUNDS]}
+
+
+def parse_budgets(
+    declarations: Iterable[Declaration], origin: str, baseline: Folder
+) -> list[Budget]:
+    """Parse the budgets of one origin, whose name goes into their identities."""
+    budgets, repeats = [], Counter[str]()
+    for declaration in declarations:
+        text = json.dumps(declaration.table, sort_keys=True, default=str)
+        repeats[text] += 1
+        digest = hashlib.sha256(ascii((origin, text, repeats[text])).encode())
+        budgets.append(_parse_budget(declaration, digest.hexdigest()[:12], baseline))
+    return budgets
+
+
+def _parse_budget(declaration: Declaration, identity: str, baseline: Folder) -> Budget:
     place, table = declaration.place, declaration.table
-
-    def field(key: str, parse: Callable[[object], T], default: T) -> T:
-        try:
-            return parse(table[key]) if key in table else default
-        except CudaBloatError as error:
-            raise ConfigError(f"{key}: {error}", place) from None
-
-    for key in table:
-        if key not in KEYS:
-            raise ConfigError(_unknown_key(key), place)
-    bounds: list[Bound] = []
-    for kind in ("max", "min", "require", "forbid"):
-        bounds += field(kind, partial(_bounds, kind), list[Bound]())
-    growths = field("growth", _growths, list[Growth]())
-    gpus = field("gpus", lambda value: list(map(gpu_number, _texts(value))), list[int]())
-    if not (bounds or growths or gpus):
-        raise ConfigError(f"this budget bounds nothing; give it one of {', '.join(BOUNDS)}", place)
-    return Budget(
+    for name in table:
+        _check_key(name, place)
+    budget = Budget(
+        id=identity,
         place=place,
-        table=table,
-        mode=mode,
-        targets=field("target", _patterns, []),
-        when=field("when", _conditions, {}),
-        where=field("where", _filter, {}),
-        exclude=field("except", _filter, {}),
-        each=field("each", lambda value: list(map(dimension, _texts(value))), []),
-        bounds=bounds,
-        growths=growths,
+        targets=_TARGET.read(table, place, []),
+        when=_WHEN.read(table, place, {}),
+        where=_WHERE.read(table, place, {}),
+        exclude=_EXCEPT.read(table, place, {}),
+        each=_EACH.read(table, place, []),
+        limits=[
+            *(Limit("max", *pair) for pair in _MAX.read(table, place, [])),
+            *(Limit("min", *pair) for pair in _MIN.read(table, place, [])),
+            *(Limit("require", step, 1) for step in _REQUIRE.read(table, place, [])),
+            *(Limit("forbid", step, 0) for step in _FORBID.read(table, place, [])),
+        ],
+        growths=[Growth(*pair) for pair in _GROWTH.read(table, place, [])],
+        gpus=_GPUS.read(table, place, []),
         baseline=baseline,
-        gpus=gpus,
-        reason=field("reason", lambda value: " ".join(expect(value, str).split()), "") or None,
-        optional=field("optional", lambda value: expect(value, bool), False),
+        reason=_REASON.read(table, place, "") or None,
+        optional=_OPTIONAL.read(table, place, False),
     )
+    if not budget.bound_keys:
+        raise ConfigError(f"this budget bounds nothing; give it one of {', '.join(BOUNDS)}", place)
+    return budget
 
 
-def parse_mode(value: object, place: str) -> Mode:
-    for mode in MODES:
-        if str(value).lower() == mode:
-            return mode
-    raise ConfigError(unknown_name("mode", str(value), MODES), place)
-
-
-def expect(value: object, wanted: type[T]) -> T:
-    if not isinstance(value, wanted):
-        names: dict[type, str] = {
-            str: "a string",
-            bool: "true or false",
-            dict: "a table, { key = value }",
-        }
-        raise ConfigError(f"expected {names[wanted]}, not {value!r}")
-    return value
-
-
-def _unknown_key(key: str) -> str:
+def _check_key(name: str, place: str) -> None:
+    names = [key.name for key in KEYS]
+    if name in names:
+        return
     try:
-        return (
-            f"'{key}' is a metric, which belongs in a bound: max = {{ {metric(key).name} = ... }}"
-        )
+        bound = f"max = {{ {metric(name).name} = ... }}"
     except CudaBloatError:
-        return unknown_name("key", key, KEYS)
-
-
-def _texts(value: object) -> list[str]:
-    if value == []:
-        raise ConfigError("the list is empty")
-    return [expect(item, str) for item in (value if isinstance(value, list) else [value])]
-
-
-def _patterns(value: object) -> list[Pattern]:
-    return list(map(Pattern, _texts(value)))
-
-
-def _conditions(value: object) -> dict[str, list[Pattern]]:
-    conditions = {}
-    for name, texts in expect(value, dict).items():
-        if name not in CONDITIONS:
-            raise ConfigError(unknown_name("condition", name, CONDITIONS))
-        conditions[name] = [Pattern(text, ignore_case=True) for text in _texts(texts)]
-    return conditions
-
-
-def _filter(value: object) -> Filter:
-    parsed = {dimension(name): _patterns(texts) for name, texts in expect(value, dict).items()}
-    for by, patterns in parsed.items():
-        for pattern in patterns:
-            if by.vocabulary and not pattern.matches_any(by.vocabulary):
-                raise ConfigError(unknown_name(by.name, pattern.text, by.vocabulary))
-            if by is ARCH and not pattern.matches_any(_every_arch()):
-                raise ConfigError(
-                    f"no architecture can match '{pattern.text}'; they read sm_90a or compute_90"
-                )
-    return parsed
-
-
-_every_arch = cache(conceivable_labels)
-
-
-def _bounds(kind: BoundKind, value: object) -> list[Bound]:
-    if kind in ("require", "forbid"):
-        return [Bound(kind, TextStep(text), int(kind == "require")) for text in _texts(value)]
-    return [Bound(kind, *pair) for pair in _amounts(value, parse_amount)]
-
-
-def _growths(value: object) -> list[Growth]:
-    return [Growth(*pair) for pair in _amounts(value, parse_growth)]
-
-
-def _amounts(value: object, parse: Callable[[object, Unit], T]) -> Iterator[tuple[Metric, T]]:
-    amounts = dict(expect(value, dict))
-    # TOML reads op.LDG = 1 as a table inside a table.
-    amounts |= {f"op.{name}": count for name, count in expect(amounts.pop("op", {}), dict).items()}
-    for name, amount in amounts.items():
-        bounded = metric(name)
-        try:
-            yield bounded, parse(amount, bounded.unit)
-        except ConfigError as error:
-            raise ConfigError(f"{bounded.name}: {error}") from None
+        raise ConfigError(unknown_name("key", name, names), place) from None
+    raise ConfigError(f"'{name}' is a metric, which belongs in a bound: {bound}", place)

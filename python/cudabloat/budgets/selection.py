@@ -1,23 +1,35 @@
-"""What a budget selects in one artifact, and why it may not apply."""
+"""What a budget selects in one artifact, and how that divides into groups.
 
-from collections.abc import Iterator, Mapping, Sequence
+Every row ends in one of three ways: it is measured, the budget's own words leave it out, or it
+makes the measurement unknown.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from cudabloat.budgets.record import Budget
-from cudabloat.model import Artifact, Status, Verdict
+from cudabloat.budgets.record import Budget, bound_key
+from cudabloat.model import BoundKind, Evidence, Status, Verdict
 from cudabloat.names import short_name
-from cudabloat.patterns import matches_one_of
-from cudabloat.table.dimensions import ARCH, KERNEL, KIND, LAUNCHED, PART, ROLE, SOURCE, Dimension
+from cudabloat.table.dimensions import (
+    ARCH,
+    DIGEST,
+    KERNEL,
+    KIND,
+    LAUNCHED,
+    NAMESPACE,
+    ROLE,
+    SOURCE,
+    SYMBOL,
+    TEMPLATE,
+    Dimension,
+)
 from cudabloat.table.metrics import Metric
 from cudabloat.table.query import nearest_label, query, select
-from cudabloat.table.rows import Mask, Table
+from cudabloat.table.rows import Mask, Place, Table
 
-Facts = Mapping[str, str | None]
-"""What `when` is tested against, and `in_build` where no trace can be given."""
-
-WHOLE_SELECTION = ""
-"""Among unmatched patterns: each matches something, but together they select nothing."""
+OF_FUNCTIONS = (NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LAUNCHED, DIGEST)
+"""The dimensions in which only functions have a label."""
 
 
 class Group(NamedTuple):
@@ -36,10 +48,9 @@ class Measurement(NamedTuple):
     unknown: str | None
 
 
-def facts_of(artifact: Artifact) -> dict[str, str | None]:
-    build, toolkits = artifact.build, artifact.toolkits
-    cuda = build.cuda if build and build.cuda else toolkits[-1] if toolkits else None
-    return {"config": build.config if build else None, "cuda": cuda}
+def is_per_kernel(metric: Metric) -> bool:
+    """Tell whether only a kernel has this metric, as against a size or count of a whole file."""
+    return metric.needs_sass or metric.rollup == "maximum"
 
 
 class Selection:
@@ -47,20 +58,28 @@ class Selection:
         self.table, self.budget = table, budget
 
     @cached_property
+    def wanted(self) -> Mask:
+        """The rows of `where`, before `except`."""
+        return select(self.table, self.budget.where)
+
+    @cached_property
     def rows(self) -> Mask:
-        rows = select(self.table, self.budget.where)
-        return rows & ~select(self.table, self.budget.exclude) if self.budget.exclude else rows
+        return self.wanted & ~self._excluded if self.budget.exclude else self.wanted
 
     @cached_property
     def kernel_rows(self) -> Mask:
         return self.rows & ROLE.labels(self.table).equal("kernel")
 
+    @property
+    def is_void(self) -> bool:
+        """Whether it asks for things by their names, and is left with nothing."""
+        return bool(self.budget.open_dimensions) and not self.rows.any()
+
     def measure(self, metric: Metric, each: Sequence[Dimension], rows: Mask) -> Measurement:
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
-        # `require` tells copies apart by their sources, and must not lose those that name none.
-        for by in (by for by in each if by is not SOURCE or by in self.budget.each):
-            rows = rows & by.applies(self.table)
+        for by in each:
+            rows = self._in_groups(rows, by)
         total = query(self.table, rows, each, [metric])
         groups = [
             Group(labels, node.known(metric.name), metric.name not in node.unknown)
@@ -68,102 +87,89 @@ class Selection:
         ]
         groups.sort(key=lambda group: -group.value)
         unknown = total.unknown.get(metric.name)
-        cause = unknown.cause if unknown else self._uncompiled if metric.needs_sass else None
+        cause = unknown.cause if unknown else self._out_of_reach(metric, each)
         return Measurement(metric, rows, each, groups, cause)
 
-    def obstacle(self, facts: Facts) -> Verdict | None:
-        """The verdict on a budget that is skipped here, or cannot be judged."""
-        return (
-            self._condition(facts)
-            or self._untraced(facts)
-            or self._damage()
-            or self._missing_arch()
+    def verdict(self, status: Status, message: str) -> Verdict:
+        budget, artifact = self.budget, self.table.artifacts[0]
+        return Verdict(
+            budget.place,
+            status,
+            message,
+            reason=budget.reason,
+            scope=budget.scope(budget.each) or None,
+            budget=budget.id,
+            target=artifact.target,
+            config=artifact.build.config if artifact.build else None,
+            mode=budget.mode,
+            optional=budget.optional,
         )
 
-    def verdict(self, status: Status, message: str, patterns: Sequence[str] = ()) -> Verdict:
-        budget = self.budget
-        verdict = Verdict(budget.place, status, message, reason=budget.reason, patterns=[*patterns])
-        verdict.scope = budget.scope(budget.each) or None
+    def idle_verdict(self, kind: BoundKind, name: str, unit: Evidence) -> Verdict:
+        """Return the verdict on a bound that has found nothing to judge."""
+        verdict = self.verdict("unmatched", f"this budget selects no {unit} to judge {name} on")
+        verdict.patterns = [bound_key(kind, name)]
         return verdict
 
-    def _condition(self, facts: Facts) -> Verdict | None:
-        for name, patterns in self.budget.when.items():
-            fact = facts[name]
-            if fact is not None and not any(matches_one_of(patterns, s) for s in _spellings(fact)):
-                wanted = " or ".join(pattern.text for pattern in patterns)
-                return self.verdict(
-                    "skipped", f"it is for {name} {wanted}, and this is {fact or 'none'}"
-                )
-        for name in self.budget.when:
-            # Without device code there is no toolkit, and nothing that depends on one.
-            if facts[name] is None and name == "cuda" and not self.table.artifacts[0].contents:
-                return self.verdict("skipped", "it depends on cuda, and there is no device code")
-            if facts[name] is None:
-                return self.verdict(
-                    "unknown",
-                    f"could not tell if it applies: the file does not record its {name}; "
-                    f"pass --when {name}=VALUE",
-                )
-        return None
-
-    def _untraced(self, facts: Facts) -> Verdict | None:
-        budget = self.budget
-        if self.table.launched or LAUNCHED not in (*budget.where, *budget.exclude, *budget.each):
-            return None
-        if facts.get("in_build"):
-            return self.verdict("skipped", "it depends on launches, and is for check --trace")
-        return self.verdict("unknown", "could not tell what was launched; pass --trace FILE")
-
-    def _damage(self) -> Verdict | None:
-        incomplete = self.table.artifacts[0].problems
-        return (
-            self.verdict("unknown", "could not tell: the file is damaged") if incomplete else None
-        )
-
-    def _missing_arch(self) -> Verdict | None:
-        patterns = self.budget.where.get(ARCH, [])
-        if patterns and not any(p.matches_any(ARCH.labels(self.table).names) for p in patterns):
-            wanted = " or ".join(pattern.text for pattern in patterns)
-            return self.verdict("skipped", f"there is no code for {wanted}")
-        return None
-
     def unmatched(self) -> Iterator[Verdict]:
-        named = self.budget.named
-        nothing = not self.rows.any()
-        found = False
-        for by in named:
+        """Yield a verdict for each name that matches nothing, or for names that share nothing."""
+        verdicts = []
+        for by in self.budget.open_dimensions:
             labels = by.labels(self.table).present()
             for pattern in self.budget.where[by]:
                 if not pattern.matches_any(labels):
-                    found = True
-                    message = f"the {by.name} '{pattern.text}' matches nothing"
-                    patterns = [f"{by.name}={pattern.text}", *[WHOLE_SELECTION] * nothing]
-                    yield self.verdict(
-                        "unmatched", message + nearest_label(pattern.text, labels), patterns
-                    )
-        requires = any(bound.kind == "require" for bound in self.budget.bounds)
-        if requires and not nothing and not self._only_lto():
-            nothing = not self.kernel_rows.any()
-        if nothing and (named or requires) and not (found and not self.rows.any()):
-            what = "kernel" if requires else "code"
-            yield self.verdict("unmatched", f"this budget selects no {what}", [WHOLE_SELECTION])
+                    hint = nearest_label(pattern.text, labels)
+                    message = f"the {by.name} '{pattern.text}' matches nothing{hint}"
+                    verdicts.append(self.verdict("unmatched", message))
+                    verdicts[-1].patterns = [f"{by.name}={pattern.text}"]
+        if self.is_void:
+            verdicts = verdicts or [self.verdict("unmatched", "this budget selects no code")]
+            verdicts[0].patterns += self.budget.bound_keys
+        yield from verdicts
 
-    def _only_lto(self) -> bool:
-        kinds = KIND.labels(self.table).present(
-            self.rows & ~PART.labels(self.table).equal("prelink")
-        )
-        return "lto" in kinds and "sass" not in kinds
+    @cached_property
+    def opaque(self) -> str | None:
+        """Why code that might hold selected kernels does not show them, if there is such code."""
+        table = self.table
+        rows = table.cached(_opaque_rows)
+        if not rows.any():
+            return None
+        visible = {by: one for by, one in self.budget.where.items() if by not in OF_FUNCTIONS}
+        rows = rows & select(table, visible)
+        kinds = KIND.labels(table).present(rows & ~self._excluded if self.budget.exclude else rows)
+        if not kinds:
+            return None
+        what = "LTO-IR has no SASS until it is linked" if "lto" in kinds else "an image is opaque"
+        kind = "lto" if "lto" in kinds else kinds[0]
+        return f'{what}; leave it out with except = {{ kind = "{kind}" }}'
+
+    @cached_property
+    def _excluded(self) -> Mask:
+        return select(self.table, self.budget.exclude)
+
+    def _in_groups(self, rows: Mask, by: Dimension) -> Mask:
+        """Keep the rows that are in a group. Code without a label is one; padding is not."""
+        table = self.table
+        in_function = table.body >= 0
+        if by in OF_FUNCTIONS:
+            return rows & in_function
+        labelled, rest = rows & by.applies(table), rows & ~by.applies(table)
+        if by in (SOURCE, ARCH):
+            rest &= ~KIND.labels(table).equal("host")
+        holds_code = (rest & (in_function | table.cached(_opaque_rows))).any()
+        return labelled | rest if holds_code or not labelled.any() else labelled
+
+    def _out_of_reach(self, metric: Metric, each: Sequence[Dimension]) -> str | None:
+        """Say why some of what is selected cannot be measured, if that is so."""
+        is_by_function = any(by in OF_FUNCTIONS for by in (*each, *self.budget.where))
+        if (is_by_function or is_per_kernel(metric)) and self.opaque:
+            return self.opaque
+        return self._uncompiled if metric.needs_sass else None
 
     @cached_property
     def _uncompiled(self) -> str | None:
-        """Why selected code has no SASS to measure, if some has none."""
-        if self._only_lto():
-            return (
-                'LTO-IR has no SASS until it is linked; leave it out with except = { kind = "lto" }'
-            )
-        names, kinds = KERNEL.labels(self.table), KIND.labels(self.table)
-        kernels = self.kernel_rows
-        compiled = set(names.present(kernels & kinds.equal("sass")))
+        names, kernels = KERNEL.labels(self.table), self.kernel_rows
+        compiled = set(names.present(kernels & KIND.labels(self.table).equal("sass")))
         without = [name for name in names.present(kernels) if name not in compiled]
         if not without:
             return None
@@ -173,7 +179,11 @@ class Selection:
         )
 
 
-def _spellings(fact: str) -> list[str]:
-    """The version 13.0.88 is also 13.0 and 13; a cubin's 13.0 may be any 13.0.x."""
-    parts = fact.split(".")
-    return [".".join(parts[:length]) for length in range(1, len(parts) + 1)] + [f"{fact}."]
+def _opaque_rows(table: Table) -> Mask:
+    """Select the images whose kernels show in no other image of their fatbin."""
+    readable = {id(place.fatbin) for place in table.places if place.contents}
+
+    def is_opaque(place: Place) -> bool:
+        return bool(place.image) and not place.is_prelink and id(place.fatbin) not in readable
+
+    return table.of_places(is_opaque)[table.place] > 0

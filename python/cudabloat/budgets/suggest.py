@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterator
 
+from cudabloat.library import Library
 from cudabloat.table.dimensions import KIND
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
@@ -15,8 +16,13 @@ _MOST_REGISTERS = 255
 _REGISTER_STEP = 8
 
 
-def suggest(table: Table, headroom: float) -> str:
-    """TOML for the one artifact of `table`, which passes on it."""
+def suggested_budgets(library: Library, headroom: float) -> str:
+    """Return TOML that the library's files pass, to be appended to a pyproject.toml."""
+    heading = f"\n# The measured figures, with {headroom:.0%} headroom on sizes."
+    return heading + "".join(_for_one(part.table, headroom) for part in library.parts)
+
+
+def _for_one(table: Table, headroom: float) -> str:
     artifact = table.artifacts[0]
     scope = [f"target = {_string(glob.escape(artifact.target))}"]
     if artifact.build and artifact.build.config:

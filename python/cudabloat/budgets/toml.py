@@ -1,6 +1,7 @@
 """Reading the TOML files that people edit."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,15 @@ import tomli
 
 from cudabloat.errors import ConfigError
 
+_STRINGS = (r'"""(?s:\\.|[^\\])*?"{3,5}', r"'''(?s:.)*?'{3,5}", r'"(?:\\.|[^"\\])*"', r"'[^']*'")
+_COMMENT_OR_STRING = re.compile("|".join([r"#.*", *_STRINGS]))
+_HEADER = re.compile(r"^[ \t]*\[\[\s*tool\s*\.\s*cudabloat\s*\.\s*budget\s*\]\]", re.MULTILINE)
+_ARRAY = re.compile(r"\bbudget\s*=\s*\[")
+_BRACKET = re.compile(r"[][{}]")
+
 
 def read_toml(path: Path, label: str) -> tuple[str, dict[str, Any]]:
-    """The text and the document of a file that messages call `label`."""
+    """Return the text and the document of a file that messages call `label`."""
     try:
         text = path.read_text("utf-8-sig")
         return text, tomli.loads(text)
@@ -22,3 +29,49 @@ def read_toml(path: Path, label: str) -> tuple[str, dict[str, Any]]:
         line = re.search(r"line (\d+)", str(error))
         place = f"{label}:{line[1]}" if line else label
         raise ConfigError(f"invalid TOML: {error}", place) from None
+
+
+class Lines:
+    """Where things stand in the text of a TOML file, which the parser does not tell."""
+
+    def __init__(self, text: str) -> None:
+        # Without comments and strings, in which anything may stand. A quoted key stays.
+        self._text = _COMMENT_OR_STRING.sub(_blanked, text)
+
+    def of_key(self, key: str) -> int:
+        """Return the first line with this key, from `[tool.cudabloat]` on if it is there."""
+        word = re.compile(rf"(?<![\w-]){re.escape(key)}(?![\w-])")
+        found = word.search(self._text, self._our_start) or word.search(self._text)
+        return self._line_at(found.start()) if found else 1
+
+    def of_budgets(self, count: int) -> list[int]:
+        """Return the line of each of the `count` budgets."""
+        for starts in (self._headers(), list(self._inline_tables())):
+            if len(starts) == count:
+                return list(map(self._line_at, starts))
+        return [self.of_key("budget")] * count
+
+    @property
+    def _our_start(self) -> int:
+        found = re.search(r"^[ \t]*\[.*tool\W+cudabloat", self._text, re.MULTILINE)
+        return found.start() if found else 0
+
+    def _headers(self) -> list[int]:
+        return [found.start() for found in _HEADER.finditer(self._text)]
+
+    def _inline_tables(self) -> Iterator[int]:
+        array, depth = _ARRAY.search(self._text, self._our_start), 0
+        for bracket in _BRACKET.finditer(self._text, array.end()) if array else ():
+            if bracket[0] == "{" and depth == 0:
+                yield bracket.start()
+            depth += 1 if bracket[0] in "[{" else -1
+            if depth < 0:
+                return
+
+    def _line_at(self, position: int) -> int:
+        return self._text.count("\n", 0, position) + 1
+
+
+def _blanked(found: re.Match[str]) -> str:
+    is_word = re.fullmatch(r"""["'][\w-]+["']""", found[0])
+    return found[0][1:-1] if is_word else "\n" * found[0].count("\n")

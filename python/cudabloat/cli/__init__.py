@@ -19,8 +19,10 @@ from cudabloat.cli import (
     trace,
     unused,
 )
+from cudabloat.cli.options.running import Command
 from cudabloat.errors import Exit
 from cudabloat.program import run_program
+from cudabloat.schemas import SCHEMAS, schema_path
 
 VERBS = {
     verb.__name__.rpartition(".")[2]: verb
@@ -40,6 +42,7 @@ VERBS = {
     )
 }
 
+_OWN_OPTIONS = ("-h", "--help", "--cmake-dir", "--schema")
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
 `report` is the default verb. An INPUT is a library, executable, object, archive, wheel, fatbin,
@@ -51,25 +54,39 @@ exit status: 0 fine, 1 over budget, 2 could not tell
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if words and words[0] not in (*VERBS, "-h", "--help", "--cmake-dir"):
-        words.insert(0, "report")
-    if words and words[0] in VERBS:
-        verb = VERBS[words[0]]
-        parser = argparse.ArgumentParser(f"cudabloat {words[0]}", description=verb.__doc__)
-        verb.add_arguments(parser)
-        parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
-        options, own = argparse.Namespace(words=words), words[1:]
-        # argparse would take some of a command's options for its own.
-        if parser.get_default("takes_command") and "--" in own:
-            own, options.command = own[: own.index("--")], own[own.index("--") + 1 :]
-        parser.parse_intermixed_args(own, options)
-        return run_program(lambda: verb.run(options))
+    return run_program(lambda: _run(words))
 
+
+def verb_parser(name: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"cudabloat {name}", description=VERBS[name].__doc__)
+    VERBS[name].add_arguments(parser)
+    parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
+    return parser
+
+
+def _run(words: list[str]) -> int:
+    if not words or words[0].partition("=")[0] in _OWN_OPTIONS:
+        return _run_without_verb(words)
+    name, *words = words if words[0] in VERBS else ["report", *words]
+    options = VERBS[name].Options()
+    # argparse would take some of a command's options for its own.
+    if isinstance(options, Command) and "--" in words:
+        words, options.command = words[: words.index("--")], words[words.index("--") + 1 :]
+    verb_parser(name).parse_intermixed_args(words, options)
+    status: int = VERBS[name].run(options)
+    return status
+
+
+def _run_without_verb(words: list[str]) -> int:
     parser = _top_parser()
-    if not parser.parse_args(words).cmake_dir:
+    options = parser.parse_args(words)
+    if options.cmake_dir:
+        print(doctor.cmake_folder())
+    elif options.schema:
+        sys.stdout.write(schema_path(options.schema).read_text("utf-8"))
+    else:
         parser.print_help(sys.stderr)
         return Exit.COULD_NOT_TELL
-    print(doctor.cmake_folder())
     return Exit.FINE
 
 
@@ -86,6 +103,11 @@ def _top_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--cmake-dir", action="store_true", help="print the folder of the CMake module"
+    )
+    parser.add_argument(
+        "--schema",
+        choices=SCHEMAS,
+        help="print the JSON schema of [tool.cudabloat], of check's JSON, or of the manifest",
     )
     parser.add_argument("--version", action="version", version=f"cudabloat {__version__}")
     return parser

@@ -1,11 +1,15 @@
 """List what would make a file smaller, or what a GPU gets from it."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import astuple, fields
 
 from cudabloat.cli.options import reading, values, writing
 from cudabloat.errors import Exit
+from cudabloat.render import formats
+
+
+class Options(reading.Inputs, writing.Output):
+    offered = formats.FOR_LIBRARIES
+    gpu: list[str] | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,42 +21,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="GPUS",
         help="instead, tell what GPUs such as sm_89 get for each kernel",
     )
-    writing.add_output(parser)
+    writing.add_output(parser, Options.offered)
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.advice.record import Advice
-    from cudabloat.advice.rules import advise
-    from cudabloat.analysis.coverage import coverage
+def run(options: Options) -> int:
+    from cudabloat import api
     from cudabloat.arch import gpu_number
-    from cudabloat.render.advice import advice_page, coverage_page
-    from cudabloat.table.rows import Table
+    from cudabloat.render.advice import AdviceView, CoverageView
 
-    gpus = list(map(gpu_number, options.gpu or ()))
-    inputs = reading.read_inputs(options.inputs, options)
-    if status := reading.report_damage(inputs):
-        return status
-    table = Table([artifact for _, artifact in inputs])
-    rows: Sequence[Sequence[str | int | None]]
+    gpus = [f"sm_{gpu_number(gpu)}" for gpu in options.gpu or ()]
+    library = reading.read(options.inputs, options)
     if gpus:
-        by_gpu = {gpu: coverage(table, gpu) for gpu in gpus}
-        page = coverage_page(by_gpu, writing.top(options), options.full_names)
-        header = ["gpu", "target", "kernel", "coverage", "arch"]
-        rows = [
-            (f"sm_{gpu}", *item) for gpu, found in by_gpu.items() for item in found[: options.top]
-        ]
+        by_gpu = {gpu: api.coverage(library, gpu=gpu) for gpu in gpus}
+        writing.write(CoverageView(library, by_gpu), options)
     else:
-        found = advise(inputs, options.jobs)
-        page = advice_page(found, table.artifacts, options.top)
-        header, rows = (
-            [field.name for field in fields(Advice)],
-            list(map(astuple, found[: options.top])),
-        )
-    if options.format == "html":
-        report = writing.report_of(inputs, table, None, options, page)
-        report.start["view"] = "advice"
-        text = report.to_html()
-    else:
-        text = writing.render_rows(header, rows, options) or writing.render_page(page, options)
-    writing.emit(text, options)
+        writing.write(AdviceView(library, api.advise(library, jobs=options.jobs)), options)
     return Exit.FINE

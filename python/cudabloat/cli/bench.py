@@ -1,20 +1,22 @@
 """Time each kernel of a command, beside its size, registers and spills."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cudabloat.cli.options import reading, running, values, writing
-from cudabloat.errors import CudaBloatError, Exit, NotMeasured, QueryError
+from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.patterns import Pattern
+from cudabloat.render import formats
 from cudabloat.units import parse_amount
 
-if TYPE_CHECKING:
-    from cudabloat.runtime.timing import Timing
-    from cudabloat.runtime.workload import Workload
 
-_TRAFFIC = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+class Options(running.Profiling, reading.Reading):
+    offered = formats.FOR_TABLES
+    input: list[Path]
+    kernel: str | None
+    warmup: int
+    bytes: list[tuple[str, str]]
+    measure_bytes: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,77 +45,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     running.add_command(parser)
     reading.add_reading(parser)
-    writing.add_output(parser, has_page=False)
+    writing.add_output(parser, Options.offered)
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.render.benchmarks import Row, bench_page, bench_rows
-    from cudabloat.runtime import nsys
-    from cudabloat.runtime.timing import timings
+def run(options: Options) -> int:
+    from cudabloat.analysis import bench
+    from cudabloat.render.benchmarks import BenchView
+    from cudabloat.runtime import ncu, nsys
     from cudabloat.runtime.workload import has_device_code
-    from cudabloat.table.rows import Table
 
-    running.expect_one_source(options.report, options)
+    running.expect_one_source(options)
     if options.measure_bytes and options.report:
         raise CudaBloatError("--measure-bytes needs a command after --")
     declared = [(Pattern(text), parse_amount(size, "bytes")) for text, size in options.bytes]
     wanted = Pattern(f"re:{options.kernel or ''}")
-    workload = None if options.report else running.workload(options)
-    binaries = options.input or list(
-        filter(has_device_code, (workload and workload.binaries()) or ())
-    )
-    inputs = reading.read_inputs(binaries, options)
-    if status := reading.report_damage(inputs):
-        return status
+    binaries = options.input
+    if not binaries and not options.report:
+        binaries = list(filter(has_device_code, running.workload(options).binaries() or ()))
+    library = reading.read(binaries, options)
+    library.refuse_damage()
 
-    trace = (
-        nsys.record_trace(workload, cached=False) if workload else nsys.load_trace(options.report)
-    )
-    found = [one for one in timings(trace, options.warmup) if wanted.matches(one.example.kernel)]
-    if not any(timing.durations for timing in found):
-        cause = "none ran after its warm-up; --warmup 0 counts all" if found else "it launched none"
-        raise NotMeasured(f"{trace.origin}: no kernel has a time: {cause}")
-    if len(found) > writing.top(options):
-        found.sort(key=lambda timing: -sum(timing.durations))
-    moved = _declared(declared, found)
-    if workload and options.measure_bytes:
-        measured = _measured(workload, found, options.kernel)
+    if options.report:
+        trace = nsys.load_trace(options.report)
+    else:
+        trace = nsys.record_trace(running.workload(options), cached=False)
+    timings = bench.timed_kernels(trace, options.warmup, wanted)
+    moved = bench.declared_bytes(timings, declared)
+    if options.measure_bytes:
+        request = ncu.Request(bench.TRAFFIC, kernel=options.kernel)
+        profile = ncu.record_profile(running.workload(options), request)
+        measured = bench.measured_bytes(timings, profile)
         moved = [theirs if size is None else size for size, theirs in zip(moved, measured)]
-
-    table = Table([artifact for _, artifact in inputs])
-    rows = bench_rows(found, table, moved)
-    text = writing.render_rows(Row._fields, rows[: options.top], options)
-    if text is None:
-        text = writing.render_page(
-            bench_page(rows, found, writing.top(options), options.full_names), options
-        )
-    writing.emit(text, options)
+    writing.write(BenchView(bench.bench(timings, library, moved)), options)
     return Exit.FINE
-
-
-def _declared(sizes: Sequence[tuple[Pattern, int]], found: "Sequence[Timing]") -> list[int | None]:
-    names = [timing.example.names for timing in found]
-    for pattern, _ in sizes:
-        if not any(map(pattern.matches_any, names)):
-            raise QueryError(f"--bytes: no kernel that ran matches '{pattern.text}'")
-    return [
-        next((size for pattern, size in sizes if pattern.matches_any(one)), None) for one in names
-    ]
-
-
-def _measured(
-    workload: "Workload", found: "Sequence[Timing]", kernel: str | None
-) -> list[int | None]:
-    """The mean over the launches of the same shape."""
-    from cudabloat.runtime.ncu import Request, record_profile
-
-    traffic: dict[object, list[int]] = {}
-    for launch in record_profile(workload, Request(_TRAFFIC, kernel=kernel)).launches:
-        grid, block = (
-            tuple(launch[f"launch__{n}_dim_{axis}"] for axis in "xyz") for n in ("grid", "block")
-        )
-        traffic.setdefault((launch.symbol, grid, block), []).append(
-            sum(int(launch[m]) for m in _TRAFFIC)
-        )
-    sizes = (traffic.get((t.example.symbol, t.example.grid, t.example.block)) for t in found)
-    return [sum(some) // len(some) if some else None for some in sizes]

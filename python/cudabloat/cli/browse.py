@@ -6,10 +6,14 @@ import sys
 from pathlib import Path
 
 from cudabloat.cli.options import reading, running, writing
-from cudabloat.errors import Exit
 from cudabloat.files import printable
 
 _PAGE = "cudabloat.html"
+
+
+class Options(reading.Inputs, running.Traces, writing.Output):
+    format = "html"
+    no_open: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,23 +29,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-open", action="store_true", help="only write the page")
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.table.rows import Table
+def run(options: Options) -> int:
+    from cudabloat import api
+    from cudabloat.render.overview import Focus
+    from cudabloat.render.report import ReportView
+    from cudabloat.table.query import select
 
-    inputs = reading.read_inputs(options.inputs, options)
-    table = Table([artifact for _, artifact in inputs])
-    running.join([table], options)
-    report = writing.report_of(inputs, table, None, options)
-
+    library = reading.read(options.inputs, options)
+    library = api.load(library, allow_incomplete=True, traces=options.trace)
     first, *others = options.inputs
     options.output = options.output or Path(first if first.is_dir() and not others else "", _PAGE)
-    writing.emit(report.to_html(), options)
+    rows = select(library.table, {})
+    writing.write(ReportView(library, Focus(rows, rows), [], reading.advisor(options)), options)
     print(printable(str(options.output)))
     if not options.no_open and _has_desktop():
         import webbrowser
 
         webbrowser.open(options.output.resolve().as_uri())
-    return reading.report_damage(inputs) or Exit.FINE
+    return reading.report_damage(library)
 
 
 def _has_desktop() -> bool:

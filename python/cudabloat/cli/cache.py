@@ -9,15 +9,19 @@ from cudabloat.files import printable
 from cudabloat.units import format_amount, plural
 
 
+class Options(writing.Output):
+    clear: bool
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clear", action="store_true", help="remove every entry")
     writing.add_color(parser)
-    parser.set_defaults(format=None, output=None, full_names=False)
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: Options) -> int:
     from cudabloat.cache import cache_folder, entries
-    from cudabloat.render.sheets import Page, Sheet
+    from cudabloat.render.sheets import Printout, Sheet
+    from cudabloat.render.view import PrintoutView
 
     found = sorted(entries(), key=lambda entry: -entry.used)
     size = format_amount(sum(entry.size for entry in found), "bytes")
@@ -40,5 +44,5 @@ def run(options: argparse.Namespace) -> int:
             row("sass", sass[0].used, plural(len(sass), "listing"), sum(e.size for e in sass))
         )
     sheets = [Sheet(["kind", "last used", "of"], ["size"], rows)] if rows else []
-    writing.emit(writing.render_page(Page([printable(total)], sheets, []), options), options)
+    writing.write(PrintoutView(Printout([printable(total)], sheets, [])), options)
     return Exit.FINE

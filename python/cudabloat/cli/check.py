@@ -2,33 +2,44 @@
 
 import argparse
 import math
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli.options import reading, running, values
-from cudabloat.errors import ConfigError, Exit, unknown_name
-from cudabloat.files import printable, shell_command
-from cudabloat.program import complain
+from cudabloat.cli.options import reading, running, values, writing
+from cudabloat.errors import ConfigError, Exit
+from cudabloat.files import shell_command
+from cudabloat.render import formats
 
 if TYPE_CHECKING:
-    from cudabloat.budgets.config import Config
-    from cudabloat.budgets.record import Budget
-    from cudabloat.inputs import Input
-    from cudabloat.model import Artifact
-    from cudabloat.table.code import Code
+    from cudabloat.library import Library
 
-_DEFAULT_CONFIG = Path("pyproject.toml")
+
+class Options(reading.Inputs, running.Traces, writing.Output):
+    offered = formats.FOR_VERDICTS
+    config: Path | None
+    mode: str | None
+    target: str | None
+    when: list[tuple[str, str]]
+    accept: bool
+    suggest: bool
+    headroom: float
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_inputs(parser)
     running.add_traces(parser)
-    parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {_DEFAULT_CONFIG}")
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="the TOML file (default: those that the build used, or else pyproject.toml)",
+    )
     parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
     parser.add_argument(
-        "--target", metavar="NAME", help="check the input as this target, and no other"
+        "--target",
+        metavar="NAME",
+        help="check only this target of a build, or check a file as this target",
     )
     parser.add_argument(
         "--when",
@@ -51,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="for --suggest (default: 10%%)",
     )
+    writing.add_format(parser, Options.offered)
 
 
 def _percent(text: str) -> float:
@@ -62,126 +74,61 @@ def _percent(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a percentage, such as 10%, not {text!r}")
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.budgets.config import default_config, read_config
-    from cudabloat.budgets.record import CONDITIONS
-    from cudabloat.table.code import Code
+def run(options: Options) -> int:
+    from cudabloat import api
+    from cudabloat.render.check.view import CheckView
+    from cudabloat.render.verdicts import diagnostics
 
-    for name, _ in options.when:
-        if name not in CONDITIONS:
-            raise ConfigError(unknown_name("condition", name, CONDITIONS))
     if options.accept and options.suggest:
         raise ConfigError("--accept and --suggest exclude each other")
-    path = options.config or _usual_config(options.inputs[0])
-    config = default_config(path, str(path), options.mode)
-    if not options.suggest and (options.config or path.exists()):
-        config = read_config(path, str(path), options.mode)
-
-    inputs = reading.read_inputs(options.inputs, options)
-    if options.target:
-        _name_target(inputs, options.target)
-    if status := reading.report_damage(inputs):
-        return status
-    artifacts = [artifact for _, artifact in inputs]
-    if options.suggest:
-        return _suggest(artifacts, options.headroom)
-    if config.mode == "off" and not options.accept:
-        complain("note", "the mode is off, so no budget was checked")
+    if options.accept or options.suggest:
+        if options.format or options.output:
+            raise ConfigError("--format and --output are for verdicts, not --accept or --suggest")
+        library = reading.read(options.inputs, options)
+        (_accept if options.accept else _suggest)(library, options)
         return Exit.FINE
-    budgets = _budgets(artifacts, config, path, options)
-    codes = [Code.of([item], reading.compiler_folder([item.path])) for item in inputs]
-    running.join([code.table for code in codes], options)
-    return (_accept if options.accept else _check)(codes, budgets, options)
+
+    result = api.check(
+        reading.read(options.inputs, options, notes=False),
+        config=options.config,
+        mode=options.mode,
+        target=options.target,
+        when=dict(options.when),
+        traces=options.trace,
+    )
+    writing.write(CheckView(result), options)
+    for line in diagnostics(result, _accept_command(options)):
+        print(line, file=sys.stderr)
+    return result.status
 
 
-def _usual_config(first_input: Path) -> Path:
-    """A build tree's is that of its project, wherever the command is run."""
-    from cudabloat.build_tree import BuildTree
+def _accept(library: "Library", options: Options) -> None:
+    from cudabloat import api
+    from cudabloat.render.verdicts import accepted_lines
 
-    home = BuildTree(first_input).cached("CMAKE_HOME_DIRECTORY")
-    if home and Path(home, _DEFAULT_CONFIG).is_file():
-        return Path(os.path.relpath(home), _DEFAULT_CONFIG)
-    return _DEFAULT_CONFIG
-
-
-def _name_target(inputs: "list[Input]", target: str) -> None:
-    from cudabloat.model import Build
-
-    if len(inputs) > 1:
-        raise ConfigError(f"--target names one input, and there are {len(inputs)}")
-    artifact = inputs[0].artifact
-    if artifact.build and artifact.target != target:
-        raise ConfigError(
-            f"{inputs[0].path} is the manifest of '{artifact.target}', not of '{target}'"
-        )
-    artifact.build = artifact.build or Build(target)
+    accepted = api.accept(
+        library,
+        config=options.config,
+        target=options.target,
+        when=dict(options.when),
+        traces=options.trace,
+    )
+    for line in accepted_lines(accepted):
+        print(line)
 
 
-def _suggest(artifacts: "list[Artifact]", headroom: float) -> int:
-    from cudabloat.budgets.suggest import suggest
-    from cudabloat.table.rows import Table
+def _suggest(library: "Library", options: Options) -> None:
+    from cudabloat import api
 
-    print(f"\n# The measured figures, with {headroom:.0%} headroom on sizes.", end="")
-    for artifact in artifacts:
-        print(suggest(Table([artifact]), headroom), end="")
-    return Exit.FINE
+    print(api.suggest(library, target=options.target, headroom=options.headroom), end="")
 
 
-def _budgets(
-    artifacts: "list[Artifact]", config: "Config", path: Path, options: argparse.Namespace
-) -> "list[Budget]":
-    """Those of the file, and those that the manifests carry from CMake code."""
-    from cudabloat.budgets.config import check_targets
-    from cudabloat.budgets.record import parse_budget
-
-    targets = sorted({artifact.target for artifact in artifacts})
-    for budget in config.budgets:
-        # A failed build has not got to all its targets.
-        if not (options.target or options.accept):
-            advice = f"the inputs go by {', '.join(targets)}, and --target renames one"
-            check_targets(budget, targets, advice)
-        elif not any(map(budget.covers, targets)):
-            others = " or ".join(pattern.text for pattern in budget.targets)
-            complain("note", f"budget skipped: it is for the target {others}", budget.place)
-    # Each configuration of a target carries the same declarations.
-    declared = {repr(one): one for a in artifacts if a.build for one in a.build.budgets}
-    mode = config.mode or "error"
-    budgets = config.budgets + [parse_budget(d, mode, config.baseline) for d in declared.values()]
-    if not any(budget.optional or budget.covers(name) for budget in budgets for name in targets):
-        message = f"there is no budget for {', '.join(targets)}; --suggest prints some"
-        raise ConfigError(message, str(path))
-    return budgets
-
-
-def _accept(codes: "list[Code]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
-    from cudabloat.budgets.check import accept
-    from cudabloat.budgets.selection import facts_of
-
-    written = False
-    for table in (code.table for code in codes):
-        (artifact,) = table.artifacts
-        for label in accept(table, budgets, facts_of(artifact) | dict(options.when)):
-            print(printable(f"cudabloat: {artifact.target}: accepted as {label}"))
-            written = True
-    if not written:
-        raise ConfigError("no growth budget applies, so there is no baseline to write")
-    return Exit.FINE
-
-
-def _check(codes: "list[Code]", budgets: "list[Budget]", options: argparse.Namespace) -> int:
-    from cudabloat.budgets.check import check, refuse_unmatched
-    from cudabloat.budgets.selection import facts_of
-    from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
-
-    artifacts = [code.table.artifacts[0] for code in codes]
-    for code, artifact in zip(codes, artifacts):
-        artifact.verdicts = check(code, budgets, facts_of(artifact) | dict(options.when))
-    for budget in budgets:
-        refuse_unmatched(budget, [artifact.verdicts for artifact in artifacts])
-    shared_places = {b.place for b in budgets if sum(b.covers(a.target) for a in artifacts) > 1}
-    command = shell_command("cudabloat", *options.words, "--accept")
-    for code, artifact in zip(codes, artifacts):
-        print(summary_line(code.table, shared_places=shared_places))
-        for line in diagnostics(artifact.target, artifact.verdicts, budgets, None, command):
-            print(line, file=sys.stderr)
-    return exit_status([verdict for one in artifacts for verdict in one.verdicts], budgets)
+def _accept_command(options: Options) -> str:
+    words = list(map(str, options.inputs))
+    words += (f"--trace={path}" for path in options.trace)
+    if options.config:
+        words.append(f"--config={options.config}")
+    if options.target:
+        words.append(f"--target={options.target}")
+    words += (f"--when={name}={value}" for name, value in options.when)
+    return shell_command("cudabloat", "check", *words, "--accept")

@@ -13,14 +13,18 @@ from cudabloat.files import printable
 from cudabloat.units import format_amount, plural
 
 
+class Options(writing.Output):
+    full_names = True
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     writing.add_color(parser)
-    parser.set_defaults(format=None, output=None, full_names=True)
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: Options) -> int:
     from cudabloat.cache import cache_folder
-    from cudabloat.render.sheets import Page, Sheet
+    from cudabloat.render.sheets import Printout, Sheet
+    from cudabloat.render.view import PrintoutView
 
     heading = [
         f"cudabloat {__version__}, on Python {platform.python_version()} ({sys.executable})",
@@ -31,9 +35,7 @@ def run(options: argparse.Namespace) -> int:
     rows = [list(map(printable, row)) for row in _tools()]
     sheet = Sheet(["tool", "needed for", "version", "where"], [], rows)
     sheet.footer = "Sizes, resources, opcode counts and budgets on them need none of these."
-    writing.emit(
-        writing.render_page(Page(list(map(printable, heading)), [sheet], []), options), options
-    )
+    writing.write(PrintoutView(Printout(list(map(printable, heading)), [sheet], [])), options)
     return Exit.FINE
 
 

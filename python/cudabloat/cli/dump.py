@@ -13,10 +13,17 @@ from cudabloat.program import complain
 from cudabloat.units import format_amount, plural
 
 if TYPE_CHECKING:
-    from cudabloat.render.dump import Dump
+    from cudabloat.dump import Dump
 
 _HUGE = 100 * 1024**2
 _MOST_CANDIDATES = 10
+
+
+class Options(reading.Inputs, selecting.Filters, writing.Output):
+    cubins: bool
+    cfg: str | None
+    lines: bool
+    encodings: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,29 +41,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     writing.add_color(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.render.dump import Dump, Extras
-    from cudabloat.table.code import Code
+def run(options: Options) -> int:
+    from cudabloat.dump import Dump, Extras
+    from cudabloat.table.query import parse_filter
 
     if options.cubins and not options.output:
         raise CudaBloatError("--cubins needs a folder; name one with -o")
-    selecting.resolve_where(options)
-    inputs = reading.read_inputs(options.inputs, options)
-    if status := reading.report_damage(inputs):
-        return status
-    code = Code.of(inputs, reading.compiler_folder(options.inputs), options.cached)
-    _, rows = selecting.filtered_rows(code.table, options)
+    parse_filter(options.patterns)
+    library = reading.read(options.inputs, options)
+    library.refuse_damage()
+    _, rows = selecting.filtered_rows(library.table, options)
     extras = Extras(options.cubins, options.cfg, options.lines, options.encodings)
-    dump = Dump(code, rows, extras, options.jobs)
+    dump = Dump(library.code, rows, extras, options.jobs)
     if not dump.items:
         chosen = " that the filters select" if options.where or options.filter else ""
         raise QueryError(f"{options.inputs[0]}: there is no SASS or PTX{chosen}")
-    (_write if options.output else _print)(dump, options)
+    if options.output:
+        _write(dump, options.output)
+    else:
+        _print(dump, options)
     return Exit.FINE
 
 
-def _write(dump: "Dump", options: argparse.Namespace) -> None:
-    folder: Path = options.output
+def _write(dump: "Dump", folder: Path) -> None:
     functions = plural(len({item.kernel for item in dump.items}), "function")
     if (needed := dump.size) > _HUGE:
         size = f"the dump of {functions} takes about {format_amount(needed, 'bytes')}"
@@ -71,7 +78,7 @@ def _write(dump: "Dump", options: argparse.Namespace) -> None:
     print(printable(f"cudabloat: {functions} in {plural(files, 'file')} in {folder}"))
 
 
-def _print(dump: "Dump", options: argparse.Namespace) -> None:
+def _print(dump: "Dump", options: Options) -> None:
     from cudabloat.render.listings import GRAPHS
     from cudabloat.render.sheets import display_all
     from cudabloat.render.terminal import highlighted

@@ -4,7 +4,19 @@ import argparse
 from pathlib import Path
 
 from cudabloat.cli.options import reading, running, values, writing
-from cudabloat.errors import Exit, QueryError, unknown_name
+from cudabloat.errors import Exit
+from cudabloat.render import formats
+
+
+class Options(running.Profiling, reading.Caching):
+    offered = formats.FOR_TABLES
+    metrics: list[str]
+    set: list[str]
+    by: list[str]
+    kernel: str | None
+    range: str | None
+    count: int | None
+    clock_control: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,20 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     running.add_command(parser)
     reading.add_cache(parser)
-    writing.add_output(parser, has_page=False)
+    writing.add_output(parser, Options.offered)
 
 
-def run(options: argparse.Namespace) -> int:
-    from cudabloat.render import data, profiles
+def run(options: Options) -> int:
+    from cudabloat.analysis.profiles import grouped, parse_groupings
+    from cudabloat.render.profiles import ProfileView
     from cudabloat.runtime import ncu
     from cudabloat.runtime.ncu_file import read_report
 
-    running.expect_one_source(options.report, options)
-    by = list(dict.fromkeys(options.by)) or ["kernel"]
-    for name in by:
-        if name not in profiles.GROUPINGS:
-            raise QueryError(unknown_name("grouping", name, profiles.GROUPINGS))
-    sets = options.set or ["memory"] * (not options.metrics and not options.report)
+    running.expect_one_source(options)
+    by, sets = parse_groupings(options.by), options.set
+    if not (sets or options.metrics or options.report):
+        sets = ["memory"]
     request = ncu.Request(
         options.metrics, sets, options.kernel, options.range, options.count, options.clock_control
     )
@@ -55,14 +66,5 @@ def run(options: argparse.Namespace) -> int:
         if options.report
         else ncu.record_profile(running.workload(options), request, options.cached, save)
     )
-    groups = profiles.grouped(profile, by)
-    if options.format == "json":
-        text = data.to_json(profiles.profile_document(groups, by)[: options.top])
-    elif options.format == "csv":
-        rows = list(profiles.profile_rows(groups))[: options.top]
-        text = data.to_csv([*by, "launches", *profile.metrics], rows)
-    else:
-        page = profiles.profile_page(groups, by, writing.top(options), options.full_names)
-        text = writing.render_page(page, options)
-    writing.emit(text, options)
+    writing.write(ProfileView(grouped(profile, by), by, profile.metrics), options)
     return Exit.FINE

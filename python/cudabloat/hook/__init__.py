@@ -1,10 +1,10 @@
 """The Python side of the CMake module, run as `python -m cudabloat.hook VERB`. It is not public.
 
-All verbs run in the module's state folder, and their files lie there:
+    probe     when configuring: is this package usable, and which metrics does it know?
+    plan      when configuring: which targets are measured, and which steps do they need?
+    check     after a link: measure the target, run the gate, and write the manifest
+    audit     after the last link: what has a budget found in none of its targets?
+    accept    on request: write the baselines
 
-    build.txt                   the projects and their targets, from CMake to `plan`
-    all.<config>.manifests      the build folder and each manifest, from CMake to the command line
-    <target>.plan               what `plan` decided, with the target's budgets from TOML
-    <target>.<config>.request   what only generator expressions know, from CMake to `check`
-    <target>.<config>.done      the inputs of the last check that let the build go on
+All run in the state folder, whose files `cudabloat.build_tree` describes.
 """

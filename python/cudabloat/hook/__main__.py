@@ -1,11 +1,15 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.errors import CudaBloatError, Exit
-from cudabloat.program import run_program
+from cudabloat.program import complain, run_program
 
-PROTOCOL = 1
+if TYPE_CHECKING:
+    from cudabloat.build_tree.job import Job
+
+PROTOCOL = 2
 
 
 def _probe(protocol: int) -> int:
@@ -26,24 +30,16 @@ def _probe(protocol: int) -> int:
     return Exit.FINE
 
 
-def _run(options: argparse.Namespace) -> int:
-    if options.verb == "probe":
-        return _probe(int(options.names[0]))
-    if options.verb == "plan":
-        from cudabloat.hook.plan import make_plans
+def _plan(description: Path) -> int:
+    from cudabloat.hook.plan import make_plans
 
-        # CMake reads UTF-8, whatever the code page or the locale is.
-        calls = "\n".join(map("\t".join, make_plans(Path(options.names[0]))))
-        sys.stdout.buffer.write(calls.encode(errors="surrogateescape"))
-        return Exit.FINE
+    # CMake reads UTF-8, whatever the code page or the locale is.
+    calls = "\n".join(map("\t".join, make_plans(description)))
+    sys.stdout.buffer.write(calls.encode(errors="surrogateescape"))
+    return Exit.FINE
 
-    from cudabloat.hook.job import Job
 
-    jobs = [Job(name) for name in options.names]
-    if options.verb in ("audit", "accept"):
-        from cudabloat.hook.step import accept_targets, audit
-
-        return audit(jobs) if options.verb == "audit" else accept_targets(jobs)
+def _check(jobs: "list[Job]") -> int:
     status: int = Exit.FINE
     for job in jobs:
         with job.exclusively():
@@ -55,9 +51,48 @@ def _run(options: argparse.Namespace) -> int:
     return status
 
 
-if __name__ == "__main__":
+def _audit(jobs: "list[Job]") -> int:
+    """`jobs` are the targets of `all`, which have just been built. Most audits need no numpy."""
+    from cudabloat.budgets import audit
+    from cudabloat.budgets.result import CheckResult
+
+    def budget_ids(job: "Job") -> list[str]:
+        from cudabloat.budgets.policy import Policies
+
+        return Policies(in_build=True).budget_ids(job)
+
+    problems = [audit.NO_DEVICE_CODE]
+    if jobs:
+        outcomes = list(filter(None, map(audit.shared_outcome, jobs)))
+        built = {outcome.target for outcome in outcomes}
+        rest = (job for job in (jobs[0], *jobs[0].others()) if job.target not in built)
+        others = audit.shared_outcomes(rest, budget_ids)
+        problems = audit.during_a_build(outcomes, others, is_last=True)
+    for problem in problems:
+        complain(problem.severity, problem.message, problem.place)
+    return CheckResult(problems).status
+
+
+def _run() -> int:
     parser = argparse.ArgumentParser("cudabloat.hook")
     parser.add_argument("verb", choices=("probe", "plan", "check", "audit", "accept"))
     parser.add_argument("names", nargs="*")
     parser.add_argument("--token", help="not read: it makes the command change with the budgets")
-    sys.exit(run_program(lambda: _run(parser.parse_intermixed_args())))
+    options = parser.parse_intermixed_args()
+    if options.verb == "probe":
+        return _probe(int(options.names[0]))
+    if options.verb == "plan":
+        return _plan(Path(options.names[0]))
+
+    from cudabloat.build_tree.job import Job
+
+    jobs = [Job(Path.cwd(), name) for name in options.names]
+    if options.verb == "accept":
+        from cudabloat.hook.step import accept_targets
+
+        return accept_targets(jobs)
+    return _audit(jobs) if options.verb == "audit" else _check(jobs)
+
+
+if __name__ == "__main__":
+    sys.exit(run_program(_run))

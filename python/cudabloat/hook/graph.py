@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from cudabloat.binary import fatbin
-from cudabloat.hook.records import Record
+from cudabloat.build_tree.records import Record
 
 LINKED = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
 MEASURABLE = (*LINKED, "STATIC_LIBRARY", "OBJECT_LIBRARY")

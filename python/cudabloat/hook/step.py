@@ -1,71 +1,44 @@
-"""At build time: measure a target, write its manifest, and give the verdict."""
+"""At build time: measure a target, run the gate, and write the manifest."""
 
 import sys
 from pathlib import Path
 
-from cudabloat.binary.images import Images
-from cudabloat.binary.scan import ScanOptions, scan, scan_objects
-from cudabloat.budgets.check import accept, check, refuse_unmatched
-from cudabloat.budgets.record import Budget, Folder, parse_budget, parse_mode
-from cudabloat.budgets.selection import Facts, facts_of
+from cudabloat.binary.scan import ScanOptions
+from cudabloat.budgets import gate
+from cudabloat.budgets.policy import Policies
+from cudabloat.build_tree.job import Job
+from cudabloat.build_tree.measuring import measure
 from cudabloat.errors import ConfigError, Exit
-from cudabloat.files import printable, shell_command
-from cudabloat.hook.declared import declared_in
-from cudabloat.hook.job import Job, PlannedBudget
-from cudabloat.hook.objects import device_objects, sources_of_objects
-from cudabloat.inputs import Input
-from cudabloat.manifest import read_for_reuse, read_manifest, write_manifest
-from cudabloat.model import Artifact, Build, Declaration
+from cudabloat.files import shell_command
+from cudabloat.inputs import Input, open_target
+from cudabloat.library import Library
+from cudabloat.manifest import read_for_reuse, write_manifest
 from cudabloat.program import complain
-from cudabloat.render.verdicts import diagnostics, exit_status, summary_line
-from cudabloat.table.code import Code
-from cudabloat.table.rows import Table
+from cudabloat.render.verdicts import accepted_lines, diagnostics, summary_lines
 
 
 def check_target(job: Job) -> int:
     job.mark(done=False)
-    plan, top = job.plan, Path(job.plan["top"])
-    mode, (declared, budgets) = plan["mode"], _budgets(job)
-    previous = read_for_reuse(job.manifest)
-    artifact = _measure(job, previous)
-    artifact.build = Build(job.target, job.config, _toolkit_version(job), declared)
-    table = Table([artifact])
-    code = Code(table, [Images(job.target, job.files)], job.compiler_folder)
+    policies = Policies(in_build=True)
+    policy, previous = policies.of_job(job), read_for_reuse(job.manifest)
+    artifact = measure(job, ScanOptions(previous=previous))
+    assert artifact.build
+    artifact.build.budgets = list(policy.declarations)
+    artifact.build.config_files = [one.name for one in policy.settings if one.has_settings]
+    library = Library([Input(job.files[0], artifact, job.files, job)])
     try:
-        artifact.verdicts = check(code, budgets, _facts(artifact))
+        result = gate.check(library, policies, gate.Context(step=job))
+        artifact.verdicts = result.verdicts
     finally:
-        # Before the verdict, as Make deletes an artifact whose step fails.
+        # Before the verdict is given, as Make deletes an artifact whose step fails.
         write_manifest(artifact, *job.manifests)
-    audited = {budget["place"] for budget in plan["budgets"] if budget["audited"]}
-    for budget in budgets:
-        if budget.place not in audited:
-            refuse_unmatched(budget, [artifact.verdicts])
 
-    status = exit_status(artifact.verdicts, budgets)
-    shared = {budget["place"] for budget in plan["budgets"] if budget["shared"]}
-    print(summary_line(table, previous, shared))
-    if damage := Input(job.files[0], artifact).damage:
-        complain("error" if mode == "error" else "warning", damage)
-        status = Exit.COULD_NOT_TELL if mode == "error" else status
-    manifest, build = (
-        str(path.relative_to(top) if path.is_relative_to(top) else path)
-        for path in (job.manifests[-1], Path(plan["build"]))
-    )
-    config = ["--config", job.config] * plan["multi_config"]
-    command = shell_command("cmake", "--build", build, *config, "--target", "cudabloat_accept")
-    for line in diagnostics(job.target, artifact.verdicts, budgets, manifest, command):
+    for line in summary_lines(result, previous):
+        print(line)
+    for line in diagnostics(result, _accept_command(job), _from_top(job, job.manifests[-1])):
         print(line, file=sys.stderr)
-    job.mark(done=status == Exit.FINE)
-    return status
-
-
-def audit(jobs: list[Job]) -> int:
-    """Refuse a pattern that matched in none of the targets that its budget covers."""
-    verdicts = [read_manifest(job.manifest).verdicts for job in jobs]
-    shared = {b["place"]: b for job in jobs for b in job.plan["budgets"] if b["audited"]}
-    for planned in shared.values():
-        refuse_unmatched(_budget(planned), verdicts)
-    return Exit.FINE
+    job.mark(done=result.status == Exit.FINE)
+    return result.status
 
 
 def accept_targets(jobs: list[Job]) -> int:
@@ -73,51 +46,23 @@ def accept_targets(jobs: list[Job]) -> int:
     if not jobs:
         raise ConfigError("no target has a growth budget, so there is no baseline to write")
     built = [job for job in jobs if job.manifest.exists()]
-    for job in built:
-        artifact = read_manifest(job.manifest)
-        for label in accept(Table([artifact]), _budgets(job)[1], _facts(artifact)):
-            print(printable(f"cudabloat: {job.target}: accepted as {label}"))
+    if built:
+        library = Library([open_target(job, ScanOptions()) for job in built])
+        accepted = gate.accept(library, Policies(in_build=True), gate.Context(step=built[0]))
+        for line in accepted_lines(accepted):
+            print(line)
     if waiting := ", ".join(job.target for job in jobs if job not in built):
         complain("warning" if built else "error", f"not built yet, so not accepted: {waiting}")
     return Exit.FINE if built else Exit.COULD_NOT_TELL
 
 
-def _facts(artifact: Artifact) -> Facts:
-    return facts_of(artifact) | {"in_build": "yes"}
+def _accept_command(job: Job) -> str:
+    words = ["cmake", "--build", _from_top(job, Path(job.plan["build"]))]
+    if job.plan["multi_config"]:
+        words += ["--config", job.config]
+    return shell_command(*words, "--target", "cudabloat_accept")
 
 
-def _budgets(job: Job) -> tuple[list[Declaration], list[Budget]]:
-    """What the target's CMake code declares, and all its budgets."""
-    plan = job.plan
-    declared = list(declared_in(job.request, plan["list_files"], Path(plan["top"])))
-    mode, baseline = parse_mode(plan["mode"], job.name), Folder(*plan["baseline"])
-    own = (parse_budget(declaration, mode, baseline) for declaration in declared)
-    return declared, [*map(_budget, plan["budgets"]), *own]
-
-
-def _budget(planned: PlannedBudget) -> Budget:
-    place, baseline = planned["place"], Folder(*planned["baseline"])
-    mode = parse_mode(planned["mode"], place)
-    return parse_budget(Declaration(place, planned["table"]), mode, baseline)
-
-
-def _measure(job: Job, previous: Artifact | None) -> Artifact:
-    jobs = [job, *map(job.sibling, job.plan["inputs"])]
-    options = ScanOptions(
-        previous=previous,
-        objects={path: source for one in jobs for path, source in device_objects(one).items()},
-        compiler_folder=job.compiler_folder,
-    )
-    if not job.plan["is_object_library"]:
-        return scan(job.files[0], options)
-    sources = sources_of_objects(job)
-    members = {
-        p: f"{sources[p]}{p.suffix}" if p in sources else printable(p.name) for p in job.files
-    }
-    return scan_objects(job.target, members, options)
-
-
-def _toolkit_version(job: Job) -> str | None:
-    request = job.request
-    is_nvcc = request["CMAKE_CUDA_COMPILER_ID"] == "NVIDIA"
-    return request[f"CMAKE_CUDA_COMPILER{'' if is_nvcc else '_TOOLKIT'}_VERSION"] or None
+def _from_top(job: Job, path: Path) -> str:
+    top = job.plan["top"]
+    return str(path.relative_to(top) if path.is_relative_to(top) else path)

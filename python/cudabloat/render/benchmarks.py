@@ -1,130 +1,78 @@
 """Each kernel's time beside what the compiler made of it."""
 
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from cudabloat.analysis.launched import bodies_of, taken_places
+from cudabloat.analysis.bench import Bench, Row
 from cudabloat.files import printable
-from cudabloat.render.sheets import Page, Sheet, display_all
-from cudabloat.runtime.events import Launch
-from cudabloat.runtime.timing import Timing
+from cudabloat.render.sheets import Printout, Sheet, display_all
+from cudabloat.render.view import Rows, Style, View
+from cudabloat.runtime.events import Gpu
 from cudabloat.table.dimensions import KERNEL
-from cudabloat.table.metrics import METRICS
-from cudabloat.table.query import query
-from cudabloat.table.rows import Mask, Table
 from cudabloat.units import format_amount, format_duration
 
-_COMPILED = [METRICS["code_size"], METRICS["spills"]]
+_FIGURES = ["launches", "median", "minimum", "spread", "code_size", "registers", "spills"]
+_SPEEDS = ["GB/s", "of peak"]
 
 
-class Row(NamedTuple):
-    """None is unknown."""
+@dataclass
+class BenchView(View):
+    bench: Bench
 
-    kernel: str
-    grid: str
-    block: str
-    launches: int
-    median_ns: float | None
-    minimum_ns: int | None
-    spread_percent: float | None
-    code_size: int | None
-    registers: int
-    spills: int | None
-    bytes: int | None
-    gb_per_s: float | None
-    percent_of_peak: float | None
+    def printout(self, style: Style) -> Printout:
+        rows = self._ranked(style)
+        shown = rows[: style.top_for_people]
+        sheet = Sheet(["kernel", "launch"], _FIGURES + _SPEEDS)
+        names = display_all(KERNEL, [row.kernel for row in shown], style.full_names)
+        for name, row in zip(names, shown):
+            sheet.rows.append([name, f"{row.grid} of {row.block}", *_figures(row)])
+        if all(row.gb_per_s is None for row in rows):
+            sheet.drop(*_SPEEDS)
 
+        notes = []
+        if any(not row.launches for row in shown):
+            notes.append("A kernel that ran only in its warm-up has no time.")
+        if any(row.code_size is None for row in shown):
+            notes.append(
+                "Sizes are unknown where no SASS of the kernel was found; --input names a binary."
+            )
+        return Printout(list(map(_gpu_line, self.bench.gpus)), [sheet.cut_from(len(rows))], notes)
 
-def bench_rows(timings: Sequence[Timing], table: Table, moved: Sequence[int | None]) -> list[Row]:
-    """`moved` has the bytes of one launch, for each of `timings`."""
+    def rows(self, style: Style) -> Rows:
+        return Rows(Row._fields, self._ranked(style)[: style.top])
 
-    @cache
-    def loaded(gpu: int) -> Mask:
-        return taken_places(table, [gpu])[table.place_of_body]
-
-    def compiled(launch: Launch) -> tuple[int | None, int | None]:
-        found = bodies_of(table, [launch]) & loaded(launch.gpu.arch.number if launch.gpu else 0)
-        if not found.any():
-            return None, None
-        node = query(table, table.body == found.argmax(), [], _COMPILED)
-        # PTX has no SASS until the driver has compiled it.
-        return node["code_size"] or None, node["spills"]
-
-    return [_row(timing, *compiled(timing.example), size) for timing, size in zip(timings, moved)]
+    def _ranked(self, style: Style) -> list[Row]:
+        """Where the list may be cut, those that took longest come first."""
+        rows = self.bench.rows
+        if len(rows) <= style.top_for_people:
+            return rows
+        return [row for row, _ in sorted(zip(rows, self.bench.total_times), key=lambda p: -p[1])]
 
 
-def _shape(sizes: tuple[int, int, int]) -> str:
-    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
+def _gpu_line(gpu: Gpu) -> str:
+    peak = f", peak {gpu.memory_bandwidth / 1e9:,.0f} GB/s" if gpu.memory_bandwidth else ""
+    return printable(f"{gpu.name}, {gpu.arch}{peak}")
 
 
-def _row(timing: Timing, code_size: int | None, spills: int | None, moved: int | None) -> Row:
-    launch, gpu = timing.example, timing.example.gpu
-    speed = moved / timing.median if moved is not None and timing.median else None
-    peak = gpu.memory_bandwidth if gpu else None
-    return Row(
-        launch.kernel,
-        grid=_shape(launch.grid),
-        block=_shape(launch.block),
-        launches=len(timing.durations),
-        median_ns=timing.median,
-        minimum_ns=timing.minimum,
-        spread_percent=None if timing.spread is None else round(100 * timing.spread, 2),
-        code_size=code_size,
-        registers=launch.registers,
-        spills=spills,
-        bytes=moved,
-        gb_per_s=None if speed is None else round(speed, 1),
-        percent_of_peak=round(100e9 * speed / peak, 1) if speed is not None and peak else None,
-    )
-
-
-def bench_page(rows: Sequence[Row], timings: Sequence[Timing], top: int, full_names: bool) -> Page:
-    gpus = dict.fromkeys(timing.example.gpu for timing in timings)
-    heading = [
-        f"{gpu.name}, {gpu.arch}"
-        + (f", peak {peak / 1e9:,.0f} GB/s" if (peak := gpu.memory_bandwidth) else "")
-        for gpu in gpus
-        if gpu
+def _figures(row: Row) -> list[str]:
+    return [
+        f"{row.launches:,}",
+        _time(row.median_ns),
+        _time(row.minimum_ns),
+        _percent(row.spread_percent),
+        _size(row.code_size),
+        str(row.registers),
+        _size(row.spills),
+        "" if row.gb_per_s is None else f"{row.gb_per_s:,.0f}",
+        _percent(row.percent_of_peak),
     ]
-    shown, has_speeds = rows[:top], any(row.gb_per_s is not None for row in rows)
-    figures = ["launches", "median", "minimum", "spread", "code_size", "registers", "spills"]
-    sheet = Sheet(["kernel", "launch"], figures + ["GB/s", "of peak"] * has_speeds)
-    for name, row in zip(display_all(KERNEL, [row.kernel for row in shown], full_names), shown):
-        times = (
-            format_duration(t) if t is not None else "unknown"
-            for t in (row.median_ns, row.minimum_ns)
-        )
-        size, spills = (
-            format_amount(n, "bytes") if n is not None else "unknown"
-            for n in (row.code_size, row.spills)
-        )
-        speeds = [
-            "" if row.gb_per_s is None else f"{row.gb_per_s:,.0f}",
-            _percent(row.percent_of_peak),
-        ]
-        cells = [
-            f"{row.launches:,}",
-            *times,
-            _percent(row.spread_percent),
-            size,
-            str(row.registers),
-            spills,
-        ]
-        sheet.rows.append([name, f"{row.grid} of {row.block}", *cells, *speeds * has_speeds])
-    notes = {
-        "A kernel that ran only in its warm-up has no time.": any(
-            not row.launches for row in shown
-        ),
-        "Sizes are unknown where no SASS of the kernel was found; --input names a binary.": any(
-            row.code_size is None for row in shown
-        ),
-    }
-    return Page(
-        list(map(printable, heading)),
-        [sheet.cut_from(len(rows))],
-        [n for n, due in notes.items() if due],
-    )
+
+
+def _time(nanoseconds: float | None) -> str:
+    return "unknown" if nanoseconds is None else format_duration(nanoseconds)
+
+
+def _size(size: int | None) -> str:
+    return "unknown" if size is None else format_amount(size, "bytes")
 
 
 def _percent(value: float | None) -> str:

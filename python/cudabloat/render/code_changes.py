@@ -1,15 +1,18 @@
 """A diff of SASS for people and for programs."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from cudabloat.analysis.code_diff import CodeDiff, KernelChange
+from cudabloat.analysis.comparison import Diff
+from cudabloat.render.changes import diff_heading
 from cudabloat.render.listings import instruction_line
-from cudabloat.render.sheets import Page, Recipe, display_all
+from cudabloat.render.sheets import Printout, Recipe, display_all
+from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import plural
 
-HEADER = ("kernel", "arch", "status", "offset", "instruction")
-
+_HEADER = ("kernel", "arch", "status", "offset", "instruction")
 _OTHERS = {
     "same": "identical",
     "moved": "with the same instructions, apart from addresses and offsets",
@@ -20,41 +23,55 @@ _OTHERS = {
 }
 
 
-def code_page(found: CodeDiff, heading: list[str], full_names: bool) -> Page:
-    names = display_all(KERNEL, [change.kernel for change in found.changes], full_names)
-    recipes = [
-        Recipe(
-            f"{name}, {change.arch}: -{change.count('-'):,} +{change.count('+'):,}",
-            list(_lines(change)),
-            "",
-            is_diff=True,
-        )
-        for name, change in zip(names, found.changes)
-    ]
-    notes = [
-        f"{plural(count, 'body', 'bodies')} {text}"
-        for key, text in _OTHERS.items()
-        if (count := found.others[key])
-    ]
-    complete = not any(found.others[key] for key in ("added", "removed", "unread"))
-    verdict = ["No instruction has changed."] * (complete and not recipes)
-    return Page(heading, [], verdict + notes, recipes)
+@dataclass
+class CodeDiffView(View):
+    """Only as many kernels are disassembled as the format shows."""
+
+    diff: Diff
+    jobs: int | None
+
+    longest_markdown = LONGEST_COMMENT
+
+    def printout(self, style: Style) -> Printout:
+        found = self.diff.instructions(style.top_for_people, self.jobs)
+        names = display_all(KERNEL, [change.kernel for change in found.changes], style.full_names)
+        recipes = [
+            Recipe(
+                f"{name}, {change.arch}: -{change.count('-'):,} +{change.count('+'):,}",
+                list(_lines(change)),
+                "",
+                is_diff=True,
+            )
+            for name, change in zip(names, found.changes)
+        ]
+        notes = [
+            f"{plural(count, 'body', 'bodies')} {text}"
+            for key, text in _OTHERS.items()
+            if (count := found.others[key])
+        ]
+        if not recipes and not any(found.others[key] for key in ("added", "removed", "unread")):
+            notes.insert(0, "No instruction has changed.")
+        return Printout(diff_heading(self.diff), [], notes, recipes)
+
+    def rows(self, style: Style) -> Rows:
+        return Rows(_HEADER, _changed_instructions(self.diff.instructions(style.top, self.jobs)))
+
+    def document(self, style: Style) -> dict[str, object]:
+        found = self.diff.instructions(style.top, self.jobs)
+        rows = [dict(zip(_HEADER, row)) for row in _changed_instructions(found)]
+        return {"instructions": rows, **{key: found.others[key] for key in _OTHERS}}
 
 
 def _lines(change: KernelChange) -> Iterator[str]:
     for number, hunk in enumerate(change.hunks):
-        yield from ["  ..."] * bool(number)
+        if number:
+            yield "  ..."
         yield from (f"{sign} {instruction_line(instruction)}" for sign, instruction in hunk)
 
 
-def code_rows(found: CodeDiff) -> Iterator[tuple[str, str, str, int, str]]:
-    """Only the changed instructions. A spreadsheet would take `+` and `-` for a formula."""
+def _changed_instructions(found: CodeDiff) -> Iterator[tuple[str, str, str, int, str]]:
+    """A spreadsheet would take `+` and `-` for a formula."""
     for change in found.changes:
         for sign, instruction in (line for hunk in change.hunks for line in hunk):
             if word := {"+": "added", "-": "removed"}.get(sign):
                 yield change.kernel, change.arch, word, instruction.offset, str(instruction)
-
-
-def code_document(found: CodeDiff) -> dict[str, object]:
-    rows = [dict(zip(HEADER, row)) for row in code_rows(found)]
-    return {"instructions": rows, **{key: found.others[key] for key in _OTHERS}}

@@ -8,7 +8,7 @@ from collections import Counter
 
 from cudabloat.analysis.duplicates import Copy, Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
-from cudabloat.render.overview import View
+from cudabloat.render.overview import Focus
 from cudabloat.table import bodies
 from cudabloat.table.dimensions import (
     ARCH,
@@ -53,10 +53,10 @@ _RESOURCES = [METRICS[name] for name in ("registers", "stack", "shared", "spills
 Document = dict[str, object]
 
 
-def report_document(table: Table, view: View, file: str) -> Document:
+def report_document(table: Table, focus: Focus, file: str) -> Document:
     total = query(table, None, [], [METRICS["file_size"], METRICS["device_size"]])
     size, device = total.known("file_size"), total.known("device_size")
-    functions = _functions(table, view)
+    functions = _functions(table, focus)
     return {
         "file": file,
         "format": ", ".join(dict.fromkeys(artifact.format for artifact in table.artifacts)),
@@ -66,11 +66,11 @@ def report_document(table: Table, view: View, file: str) -> Document:
         "device_file_size": device,
         "total_kernels": sum(function["kind"] == "kernel" for function in functions),
         "components": _components(table),
-        "architectures": _architectures(table, view),
-        "categories": _categories(table, view.rows),
+        "architectures": _architectures(table, focus),
+        "categories": _categories(table, focus.rows),
         "kernels": functions,
-        "duplicates": [_duplicate(table, found) for found in find_copies(table, view.named)],
-        "twins": [_twins(found) for found in find_twins(table, view.named)],
+        "duplicates": [_duplicate(table, found) for found in find_copies(table, focus.named)],
+        "twins": [_twins(found) for found in find_twins(table, focus.named)],
     }
 
 
@@ -101,10 +101,10 @@ def _components(table: Table) -> list[Document]:
     ]
 
 
-def _architectures(table: Table, view: View) -> Document:
-    rows = view.rows & ARCH.applies(table)
+def _architectures(table: Table, focus: Focus) -> Document:
+    rows = focus.rows & ARCH.applies(table)
     kernels = {
-        n.label: n.known("kernels") for n in query(table, view.named, [ARCH], [_KERNELS]).children
+        n.label: n.known("kernels") for n in query(table, focus.named, [ARCH], [_KERNELS]).children
     }
     leaves = query(table, rows, [ARCH, KIND], [*_SIZES, _IMAGES]).leaves()
     return {
@@ -137,15 +137,15 @@ def _categories(table: Table, rows: Mask) -> list[Document]:
     ]
 
 
-def _functions(table: Table, view: View) -> list[Document]:
-    rows = view.named & ROLE.labels(table).equal("kernel", "function")
+def _functions(table: Table, focus: Focus) -> list[Document]:
+    rows = focus.named & ROLE.labels(table).equal("kernel", "function")
 
     def below(by: Dimension) -> dict[str | None, list[Node]]:
         return {n.label: n.children for n in query(table, rows, [KERNEL, by], _SIZES[:1]).children}
 
     symbols, categories = below(SYMBOL), below(CATEGORY)
     kernels = set(KERNEL.labels(table).present(rows & ROLE.labels(table).equal("kernel")))
-    metrics = list(dict.fromkeys([view.sort, *_SIZES, _COPIES, *_RESOURCES]))
+    metrics = list(dict.fromkeys([focus.rank, *_SIZES, _COPIES, *_RESOURCES]))
     functions: list[Document] = []
     for node in query(table, rows, [KERNEL, ARCH], metrics).children:
         by_category = Counter[str]()

@@ -1,18 +1,27 @@
-"""Query results for programs: CSV and JSON."""
+"""Results for programs: CSV, JSON and XML."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from xml.etree import ElementTree
 
 import msgspec
 
 from cudabloat.files import printable
+from cudabloat.render.view import Rows
 from cudabloat.table.dimensions import Dimension
+from cudabloat.table.metrics import Metric
 from cudabloat.table.query import Node
 
 
 def to_json(document: object) -> str:
     return msgspec.json.format(msgspec.json.encode(document)).decode() + "\n"
+
+
+def to_xml(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    # In ASCII, so that it is right in whatever encoding it is written.
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root).decode()}\n'
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float | None]]) -> str:
@@ -31,26 +40,33 @@ def _text(label: str) -> str:
     return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label
 
 
-def prune(node: Node, top: int | None) -> Node:
-    """The tree with only the `top` largest children at each level."""
-    if top is None:
-        return node
-    return Node(node.label, node.values, node.unknown, [prune(c, top) for c in node.children[:top]])
+def tree_rows(
+    total: Node, by: Sequence[Dimension], metrics: Sequence[Metric], top: int | None
+) -> Rows:
+    """Return a row for each innermost group, among the `top` largest of each level."""
+    names = [metric.name for metric in metrics]
+    leaves = _pruned(total, top).leaves() if by else [((), total)]
+    cells = ([*labels, *(node.values[name] for name in names)] for labels, node in leaves)
+    return Rows([*(one.name for one in by), *names], cells)
 
 
-def tree_csv(total: Node, by: Sequence[Dimension], metrics: Sequence[str]) -> str:
-    leaves = total.leaves() if by else [((), total)]
-    rows = ([*labels, *(node.values[name] for name in metrics)] for labels, node in leaves)
-    return to_csv([*(one.name for one in by), *metrics], rows)
-
-
-def tree_document(node: Node, by: Sequence[Dimension], metrics: Sequence[str]) -> dict[str, object]:
-    document: dict[str, object] = {name: node.values[name] for name in metrics}
-    if unknown := {name: node.unknown[name].cause for name in metrics if name in node.unknown}:
+def tree_document(
+    node: Node, by: Sequence[Dimension], metrics: Sequence[Metric], top: int | None
+) -> dict[str, object]:
+    names = [metric.name for metric in metrics]
+    document: dict[str, object] = {name: node.values[name] for name in names}
+    if unknown := {name: node.unknown[name].cause for name in names if name in node.unknown}:
         document["unknown"] = unknown
     if by:
         document["children"] = [
-            {by[0].name: child.label, **tree_document(child, by[1:], metrics)}
-            for child in node.children
+            {by[0].name: child.label, **tree_document(child, by[1:], metrics, top)}
+            for child in node.children[:top]
         ]
     return document
+
+
+def _pruned(node: Node, top: int | None) -> Node:
+    if top is None:
+        return node
+    children = [_pruned(child, top) for child in node.children[:top]]
+    return Node(node.label, node.values, node.unknown, children)

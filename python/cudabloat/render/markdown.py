@@ -1,32 +1,32 @@
-"""Pages as GitHub-flavoured Markdown."""
+"""Printouts as GitHub-flavoured Markdown."""
 
 import re
 from collections.abc import Sized
 from dataclasses import replace
 
-from cudabloat.render.sheets import Page, Sheet
+from cudabloat.render.sheets import Printout, Sheet
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LONGEST_CELL, _SHORTEST_ROW = 200, 20
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def to_markdown(page: Page, longest: int | None = None) -> str:
+def to_markdown(printout: Printout, longest: int | None = None) -> str:
     """To stay within `longest` characters, long names are cut, and then the largest tables."""
     lists: list[Sized] = [
-        *(s.rows for s in page.sheets),
-        *(r.code for r in page.recipes),
-        page.recipes,
+        *(s.rows for s in printout.sheets),
+        *(r.code for r in printout.recipes),
+        printout.recipes,
     ]
-    text, rows = _render(page), max(map(len, lists), default=0)
+    text, rows = _render(printout), max(map(len, lists), default=0)
     while longest and len(text) > longest and rows >= 0:
-        sheets = [_shortened(sheet, rows) for sheet in page.sheets]
-        notes = [*map(_cut, page.notes), "Shortened to fit in a comment."]
+        sheets = [_shortened(sheet, rows) for sheet in printout.sheets]
+        notes = [*map(_cut, printout.notes), "Shortened to fit in a comment."]
         recipes = [
             replace(recipe, title=_cut(recipe.title), code=list(map(_cut, recipe.code[:rows])))
-            for recipe in page.recipes[:rows]
+            for recipe in printout.recipes[:rows]
         ]
-        text = _render(Page(list(map(_cut, page.heading)), sheets, notes, recipes))
+        text = _render(Printout(list(map(_cut, printout.heading)), sheets, notes, recipes))
         rows = min(rows * 3 // 4, rows - 1, longest // _SHORTEST_ROW)
     return text
 
@@ -40,19 +40,19 @@ def _cut(text: str) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}..."
 
 
-def _render(page: Page) -> str:
+def _render(printout: Printout) -> str:
     blocks = [
-        f"**{escape(line)}**" if not n else escape(line) for n, line in enumerate(page.heading)
+        f"**{escape(line)}**" if not n else escape(line) for n, line in enumerate(printout.heading)
     ]
-    for sheet in page.sheets:
+    for sheet in printout.sheets:
         blocks += [f"**{escape(sheet.title)}**"] * bool(sheet.title)
         blocks += [_table(sheet), escape(sheet.footer)]
-    for recipe in page.recipes:
+    for recipe in printout.recipes:
         # A line of a diff starts with its sign and a space, and so cannot close the fence.
         fenced = ["```diff", *recipe.code, "```"]
         code = "\n".join(fenced if recipe.is_diff else (f"    {line}" for line in recipe.code))
         blocks += [f"**{escape(recipe.title)}**", code, escape(recipe.remark)]
-    blocks += map(escape, page.notes)
+    blocks += map(escape, printout.notes)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
 from cudabloat.files import printable
-from cudabloat.render.sheets import Page, Sheet, display, display_all, figure, unknown_notes
+from cudabloat.render.sheets import Printout, Sheet, display, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
+from cudabloat.render.view import Style
 from cudabloat.table.dimensions import (
     ARCH,
     FILE,
@@ -30,22 +31,24 @@ _MANY, _FEW = 8, 4
 
 
 @dataclass(frozen=True)
-class View:
+class Focus:
     """What the flags of `report` ask for."""
 
     rows: Mask
     """What `--where` and `--arch` select."""
     named: Mask
     """Those of `rows` that `--filter` leaves in the lists of functions."""
-    sort: Metric
+    sort: Metric | None = None
     show: Sequence[Metric] = ()
-    top: int | None = None
-    full_names: bool = False
     mangled: bool = False
 
+    @property
+    def rank(self) -> Metric:
+        return self.sort or (self.show[0] if self.show else METRICS["file_size"])
 
-def overview(table: Table, view: View) -> Page:
-    return _Overview(table, view).page()
+
+def overview(table: Table, focus: Focus, style: Style) -> Printout:
+    return _Overview(table, focus, style).printout()
 
 
 def _metrics(*names: str) -> list[Metric]:
@@ -53,14 +56,14 @@ def _metrics(*names: str) -> list[Metric]:
 
 
 class _Overview:
-    def __init__(self, table: Table, view: View) -> None:
-        self.table, self.view = table, view
+    def __init__(self, table: Table, focus: Focus, style: Style) -> None:
+        self.table, self.focus, self.style = table, focus, style
         self.whole = int(table.file_size.sum())
         self.notes: dict[str, None] = {}
 
-    def page(self) -> Page:
+    def printout(self) -> Printout:
         sheets = [sheet for sheet in self._sheets() if sheet.rows]
-        return Page(self._heading(), sheets, list(self.notes))
+        return Printout(self._heading(), sheets, list(self.notes))
 
     def _heading(self) -> list[str]:
         artifacts = self.table.artifacts
@@ -90,43 +93,45 @@ class _Overview:
         ]
 
     def _sheets(self) -> Iterator[Sheet]:
-        table, view = self.table, self.view
+        table, focus = self.table, self.focus
         sizes = ["device_size", "file_size"]
         if any(artifact.format == "wheel" for artifact in table.artifacts):
             sizes.insert(0, "installed_size")
         if any(artifact.build for artifact in table.artifacts):
             yield from target_sheets(targets_of(table))
         elif len(table.artifacts) > 1:
-            yield self._largest(FILE, view.rows, _metrics("kernels", *sizes), _MANY)
-        yield self._largest(MEMBER, view.rows, _metrics("kernels", *sizes), _FEW)
+            yield self._largest(FILE, focus.rows, _metrics("kernels", *sizes), _MANY)
+        yield self._largest(MEMBER, focus.rows, _metrics("kernels", *sizes), _FEW)
 
         columns = _metrics("images", "kernels", "unpacked_size", "file_size")
-        groups = self._groups(ARCH, view.rows, columns)
+        groups = self._groups(ARCH, focus.rows, columns)
         groups.sort(key=lambda node: arch_order(node.label))
         yield self._sheet("arch", [node.label or "" for node in groups], groups, columns)
         yield self._parts()
         if table.launched:
-            yield self._largest(LAUNCHED, view.rows, columns[1:], _FEW)
-        yield self._largest(SOURCE, view.rows, columns[1:], _FEW)
+            yield self._largest(LAUNCHED, focus.rows, columns[1:], _FEW)
+        yield self._largest(SOURCE, focus.rows, columns[1:], _FEW)
 
         usual = _metrics("registers", "spills", "unpacked_size", "file_size")
-        yield self._largest(TEMPLATE, view.named, view.show or [METRICS["kernels"], *usual], _MANY)
-        by = SYMBOL if view.mangled else KERNEL
-        yield self._largest(by, view.named, view.show or [METRICS["copies"], *usual], _MANY)
-        yield self._copies(find_copies(table, view.named))
-        yield self._twins(find_twins(table, view.named))
+        yield self._largest(
+            TEMPLATE, focus.named, focus.show or [METRICS["kernels"], *usual], _MANY
+        )
+        by = SYMBOL if focus.mangled else KERNEL
+        yield self._largest(by, focus.named, focus.show or [METRICS["copies"], *usual], _MANY)
+        yield self._copies(find_copies(table, focus.named))
+        yield self._twins(find_twins(table, focus.named))
 
     def _groups(self, by: Dimension, rows: Mask, metrics: Sequence[Metric]) -> list[Node]:
         rows = rows & by.applies(self.table)
-        wanted = dict.fromkeys([self.view.sort, *metrics, METRICS["file_size"]])
+        wanted = dict.fromkeys([self.focus.rank, *metrics, METRICS["file_size"]])
         total = query(self.table, rows, [by], list(wanted))
-        self.notes |= dict.fromkeys(unknown_notes(total))
+        self.notes |= dict.fromkeys(total.unknown_notes())
         return total.children
 
     def _largest(self, by: Dimension, rows: Mask, metrics: Sequence[Metric], top: int) -> Sheet:
         groups = self._groups(by, rows, metrics)
         shown = groups[: self._top(top)]
-        labels = display_all(by, [node.label for node in shown], self.view.full_names)
+        labels = display_all(by, [node.label for node in shown], self.style.full_names)
         return self._sheet(by.name, labels, shown, metrics).cut_from(len(groups))
 
     def _parts(self) -> Sheet:
@@ -134,8 +139,8 @@ class _Overview:
             KIND.labels(self.table).equal("host"),
             _metrics("unpacked_size", "file_size"),
         )
-        parts = self._groups(PART, self.view.rows & ~host, metrics)
-        hosts = self._groups(KIND, self.view.rows & host, metrics)
+        parts = self._groups(PART, self.focus.rows & ~host, metrics)
+        hosts = self._groups(KIND, self.focus.rows & host, metrics)
         for node in hosts:
             node.values["unpacked_size"] = None
         labels = [f"device {node.label}" for node in parts] + ["host"] * len(hosts)
@@ -177,12 +182,12 @@ class _Overview:
 
     def _name(self, duplicate: Duplicate, index: int) -> str:
         copy = duplicate.copies[index]
-        if self.view.mangled:
+        if self.focus.mangled:
             return printable(copy.symbol)
-        return display(KERNEL, copy.kernel, self.view.full_names)
+        return display(KERNEL, copy.kernel, self.style.full_names)
 
     def _top(self, usual: int) -> int:
-        return usual if self.view.top is None else self.view.top
+        return usual if self.style.top is None else self.style.top
 
 
 def _waste(duplicate: Duplicate, detail: str) -> list[str]:

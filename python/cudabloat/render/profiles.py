@@ -1,47 +1,45 @@
 """A profile for people and for programs."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
+from cudabloat.analysis.profiles import Groups
 from cudabloat.files import printable
-from cudabloat.render.sheets import NO_LABEL, Page, Sheet, display
-from cudabloat.runtime.counters import Key, Profile, ProfiledLaunch, Value
+from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display
+from cudabloat.render.view import Rows, Style, View
+from cudabloat.runtime.counters import Key, Value
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import plural
 
-GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {
-    "range": lambda launch: "/".join(launch.ranges),
-    "kernel": lambda launch: launch.kernel,
-    "launch": lambda launch: str(launch.number),
-}
 
-Groups = dict[tuple[str, ...], Profile]
+@dataclass
+class ProfileView(View):
+    groups: Groups
+    by: Sequence[str]
+    metrics: Sequence[str]
 
+    def printout(self, style: Style) -> Printout:
+        return _tables(self.groups, self.by, style.top_for_people, style.full_names)
 
-def grouped(profile: Profile, by: Sequence[str]) -> Groups:
-    groups = defaultdict(list)
-    for launch in profile.launches:
-        groups[tuple(GROUPINGS[name](launch) for name in by)].append(launch)
-    return {labels: Profile(launches, profile.metrics) for labels, launches in groups.items()}
+    def rows(self, style: Style) -> Rows:
+        cells = (
+            [*labels, len(group.launches), *(group[metric] for metric in group.metrics)]
+            for labels, group in list(self.groups.items())[: style.top]
+        )
+        return Rows([*self.by, "launches", *self.metrics], cells)
 
-
-def profile_rows(groups: Groups) -> Iterator[list[Value]]:
-    for labels, group in groups.items():
-        yield [*labels, len(group.launches), *(group[metric] for metric in group.metrics)]
-
-
-def profile_document(groups: Groups, by: Sequence[str]) -> list[dict[str, object]]:
-    return [
-        {
-            **dict(zip(by, labels)),
-            "launches": len(group.launches),
-            "metrics": {metric: group.reading(metric) for metric in group.metrics},
-        }
-        for labels, group in groups.items()
-    ]
+    def document(self, style: Style) -> list[dict[str, object]]:
+        return [
+            {
+                **dict(zip(self.by, labels)),
+                "launches": len(group.launches),
+                "metrics": {metric: group.reading(metric) for metric in group.metrics},
+            }
+            for labels, group in list(self.groups.items())[: style.top]
+        ]
 
 
-def profile_page(groups: Groups, by: Sequence[str], top: int, full_names: bool) -> Page:
+def _tables(groups: Groups, by: Sequence[str], top: int, full_names: bool) -> Printout:
     """ncu's names are too long to be columns, so each group has a table of its own."""
     sheets = []
     for labels, group in list(groups.items())[:top]:
@@ -65,7 +63,7 @@ def profile_page(groups: Groups, by: Sequence[str], top: int, full_names: bool) 
     for sheet in sheets:
         sheet.rows = [list(map(printable, row)) for row in sheet.rows]
     rest = len(groups) - top
-    return Page([], sheets, [f"and {rest:,} more; --top shows them"] * (rest > 0))
+    return Printout([], sheets, [f"and {rest:,} more; --top shows them"] * (rest > 0))
 
 
 def _largest(

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from cudabloat.files import printable
 from cudabloat.names import short_name
@@ -28,12 +29,18 @@ class Sheet:
     title: str = ""
     footer: str = ""
 
+    def drop(self, *names: str) -> None:
+        """Remove the columns that have nothing to say."""
+        kept = [name not in names for name in (*self.labels, *self.figures)]
+        self.rows = [list(compress(row, kept)) for row in self.rows]
+        self.labels = [name for name in self.labels if name not in names]
+        self.figures = [name for name in self.figures if name not in names]
+
     def cut_from(self, count: int) -> "Sheet":
         """Say in the footer that the rows are only the first of `count`."""
         if count > len(self.rows):
-            self.footer = (
-                f"and {count - len(self.rows):,} more{'. ' * bool(self.footer)}{self.footer}"
-            )
+            more = f"and {count - len(self.rows):,} more"
+            self.footer = f"{more}. {self.footer}" if self.footer else more
         return self
 
 
@@ -46,7 +53,9 @@ class Recipe:
 
 
 @dataclass
-class Page:
+class Printout:
+    """What people read, in a terminal or as Markdown."""
+
     heading: list[str]
     sheets: list[Sheet]
     notes: list[str]
@@ -82,13 +91,6 @@ def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -
     return [
         short[label] if uses[short[label]] == 1 else display(by, label, True) for label in labels
     ]
-
-
-def unknown_notes(total: Node) -> list[str]:
-    by_cause: dict[str, list[str]] = {}
-    for name, (cause, _) in total.unknown.items():
-        by_cause.setdefault(cause, []).append(name)
-    return [f"unknown {', '.join(names)}: {cause}" for cause, names in by_cause.items()]
 
 
 def tree_sheet(

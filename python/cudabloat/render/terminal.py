@@ -1,4 +1,4 @@
-"""Pages for a terminal."""
+"""Printouts for a terminal."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from cudabloat.render.sheets import Page, Sheet
+from cudabloat.render.sheets import Printout, Sheet
 
 _WIDTH_OF_A_PIPE = 120
 _NARROWEST_LABEL = 12
@@ -37,13 +37,13 @@ _STYLES = {
 }
 
 
-def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) -> str:
+def to_terminal(printout: Printout, is_terminal: bool, color: bool, full_names: bool) -> str:
     width = shutil.get_terminal_size().columns if is_terminal else _WIDTH_OF_A_PIPE
     output = io.StringIO()
     console = Console(file=output, force_terminal=color, color_system="standard" if color else None)
-    for number, line in enumerate(page.heading):
+    for number, line in enumerate(printout.heading):
         console.print(Text(line, "" if number else "bold"), soft_wrap=True)
-    for sheet in page.sheets:
+    for sheet in printout.sheets:
         widths = _widths(sheet, None if full_names else width)
         console.width = sum(widths) + _GAP * len(widths)
         if output.tell():
@@ -54,15 +54,15 @@ def to_terminal(page: Page, is_terminal: bool, color: bool, full_names: bool) ->
         if sheet.footer:
             console.print(Text(sheet.footer, "dim"), soft_wrap=True)
     console.width = width
-    for recipe in page.recipes:
+    for recipe in printout.recipes:
         console.print(Text(f"\n{recipe.title}", "bold"))
         for line in recipe.code:
             style = {"+": "green", "-": "red"}.get(line[:1], "") if recipe.is_diff else "cyan"
             console.print(Text(line if recipe.is_diff else f"    {line}", style), soft_wrap=True)
         if recipe.remark:
             console.print(Text(recipe.remark))
-    if page.notes:
-        console.print(Text("\n" + "\n".join(page.notes), "yellow"), soft_wrap=True)
+    if printout.notes:
+        console.print(Text("\n" + "\n".join(printout.notes), "yellow"), soft_wrap=True)
     return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
 
 

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from cudabloat.files import printable
-from cudabloat.render.sheets import Page, Sheet, display_all
+from cudabloat.render.sheets import Printout, Sheet, display_all
+from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.events import Call, Copy, Launch, Range, Scope, Trace
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, format_duration, plural
 
-HEADER = (
+_HEADER = (
     *("event", "name", "ranges", "process", "thread", "stream", "correlation"),
     *("start_ns", "duration_ns", "bytes"),
 )
@@ -18,7 +21,20 @@ HEADER = (
 Event = TypeVar("Event", bound=Launch | Copy | Call | Range)
 
 
-def trace_page(trace: Trace, scope: Scope, top: int, full_names: bool) -> Page:
+@dataclass
+class TraceView(View):
+    trace: Trace
+    scope: Scope
+    """The trace, or one of its ranges."""
+
+    def printout(self, style: Style) -> Printout:
+        return _totals(self.trace, self.scope, style.top_for_people, style.full_names)
+
+    def rows(self, style: Style) -> Rows:
+        return Rows(_HEADER, islice(_event_rows(self.scope), style.top))
+
+
+def _totals(trace: Trace, scope: Scope, top: int, full_names: bool) -> Printout:
     def sheet(
         title: str,
         groups: dict[str, list[Event]],
@@ -65,12 +81,12 @@ def trace_page(trace: Trace, scope: Scope, top: int, full_names: bool) -> Page:
     gpus = sorted({launch.gpu.name for launch in scope.launches if launch.gpu})
     heading = [trace.origin, ", ".join([*counts, *gpus])]
     notes = ["This is from the cache, which keeps no times; --no-cache measures them."]
-    return Page(
+    return Printout(
         list(map(printable, heading)), [s for s in sheets if s.rows], notes * (not trace.has_times)
     )
 
 
-def event_rows(scope: Scope) -> Iterator[Sequence[str | int | None]]:
+def _event_rows(scope: Scope) -> Iterator[Sequence[str | int | None]]:
     """Each call, and after it what it caused."""
     around: dict[int, str] = {}
     for names, one in _paths(scope):

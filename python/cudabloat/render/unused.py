@@ -1,65 +1,86 @@
-"""What was shipped and never launched."""
+"""What was shipped and never launched, for people and for programs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cudabloat.analysis.launched import gpus_of, taken_places
+from cudabloat.analysis.unused import CAVEAT, Unused
 from cudabloat.files import printable
-from cudabloat.render.sheets import Page, Sheet, figure, tree_sheet, unknown_notes
-from cudabloat.runtime.events import Trace
-from cudabloat.table.dimensions import ARCH, KIND, LAUNCHED, PART, Dimension
+from cudabloat.render import data
+from cudabloat.render.advice import Advisor, advice_of
+from cudabloat.render.html.document import HtmlPage, library_page
+from cudabloat.render.sheets import Printout, Sheet, figure, tree_sheet
+from cudabloat.render.view import Rows, Style, View
+from cudabloat.table.dimensions import KERNEL, LAUNCHED, SOURCE, TEMPLATE, Dimension
 from cudabloat.table.metrics import METRICS, Metric
-from cudabloat.table.query import query
-from cudabloat.table.rows import Mask, Table
+from cudabloat.table.query import Node, query
 from cudabloat.units import plural
-
-CAVEAT = "This holds for these workloads only: other inputs, GPUs or settings may launch the rest."
 
 _FIGURES = [METRICS["kernels"], METRICS["unpacked_size"], METRICS["file_size"]]
 
 
-def shares(table: Table, rows: Mask, traces: Sequence[Trace]) -> dict[str, Mask]:
-    """The device bytes of `rows`, in four parts."""
-    launched, device = LAUNCHED.labels(table), rows & ~KIND.labels(table).equal("host")
-    taken = taken_places(table, gpus_of(traces))[table.place]
-    foreign = ARCH.applies(table) & ~taken & ~PART.labels(table).equal("prelink")
-    return {
-        "never launched": device & launched.equal("no"),
-        "launched": device & launched.equal("yes"),
-        "other architectures": device & foreign,
-        "outside kernels": device & ~foreign & ~LAUNCHED.applies(table),
-    }
+@dataclass
+class UnusedView(View):
+    unused: Unused
+    by: Sequence[Dimension]
+    show: Sequence[Metric]
+    advisor: Advisor
 
+    @property
+    def caveats(self) -> list[str]:
+        return [CAVEAT]
 
-def unused_page(
-    table: Table,
-    parts: dict[str, Mask],
-    traces: Sequence[Trace],
-    groupings: Sequence[Sequence[Dimension]],
-    metrics: Sequence[Metric],
-    top: int,
-    full_names: bool,
-) -> Page:
-    totals = {name: query(table, rows, [], _FIGURES) for name, rows in parts.items()}
-    whole = sum(node.known("file_size") for node in totals.values()) or 1
-    summary = Sheet(["device code"], [*(metric.name for metric in _FIGURES), "share"])
-    for name, node in totals.items():
-        cells = [figure(node, metric) for metric in _FIGURES]
-        summary.rows.append([name, *cells, f"{node.known('file_size') / whole:.1%}"])
+    def printout(self, style: Style) -> Printout:
+        library = self.unused.library
+        totals = {
+            name: query(library.table, rows, [], _FIGURES)
+            for name, rows in self.unused.shares.items()
+        }
+        whole = sum(node.known("file_size") for node in totals.values()) or 1
+        summary = Sheet(["device code"], [*(metric.name for metric in _FIGURES), "share"])
+        for name, node in totals.items():
+            cells = [figure(node, metric) for metric in _FIGURES]
+            share = f"{node.known('file_size') / whole:.1%}"
+            summary.rows.append([name.replace("_", " "), *cells, share])
 
-    never, ran = (totals[name].known("kernels") for name in ("never launched", "launched"))
-    gpus = " and ".join(f"sm_{number}" for number in gpus_of(traces))
-    files = ", ".join(artifact.file for artifact in table.artifacts)
-    heading = f"{files}: {never:,} of {plural(never + ran, 'kernel')} for {gpus} never launched"
-    trees = [query(table, parts["never launched"], by, metrics) for by in groupings]
-    sheets = [tree_sheet(tree, by, metrics, top, full_names) for tree, by in zip(trees, groupings)]
-    for sheet in sheets:
-        sheet.title = "Never launched"
-    notes = [
-        f"Code for other architectures is not what {gpus} loads, which says nothing about its use.",
-        CAVEAT,
-    ]
-    return Page(
-        [printable(f"{heading}, in {plural(len(traces), 'trace')}")],
-        [summary, *(sheets if never else [])],
-        [*unknown_notes(trees[0]), *notes],
-    )
+        never, ran = (totals[name].known("kernels") for name in ("never_launched", "launched"))
+        sheets = [summary]
+        for by in [self.by] if self.by else [[TEMPLATE], [SOURCE]]:
+            if never:
+                tree, top = self._tree(by), style.top_for_people
+                sheets.append(tree_sheet(tree, by, self._metrics, top, style.full_names))
+                sheets[-1].title = "Never launched"
+        gpus = " and ".join(self.unused.gpus)
+        files = ", ".join(item.artifact.file for item in library.inputs)
+        heading = (
+            f"{files}: {never:,} of {plural(never + ran, 'kernel')} for {gpus} never launched, "
+            f"in {plural(len(library.traces), 'trace')}"
+        )
+        notes = [
+            *self._tree([]).unknown_notes(),
+            f"Code for other architectures is not what {gpus} loads, "
+            "which says nothing about its use.",
+            CAVEAT,
+        ]
+        return Printout([printable(heading)], sheets, notes)
+
+    def rows(self, style: Style) -> Rows:
+        by = self.by or [KERNEL]
+        return data.tree_rows(self._tree(by), by, self._metrics, style.top)
+
+    def document(self, style: Style) -> dict[str, object]:
+        by = self.by or [KERNEL]
+        tree = data.tree_document(self._tree(by), by, self._metrics, style.top)
+        return {**tree, "device_size": self.unused.device_size, "note": CAVEAT}
+
+    def page(self, style: Style) -> HtmlPage:
+        library = self.unused.library
+        page = library_page(library, self.unused.rows, advice_of(library, self.advisor))
+        page.group(self.by or [LAUNCHED, TEMPLATE], self.show)
+        return page
+
+    @property
+    def _metrics(self) -> Sequence[Metric]:
+        return self.show or [METRICS["file_size"], METRICS["kernels"]]
+
+    def _tree(self, by: Sequence[Dimension]) -> Node:
+        return self.unused.query([one.name for one in by], [one.name for one in self._metrics])

@@ -13,7 +13,6 @@ from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.images import Images
 from cudabloat.binary.ptx import function_texts
 from cudabloat.binary.workers import default_jobs
-from cudabloat.inputs import Input
 from cudabloat.sass.disassembler import Disassembler
 from cudabloat.sass.listing import Listing
 from cudabloat.table import bodies
@@ -36,11 +35,6 @@ class Code:
         read = partial(_read, table, by_artifact)
         self._cubin_at = lru_cache(4)(lambda place: Cubin(read(place)))
         self._ptx_at = lru_cache(4)(lambda place: function_texts(read(place)))
-
-    @classmethod
-    def of(cls, inputs: Sequence[Input], near: Path | None = None, cached: bool = True) -> "Code":
-        table = Table([artifact for _, artifact in inputs])
-        return cls(table, [Images(str(one.path), one.binaries) for one in inputs], near, cached)
 
     def place(self, body: int) -> Place:
         return self.table.places[int(self.table.place_of_body[body])]

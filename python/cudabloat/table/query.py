@@ -6,11 +6,12 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from cudabloat.errors import nearest
+from cudabloat.arch import conceivable_labels
+from cudabloat.errors import QueryError, nearest, unknown_name
 from cudabloat.names import template_of
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.table.bodies import combine
-from cudabloat.table.dimensions import Dimension, dimension
+from cudabloat.table.dimensions import ARCH, Dimension, dimension
 from cudabloat.table.metrics import NO_VALUE, Column, Metric, check_mnemonics
 from cudabloat.table.rows import Ints, Labels, Mask, Table
 
@@ -25,22 +26,33 @@ class Unknown(NamedTuple):
 
 
 class Node(Struct, gc=False):
-    """A group of rows. A value is None where it is unknown, and where the metric does not apply."""
+    """A group of rows in the result of a query. `node["file_size"]` is one of its values."""
 
     label: str | None
+    """It is None for the total, and for the rows that have no label."""
     values: dict[str, int | None]
+    """A value is None where it is unknown, and where the metric does not apply."""
     unknown: dict[str, Unknown]
+    """The `cause` of each value that is unknown, and what it is `at_least`."""
     children: list["Node"]
+    """The groups of the next dimension, the largest first."""
 
     def __getitem__(self, metric: str) -> int | None:
         return self.values[metric]
 
     def known(self, metric: str) -> int:
-        """The value; where that is unknown, the least that it can be."""
+        """Return the value; where that is unknown, the least that it can be."""
         return self.unknown[metric].at_least if metric in self.unknown else self.values[metric] or 0
 
+    def unknown_notes(self) -> list[str]:
+        """Return a sentence for each cause, with the values that it makes unknown."""
+        by_cause: dict[str, list[str]] = {}
+        for name, (cause, _) in self.unknown.items():
+            by_cause.setdefault(cause, []).append(name)
+        return [f"unknown {', '.join(names)}: {cause}" for cause, names in by_cause.items()]
+
     def leaves(self) -> Iterator[tuple[tuple[str | None, ...], "Node"]]:
-        """Each innermost group below this one, with its labels from the outermost."""
+        """Yield each innermost group below this one, with its labels from the outermost."""
         return leaves_of(self)
 
 
@@ -63,10 +75,20 @@ def leaves_of(tree: Tree) -> Iterator[tuple[tuple[str | None, ...], Tree]]:
 
 
 def parse_filter(where: Mapping[str, str | Sequence[str]]) -> Filter:
-    return {
+    """Parse the patterns of each dimension, and refuse one that no label could match."""
+    parsed = {
         dimension(name): [Pattern(text) for text in ([texts] if isinstance(texts, str) else texts)]
         for name, texts in where.items()
     }
+    for by, patterns in parsed.items():
+        for pattern in patterns:
+            if by.vocabulary and not pattern.matches_any(by.vocabulary):
+                raise QueryError(unknown_name(by.name, pattern.text, by.vocabulary))
+            if by is ARCH and not pattern.matches_any(conceivable_labels()):
+                raise QueryError(
+                    f"no architecture can match '{pattern.text}'; they read sm_90a or compute_90"
+                )
+    return parsed
 
 
 def select(table: Table, where: Filter) -> Mask:

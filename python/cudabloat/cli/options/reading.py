@@ -1,7 +1,9 @@
 """The inputs of a verb: their arguments, and reading them."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,10 +12,26 @@ from cudabloat.errors import Exit
 from cudabloat.program import complain
 
 if TYPE_CHECKING:
+    from cudabloat.binary.scan import ScanOptions
     from cudabloat.inputs import Input
+    from cudabloat.library import Library
     from cudabloat.model import Artifact
+    from cudabloat.render.advice import Advisor
 
 INPUT_HELP = "a binary, wheel, manifest or folder"
+
+
+class Caching:
+    cached: bool = True
+
+
+class Reading(Caching):
+    jobs: int | None
+    verbose: bool
+
+
+class Inputs(Reading):
+    inputs: list[Path]
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
@@ -38,36 +56,60 @@ def add_cache(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_inputs(
-    paths: Sequence[Path], options: argparse.Namespace, previous: "Artifact | None" = None
-) -> "list[Input]":
-    from cudabloat.binary.scan import ScanOptions
+def read(
+    paths: Sequence[Path], options: Reading, previous: "Artifact | None" = None, notes: bool = True
+) -> "Library":
+    """Read the inputs, damaged or not. Without `notes`, the caller tells of stale manifests."""
     from cudabloat.inputs import open_inputs
+
+    with _scanning(options, previous) as scan_options:
+        inputs = open_inputs(paths, scan_options)
+    for item in inputs:
+        if notes and item.note:
+            complain("note", item.note)
+    return _library(inputs, paths, options, previous)
+
+
+def read_past(path: Path, options: Reading) -> "Library":
+    from cudabloat.inputs import open_past
+
+    with _scanning(options, None) as scan_options:
+        return _library(open_past(path, scan_options), [path], options, None)
+
+
+def report_damage(library: "Library") -> Exit:
+    """For the verbs that show what they could read, before they give up."""
+    for damage in library.problems:
+        complain("error", damage)
+    return Exit.COULD_NOT_TELL if library.problems else Exit.FINE
+
+
+def advisor(options: Reading) -> "Advisor":
+    from cudabloat import api
+
+    return partial(api.advise, jobs=options.jobs)
+
+
+@contextmanager
+def _scanning(options: Reading, previous: "Artifact | None") -> "Iterator[ScanOptions]":
+    from cudabloat.binary.scan import ScanOptions
     from cudabloat.render.progress import progress_bar
 
     with progress_bar() as progress:
-        inputs = open_inputs(paths, ScanOptions(options.jobs, progress, previous))
-    for path, artifact in inputs if options.verbose else ():
+        yield ScanOptions(options.jobs, progress, previous)
+
+
+def _library(
+    inputs: "list[Input]", paths: Sequence[Path], options: Reading, previous: "Artifact | None"
+) -> "Library":
+    from cudabloat.library import Library
+
+    for item in inputs if options.verbose else ():
+        artifact = item.artifact
         images = sum(len(fatbin.images) for member in artifact.members for fatbin in member.fatbins)
         reused = len(artifact.contents.keys() & previous.contents.keys()) if previous else 0
         counts = f"{images:,} images, {len(artifact.contents):,} distinct, {reused:,} reused"
-        complain("note", f"{path}: {artifact.format}, {counts}")
+        complain("note", f"{item.path}: {artifact.format}, {counts}")
         for problem in artifact.problems[1:]:
-            complain("note", f"{path}: {problem}")
-    return inputs
-
-
-def report_damage(inputs: "Sequence[Input]") -> Exit:
-    damaged = [damage for item in inputs if (damage := item.damage)]
-    for damage in damaged:
-        complain("error", damage)
-    return Exit.COULD_NOT_TELL if damaged else Exit.FINE
-
-
-def compiler_folder(inputs: Sequence[Path]) -> Path | None:
-    """That of the build tree in which the first input lies."""
-    from cudabloat.build_tree import BuildTree
-
-    first = inputs[0].absolute()
-    trees = map(BuildTree, filter(BuildTree.is_at, (first, *first.parents)))
-    return next((tree.compiler_folder for tree in trees), None)
+            complain("note", f"{item.path}: {problem}")
+    return Library(inputs, cached=options.cached, named=paths)

@@ -5,19 +5,32 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cudabloat.cli.options import values
+from cudabloat.cli.options import values, writing
 from cudabloat.errors import CudaBloatError
 
 if TYPE_CHECKING:
-    from cudabloat.runtime.events import Trace
     from cudabloat.runtime.workload import Workload
-    from cudabloat.table.rows import Table
+
+
+class Command:
+    command: list[str] | None = None
+    """What follows `--`."""
+    env: list[tuple[str, str]]
+    depends: list[Path]
+
+
+class Profiling(Command, writing.Output):
+    """The options of a verb that runs a profiler, or reads the report of one."""
+
+    report: Path | None
+
+
+class Traces:
+    trace: list[Path]
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    """`main` puts what follows `--` in `command`."""
     parser.epilog = "The command to run follows --."
-    parser.set_defaults(command=None, takes_command=True)
     parser.add_argument(
         "--env",
         type=values.assignment,
@@ -48,37 +61,22 @@ def add_traces(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def workload(options: argparse.Namespace) -> "Workload":
+def workload(options: Command) -> "Workload":
     from cudabloat.runtime.workload import Workload
 
-    return Workload.of(options.command, None, dict(options.env), options.depends)
+    return Workload.of(options.command or [], None, dict(options.env), options.depends)
 
 
-def expect_one_source(file: object, options: argparse.Namespace) -> None:
-    if bool(file) == (options.command is not None):
+def expect_one_source(options: Profiling) -> None:
+    if bool(options.report) == (options.command is not None):
         raise CudaBloatError("give either a report, or a command after --")
 
 
-def take_report_path(options: argparse.Namespace, suffixes: Sequence[str]) -> Path | None:
+def take_report_path(options: Profiling, suffixes: Sequence[str]) -> Path | None:
     """An output that is named like a report is to be the profiler's own file."""
     if not options.output or options.output.suffix not in suffixes:
         return None
     if options.command is None:
         raise CudaBloatError(f"{options.output}: only the report of a command can be saved")
     path, options.output = options.output, None
-    return Path(path)
-
-
-def read_traces(options: argparse.Namespace) -> "list[Trace]":
-    if not options.trace:
-        return []
-    from cudabloat.runtime.nsys import load_trace
-
-    return list(map(load_trace, options.trace))
-
-
-def join(tables: "Sequence[Table]", options: argparse.Namespace) -> None:
-    if traces := read_traces(options):
-        from cudabloat.analysis.launched import join_traces
-
-        join_traces(tables, traces)
+    return path

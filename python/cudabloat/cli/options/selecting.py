@@ -7,7 +7,28 @@ from cudabloat.cli.options.values import assignment, names
 from cudabloat.errors import QueryError
 
 if TYPE_CHECKING:
+    from cudabloat.table.dimensions import Dimension
+    from cudabloat.table.metrics import Metric
     from cudabloat.table.rows import Mask, Table
+
+
+class Where:
+    where: list[tuple[str, str]]
+
+    @property
+    def patterns(self) -> dict[str, list[str]]:
+        """Those for one dimension are alternatives."""
+        return {name: [text for by, text in self.where if by == name] for name, _ in self.where}
+
+
+class Grouping(Where):
+    by: list[str]
+    show: list[str]
+
+
+class Filters(Where):
+    arch: str | None
+    filter: str | None
 
 
 def add_grouping(parser: argparse.ArgumentParser) -> None:
@@ -51,32 +72,25 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def resolve_grouping(options: argparse.Namespace) -> None:
+def parse_grouping(options: Grouping) -> "tuple[list[Dimension], list[Metric]]":
     """Turn names into dimensions and metrics: a misspelt one should not wait for a large input."""
     from cudabloat.table.dimensions import dimension
     from cudabloat.table.metrics import metric
-
-    options.by = [dimension(name) for name in dict.fromkeys(options.by)]
-    options.show = list(dict.fromkeys(map(metric, options.show)))
-    resolve_where(options)
-
-
-def resolve_where(options: argparse.Namespace) -> None:
     from cudabloat.table.query import parse_filter
 
-    # Patterns for one dimension are alternatives.
-    where = options.where
-    options.where = parse_filter({name: [p for by, p in where if by == name] for name, _ in where})
+    parse_filter(options.patterns)
+    by, show = map(dimension, options.by), map(metric, options.show)
+    return list(dict.fromkeys(by)), list(dict.fromkeys(show))
 
 
-def filtered_rows(table: "Table", options: argparse.Namespace) -> "tuple[Mask, Mask]":
-    """What `--where` and `--arch` select, and those of them that `--filter` leaves."""
+def filtered_rows(table: "Table", options: Filters) -> "tuple[Mask, Mask]":
+    """Return what `--where` and `--arch` select, and those of them that `--filter` leaves."""
     from cudabloat.arch import arch_order
     from cudabloat.patterns import Pattern
     from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL
-    from cudabloat.table.query import select
+    from cudabloat.table.query import parse_filter, select
 
-    rows = select(table, options.where)
+    rows = select(table, parse_filter(options.patterns))
     if options.arch:
         of_arch = select(table, {ARCH: [Pattern(options.arch)]})
         if not of_arch.any():

@@ -1,28 +1,43 @@
-"""The result of a verb: its arguments, its format and its destination."""
+"""The one writer: a verb's result goes, in its format, to a file or to stdout."""
 
 import argparse
+import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudabloat.cli.options.values import count
 from cudabloat.files import write_atomically
+from cudabloat.program import complain
+from cudabloat.render import formats
+from cudabloat.render.formats import Format
 
 if TYPE_CHECKING:
-    from cudabloat.inputs import Input
-    from cudabloat.render.html.document import Report
-    from cudabloat.render.sheets import Page
-    from cudabloat.table.rows import Mask, Table
-
-_USUAL_TOP = 20
+    from cudabloat.render.view import View
 
 
-def add_output(parser: argparse.ArgumentParser, has_page: bool = True) -> None:
-    formats = ["table", "json", "csv", "markdown", *["html"] * has_page]
-    parser.add_argument("-f", "--format", choices=formats, help="default: table")
+class Output:
+    """A verb that lacks one of these arguments has its default."""
+
+    offered: Sequence[Format] = ("table",)
+    format: Format | None = None
+    output: Path | None = None
+    top: int | None = None
+    full_names: bool = False
+    no_color: bool = False
+
+
+def add_format(parser: argparse.ArgumentParser, offered: Sequence[Format]) -> None:
+    parser.add_argument(
+        "-f", "--format", choices=offered, help="default: by the suffix of --output, or else table"
+    )
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
+
+
+def add_output(parser: argparse.ArgumentParser, offered: Sequence[Format]) -> None:
+    add_format(parser, offered)
     parser.add_argument("-n", "--top", type=count, metavar="N", help="the N largest of each list")
     parser.add_argument("--full-names", action="store_true", help="never shorten a name")
     add_color(parser)
@@ -34,71 +49,44 @@ def add_color(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def top(options: argparse.Namespace) -> int:
-    """For people, who need a limit where programs get every row."""
-    return _USUAL_TOP if options.top is None else int(options.top)
+def chosen_format(options: Output) -> Format:
+    by_suffix = formats.format_of(options.output) if options.output else None
+    return options.format or (by_suffix if by_suffix in options.offered else None) or "table"
 
 
-def has_color(options: argparse.Namespace) -> bool:
-    is_terminal = sys.stdout.isatty() and not options.output
-    return is_terminal and not options.no_color and not os.environ.get("NO_COLOR")
+def is_terminal(options: Output) -> bool:
+    return sys.stdout.isatty() and not options.output
 
 
-def render_rows(
-    header: Sequence[str], rows: Iterable[Sequence[str | float | None]], options: argparse.Namespace
-) -> str | None:
-    """As CSV or JSON, if one of those is asked for."""
-    from cudabloat.render import data
-
-    if options.format == "json":
-        return data.to_json([dict(zip(header, row)) for row in rows])
-    return data.to_csv(header, rows) if options.format == "csv" else None
+def has_color(options: Output) -> bool:
+    return is_terminal(options) and not options.no_color and not os.environ.get("NO_COLOR")
 
 
-def render_page(
-    page: "Page", options: argparse.Namespace, longest_markdown: int | None = None
-) -> str:
-    if options.format == "markdown":
-        from cudabloat.render.markdown import to_markdown
+def write(view: "View", options: Output) -> None:
+    from cudabloat.render.view import Style
 
-        return to_markdown(page, longest_markdown)
-    from cudabloat.render.terminal import to_terminal
-
-    is_terminal = sys.stdout.isatty() and not options.output
-    text = to_terminal(page, is_terminal, has_color(options), options.full_names)
-    has_unicode = options.output or (sys.stdout.encoding or "utf").lower().startswith("utf")
-    return text if has_unicode else text.replace("─", "-").replace("…", "~")
-
-
-def report_of(
-    inputs: "Sequence[Input]",
-    table: "Table",
-    rows: "Mask | None",
-    options: argparse.Namespace,
-    advice: "Page | None" = None,
-) -> "Report":
-    """The HTML page for `inputs`."""
-    from cudabloat.analysis.diff import Side
-    from cudabloat.render.html.document import Report
-
-    side = Side.whole(table) if rows is None else Side(table, rows)
-    problems = [damage for item in inputs if (damage := item.damage)]
-    title = ", ".join(
-        path.resolve().name if path.is_dir() else path.name for path in options.inputs
-    )
-    return Report(title, [side], None, advice or advice_for(inputs, options), problems)
-
-
-def advice_for(inputs: "Sequence[Input]", options: argparse.Namespace) -> "Page":
-    from cudabloat.advice.rules import advise
-    from cudabloat.render.advice import advice_page
-
-    whole = [item for item in inputs if not item.damage]
-    return advice_page(advise(whole, options.jobs), [item.artifact for item in whole], None)
-
-
-def emit(text: str, options: argparse.Namespace) -> None:
+    chosen = chosen_format(options)
+    style = Style(options.top, options.full_names, is_terminal(options), has_color(options))
+    text = formats.render(view, chosen, style)
     if options.output:
         write_atomically(options.output, text.encode(errors="backslashreplace"))
-    else:
+        if not options.format and (meant := formats.format_of(options.output)) not in (
+            None,
+            chosen,
+        ):
+            complain("warning", f"{options.output} is a table, as this verb writes no {meant}")
+    elif chosen != "table":
+        _write_utf8(text)
+    elif (sys.stdout.encoding or "utf").lower().startswith("utf"):
         sys.stdout.write(text)
+    else:
+        sys.stdout.write(text.replace("─", "-").replace("…", "~"))
+    for caveat in view.caveats if formats.lacks_caveats(chosen) else ():
+        complain("note", caveat)
+
+
+def _write_utf8(text: str) -> None:
+    """What programs read is UTF-8, whatever the locale or the code page is."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.stdout.write(text)

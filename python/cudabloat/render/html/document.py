@@ -7,20 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
+from typing import NamedTuple
 
 import numpy as np
 
 from cudabloat import __version__
 from cudabloat.analysis.diff import Side
+from cudabloat.analysis.unused import CAVEAT
 from cudabloat.files import printable
-from cudabloat.render.changes import Comparison
+from cudabloat.library import Library
+from cudabloat.render.gauges import Gauge
 from cudabloat.render.html.cube import Cube
-from cudabloat.render.sheets import Page
-from cudabloat.render.targets import Gauge, Target, targets_of
-from cudabloat.render.unused import CAVEAT
+from cudabloat.render.sheets import Printout
+from cudabloat.render.targets import Target, targets_of
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
 from cudabloat.table.dimensions import Dimension
 from cudabloat.table.metrics import Metric
+from cudabloat.table.rows import Mask
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (
@@ -29,13 +32,21 @@ _SCRIPTS = (
 )
 
 
+class Changes(NamedTuple):
+    """What the page of a diff shows beside its two sides."""
+
+    printout: Printout
+    statuses: Sequence[tuple[str | None, str | None]]
+    """Each kernel that differs, and how."""
+
+
 @dataclass
-class Report:
+class HtmlPage:
     title: str
     sides: Sequence[Side]
-    """One, or the old and the new one of `comparison`."""
-    comparison: Comparison | None = None
-    advice: Page | None = None
+    """One, or the old and the new one of a diff."""
+    changes: Changes | None = None
+    advice: Printout | None = None
     problems: Sequence[str] = ()
     by: Sequence[Dimension] = ()
     metrics: Sequence[Metric] = ()
@@ -50,12 +61,18 @@ class Report:
         self.start |= {"metric": metrics[0].name} if metrics else {}
 
     def to_html(self) -> str:
-        return _page(self)
+        return _html(self)
 
 
-def _page(report: Report) -> str:
-    cube, comparison = Cube(report.sides, report.by, report.metrics), report.comparison
-    table = report.sides[-1].table
+def library_page(library: Library, rows: Mask | None, advice: Printout) -> HtmlPage:
+    side = Side.whole(library.table) if rows is None else Side(library.table, rows)
+    names = (path.resolve().name if path.is_dir() else path.name for path in library.named)
+    return HtmlPage(", ".join(names), [side], None, advice, library.problems)
+
+
+def _html(page: HtmlPage) -> str:
+    cube, changes = Cube(page.sides, page.by, page.metrics), page.changes
+    table = page.sides[-1].table
     artifacts = table.of_places(lambda place: id(place.artifact))[table.place_of_body]
 
     def gauge(target: Target, one: Gauge) -> dict[str, object]:
@@ -84,23 +101,22 @@ def _page(report: Report) -> str:
         }
         for target in targets_of(table)
     ]
-    kernels = comparison.sections["kernel"].rows if comparison else []
     document: dict[str, object] = {
-        "title": printable(report.title),
+        "title": printable(page.title),
         "generator": f"CudaBloat {__version__}",
-        "start": report.start,
-        "filtered": not all(side.rows.all() for side in report.sides),
-        "problems": list(map(printable, report.problems)),
+        "start": page.start,
+        "filtered": not all(side.rows.all() for side in page.sides),
+        "problems": list(map(printable, page.problems)),
         "caveat": table.launched and CAVEAT,
         "targets": targets,
-        "advice": report.advice,
-        "changes": comparison and comparison.page(report.title, None, False),
-        "statuses": [(labels[0], change.status) for labels, change in kernels],
+        "advice": page.advice,
+        "changes": changes and changes.printout,
+        "statuses": changes.statuses if changes else [],
     }
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     style = _asset("style.css")
     return Template(_asset("page.html")).substitute(
-        title=html.escape(printable(report.title)),
+        title=html.escape(printable(page.title)),
         style=style,
         style_hash=_hash(style),
         script=script,

@@ -6,8 +6,8 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
+from cudabloat.build_tree.job import Job
 from cudabloat.files import relative_label
-from cudabloat.hook.job import Job
 
 _HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 
@@ -16,17 +16,17 @@ _HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 def sources_of_objects(job: Job) -> dict[Path, str]:
     """For each object file whose source can be told, that source's name in the project."""
     plan = job.plan
-    folders = [Path(plan["list_files"][0]).parent, Path(job.request["binary_dir"])]
+    folders = [job.source_folder, Path(job.request["binary_dir"])]
     by_stem: dict[str, list[Path]] = defaultdict(list)
-    for item in job.request.items("sources"):
-        source = next((f / item for f in folders if (f / item).exists()), folders[0] / item)
-        by_stem[_stem(source)].append(Path(os.path.normpath(source)))
+    for source in job.sources:
+        by_stem[_stem(source)].append(source)
 
     paired = {}
     for path in map(Path, job.request.items("objects")):
         if found := _source_of(path, by_stem[_stem(path)], folders):
             generated = found.is_relative_to(plan["build"]) and plan["build"] != plan["root"]
-            paired[path] = relative_label(found, Path(plan["build" if generated else "root"]))
+            base = Path(plan["build" if generated else "root"])
+            paired[job.locate(str(path))] = relative_label(found, base)
     return paired
 
 

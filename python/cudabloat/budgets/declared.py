@@ -2,15 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cudabloat.budgets.record import BOUNDS
+from cudabloat.build_tree.records import Record
 from cudabloat.errors import ConfigError, did_you_mean
-from cudabloat.files import relative_label
-from cudabloat.hook.records import Record
 from cudabloat.model import Declaration
 from cudabloat.table.metrics import METRICS
 
@@ -19,8 +18,21 @@ _PREFIX = "CUDABLOAT_MAX_"
 _COMMAND = re.compile(r"^[ \t]*(\w+)[ \t]*\(", re.MULTILINE)
 
 
-def declared_in(target: Record, list_files: Sequence[str], top: Path) -> Iterator[Declaration]:
-    """`list_files` are where its properties may be set, the likeliest first."""
+def declares_budget(target: Record) -> bool:
+    """Tell whether the target has a budget of its own, and not merely that of a variable."""
+    return any(
+        key == "budget" or (key == "property" and value.partition("=")[2].strip())
+        for key, value in target.lines
+    )
+
+
+def declared_in(
+    target: Record, list_files: Sequence[str], label: Callable[[Path], str]
+) -> Iterator[Declaration]:
+    """Yield the budgets of a target, each in the shape of a TOML table.
+
+    `list_files` are where its properties may be set, the likeliest first, and `label` names a file.
+    """
     calls: list[tuple[str, dict[str, Any]]] = []
     for key, value in target.lines:
         if key == "budget":
@@ -30,10 +42,11 @@ def declared_in(target: Record, list_files: Sequence[str], top: Path) -> Iterato
         elif key in ("property", "variable"):
             name, _, amount = value.partition("=")
             if amount.strip():
-                place = _place_of_property(name, target.name, list_files, top)
-                yield Declaration(
-                    place, {"target": target.name, "max": {_metric(name, place): amount}}
-                )
+                path, line = _line_of_property(name, target.name, list_files)
+                place = f"{label(path)}:{line}"
+                # A variable makes one budget for all the targets that it reaches.
+                covers = {"target": target.name} if key == "property" else {}
+                yield Declaration(place, {**covers, "max": {_metric(name, place): amount}})
 
     earlier = Counter[str]()
     for file, table in calls:
@@ -43,8 +56,7 @@ def declared_in(target: Record, list_files: Sequence[str], top: Path) -> Iterato
         # Generator expressions may leave a call without a bound in this configuration.
         emptied = table.pop("emptied", False)
         if not emptied or table.keys() & BOUNDS:
-            place = f"{relative_label(Path(file), top)}:{line}"
-            yield Declaration(place, {"target": target.name, **table})
+            yield Declaration(f"{label(Path(file))}:{line}", {"target": target.name, **table})
 
 
 def _add_argument(table: dict[str, Any], key: str, value: str) -> None:
@@ -71,13 +83,13 @@ def _metric(name: str, place: str) -> str:
     return metric
 
 
-def _place_of_property(name: str, target: str, list_files: Sequence[str], top: Path) -> str:
+def _line_of_property(name: str, target: str, list_files: Sequence[str]) -> tuple[Path, int]:
     """CMake does not record where a property was set, so the text is searched."""
     for file in map(Path, list_files):
         if lines := _lines_of(name, target, file):
-            return f"{relative_label(file, top)}:{lines[-1]}"
+            return file, lines[-1]
     file = Path(list_files[0])
-    return f"{relative_label(file, top)}:{(_lines_of(target, target, file) or [1])[0]}"
+    return file, (_lines_of(target, target, file) or [1])[0]
 
 
 def _lines_of(word: str, target: str, file: Path) -> list[int]:
@@ -97,13 +109,17 @@ def _lines_of(word: str, target: str, file: Path) -> list[int]:
     return near or others
 
 
-@cache
 def _commands(file: Path) -> list[tuple[int, str]]:
-    """The first line and the text of each command, without comments."""
     try:
-        text = re.sub(r"#.*", "", file.read_text("utf-8", "replace"))
+        return _split_commands(file.read_text("utf-8", "replace"))
     except OSError:
         return []
+
+
+@lru_cache(64)
+def _split_commands(code: str) -> list[tuple[int, str]]:
+    """Return the first line and the text of each command, without comments."""
+    text = re.sub(r"#.*", "", code)
     starts = [match.start() for match in _COMMAND.finditer(text)]
     commands, line, position = [], 1, 0
     for start, end in zip(starts, [*starts[1:], len(text)]):

@@ -1,0 +1,227 @@
+"""The result of a diff: the total, and the lists that explain it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import structs
+
+from cudabloat.analysis.code_diff import CodeDiff, compare_code
+from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
+from cudabloat.analysis.settings import other_settings
+from cudabloat.errors import CudaBloatError
+from cudabloat.library import Library
+from cudabloat.model import Artifact
+from cudabloat.table.dimensions import (
+    ARCH,
+    KERNEL,
+    KIND,
+    MEMBER,
+    PART,
+    SOURCE,
+    TARGET,
+    TEMPLATE,
+    Dimension,
+)
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.query import Filter, leaves_of, select
+
+TOTALS = [METRICS[name] for name in ("file_size", "device_size", "code_size", "kernels")]
+
+_CODE_SIZE, _SPILLS = METRICS["code_size"], METRICS["spills"]
+_RESOURCES = [METRICS[name] for name in ("spills", "registers", "stack", "shared")]
+
+
+@dataclass(frozen=True)
+class DiffRow:
+    """One group of rows, on both sides of a diff."""
+
+    labels: dict[str, str | None]
+    """Its label in each dimension."""
+    status: Status | None
+    """It is `added`, `removed`, `changed` or `rescheduled`, or None for an equal total."""
+    old: dict[str, int | None]
+    """The value of each metric before. None is unknown, or a maximum over nothing."""
+    new: dict[str, int | None]
+    """The same, after."""
+    change: Change = field(repr=False, compare=False)
+
+
+class OpcodeChange(NamedTuple):
+    mnemonic: str
+    old: int
+    new: int
+
+
+class Section(NamedTuple):
+    by: Sequence[Dimension]
+    metrics: Sequence[Metric]
+    rows: list[DiffRow]
+
+
+_Leaf = tuple[tuple[str | None, ...], Change]
+
+
+class Diff:
+    """What differs between two builds, as `diff()` returns it."""
+
+    def __init__(
+        self,
+        old: Library,
+        new: Library,
+        by: Sequence[Dimension],
+        where: Filter,
+        metrics: Sequence[Metric],
+    ) -> None:
+        self.libraries = _with_comparable_sources(old, new)
+        self.sides = [Side(one.table, select(one.table, where)) for one in self.libraries]
+        self.by, self.shown = by, metrics
+        self._settings = other_settings(*(side.table for side in self.sides))
+        # Other settings move bytes that are otherwise noise; see `compare`.
+        self._is_exact = bool(self._settings or metrics)
+        self._metrics = metrics or [METRICS["file_size"]]
+        # Without a function to compare, equal sizes would read as "the same".
+        has_functions = any((side.table.body[side.rows] >= 0).any() for side in self.sides)
+        if not self.total.status and not has_functions:
+            raise CudaBloatError(
+                f"could not tell if {old.origin} and {new.origin} differ: there is no device "
+                f"function in {'the selection' if where else 'either'}, and the sizes are equal"
+            )
+
+    @cached_property
+    def total(self) -> DiffRow:
+        """The `file_size`, `device_size`, `code_size` and `kernels` of the two sides."""
+        old, new = self.sides
+        return _section([], TOTALS, [((), compare(old, new, [], TOTALS, exact=True))]).rows[0]
+
+    @property
+    def rows(self) -> list[DiffRow]:
+        """The groups that differ, the largest change first."""
+        return self.asked.rows
+
+    @cached_property
+    def opcodes(self) -> list[OpcodeChange]:
+        """The `mnemonic`, `old` and `new` count of each kind of instruction that has changed."""
+        old, new = map(opcode_totals, self._common)
+        changed = (OpcodeChange(n, old[n], new[n]) for n in old | new if old[n] != new[n])
+        return sorted(changed, key=lambda one: (-abs(one.new - one.old), one.mnemonic))
+
+    @property
+    def notes(self) -> list[str]:
+        """How the builds' settings differ, and what could not be compared."""
+        notes = self._settings.copy()
+        if any(KIND.labels(side.table).equal("lto")[side.rows].any() for side in self.sides):
+            notes.append("LTO-IR is opaque, so only its size was compared")
+        for node in filter(None, (self.total.change.old, self.total.change.new)):
+            notes += node.unknown_notes()
+        return list(dict.fromkeys(notes))
+
+    # What follows is for the rest of the package, and is not in the manual.
+
+    @cached_property
+    def asked(self) -> Section:
+        return self._compared(self.by or [KERNEL, ARCH], self.sides)
+
+    @cached_property
+    def sections(self) -> dict[str, Section]:
+        """The lists of the usual report, from the coarsest."""
+
+        def labelled(by: Dimension, sides: Sequence[Side]) -> Section:
+            return self._compared([by], [side.where(by.applies(side.table)) for side in sides])
+
+        artifacts = [artifact for side in self.sides for artifact in side.table.artifacts]
+        sections = {}
+        if len(artifacts) > len(self.sides):
+            sections["target"] = labelled(TARGET, self.sides)
+        if any(artifact.format == "wheel" for artifact in artifacts):
+            sections["member"] = labelled(MEMBER, self.sides)
+        sections["arch"] = labelled(ARCH, self.sides)
+        sections["part"] = self._compared([KIND, PART], self.sides)
+        sections |= {by.name: labelled(by, self._common) for by in (SOURCE, TEMPLATE, KERNEL)}
+        return sections | self._kernel_details()
+
+    @property
+    def leaves_out_archs(self) -> bool:
+        old, new = self._archs
+        return old != new and bool(old & new)
+
+    def instructions(self, top: int | None, jobs: int | None) -> CodeDiff:
+        """Compare the SASS of the `top` kernels whose size has changed most."""
+        old, new = ((one.code, side.rows) for one, side in zip(self.libraries, self.sides))
+        found = compare_code(old, new, top, jobs)
+        if not found.changes and not found.others.total():
+            names = " and ".join(library.origin for library in self.libraries)
+            raise CudaBloatError(f"there is no SASS to compare in {names}")
+        return found
+
+    def _compared(self, by: Sequence[Dimension], sides: Sequence[Side]) -> Section:
+        old, new = sides
+        leaves = list(leaves_of(compare(old, new, by, self._metrics, self._is_exact)))
+        leaves.sort(key=lambda leaf: -abs(leaf[1].growth(self._metrics[0])))
+        return _section(by, self._metrics, leaves)
+
+    @cached_property
+    def _archs(self) -> list[set[str]]:
+        return [set(ARCH.labels(side.table).present(side.rows)) for side in self.sides]
+
+    @cached_property
+    def _common(self) -> list[Side]:
+        """Without an architecture that one side lacks, which would show as a change everywhere."""
+        common = set.intersection(*self._archs) or set.union(*self._archs)
+        return [side.where(ARCH.labels(side.table).equal(*common)) for side in self.sides]
+
+    def _kernel_details(self) -> dict[str, Section]:
+        by = [KERNEL, ARCH]
+        old, new = (
+            side.where(KIND.labels(side.table).equal("sass") & KERNEL.applies(side.table))
+            for side in self._common
+        )
+        leaves = list(leaves_of(compare(old, new, by, [*_RESOURCES, _CODE_SIZE], exact=True)))
+
+        def moved(leaf: _Leaf, metric: Metric) -> bool:
+            before, after = leaf[1].values(metric)
+            return before != after
+
+        both = [(labels, change) for labels, change in leaves if change.old and change.new]
+        used = [leaf for leaf in both if any(moved(leaf, metric) for metric in _RESOURCES)]
+        # A new kernel has nothing to be compared with, but its spills are news.
+        used += [leaf for leaf in leaves if not leaf[1].old and leaf[1].growth(_SPILLS)]
+        used.sort(key=lambda leaf: [-abs(leaf[1].growth(metric)) for metric in _RESOURCES])
+        resources = [m for m in _RESOURCES if any(moved(leaf, m) for leaf in used)] or _RESOURCES
+        same_size = [leaf for leaf in both if leaf[1].code_differs and not moved(leaf, _CODE_SIZE)]
+        return {
+            "resources": _section(by, resources, used),
+            "same_size": _section(by, [_CODE_SIZE], same_size),
+        }
+
+
+def _section(by: Sequence[Dimension], metrics: Sequence[Metric], leaves: list[_Leaf]) -> Section:
+    dimensions, names, rows = [one.name for one in by], [one.name for one in metrics], []
+    for labels, change in leaves:
+        old, new = (dict(zip(names, side)) for side in zip(*map(change.values, metrics)))
+        rows.append(DiffRow(dict(zip(dimensions, labels)), change.status, old, new, change))
+    return Section(by, metrics, rows)
+
+
+def _with_comparable_sources(*libraries: Library) -> list[Library]:
+    """Only a build knows the sources' folders, so drop them unless all artifacts are built."""
+    if all(item.artifact.build for library in libraries for item in library.inputs):
+        return list(libraries)
+    return [
+        library.with_inputs(
+            [replace(item, artifact=_without_folders(item.artifact)) for item in library.inputs]
+        )
+        for library in libraries
+    ]
+
+
+def _without_folders(artifact: Artifact) -> Artifact:
+    members = []
+    for member in artifact.members:
+        fatbins = [
+            structs.replace(fatbin, source=fatbin.source and fatbin.source.rpartition("/")[2])
+            for fatbin in member.fatbins
+        ]
+        members.append(structs.replace(member, fatbins=fatbins))
+    return structs.replace(artifact, members=members)

@@ -1,0 +1,168 @@
+"""The one gate. The build step, `cudabloat check` and Python all make this call."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cudabloat.budgets import audit, gpus, growth, limits
+from cudabloat.budgets.baseline import Baselines
+from cudabloat.budgets.conditions import Facts, facts_of
+from cudabloat.budgets.obstacles import asks_for_presence, missing_arch, obstacle
+from cudabloat.budgets.policy import Policies, Policy
+from cudabloat.budgets.record import Budget
+from cudabloat.budgets.result import CheckResult, Outcome, Problem, severity_in
+from cudabloat.budgets.roster import Roster
+from cudabloat.budgets.selection import Selection
+from cudabloat.build_tree.job import Job
+from cudabloat.errors import ConfigError, QueryError
+from cudabloat.library import Library
+from cudabloat.model import Verdict
+from cudabloat.table.metrics import check_mnemonics
+from cudabloat.table.rows import Table
+
+
+@dataclass(frozen=True)
+class Context:
+    when: Mapping[str, str] = field(default_factory=dict)
+    """What the inputs do not record of their build."""
+    is_one_target: bool = False
+    """The user has singled out a target, so budgets for others are no mistake."""
+    step: Job | None = None
+    """In a build, the step that asks. Other targets may be still to come."""
+
+
+def check(library: Library, policies: Policies, context: Context) -> CheckResult:
+    """Judge each file of `library` by its budgets, and then the budgets over all of them."""
+    every = [(part, policies.of_input(part.input)) for part in library.parts]
+    assigned = [(part, policy) for part, policy in every if policy.mode != "off"]
+    if not assigned:
+        return CheckResult([Problem("note", "the mode is off, so no budget was checked")])
+
+    outcomes = [_judge(part, policy, context) for part, policy in assigned]
+    _drop_slack_of_shared_caps(assigned, outcomes)
+    targets = [(part, outcome) for (part, _), outcome in zip(assigned, outcomes)]
+    problems = list(_about_inputs(assigned))
+    if context.step:
+        problems += _audit_in_build(context.step, outcomes[0], policies)
+        return CheckResult(problems, [], targets)
+
+    roster = Roster(assigned, policies, context.is_one_target)
+    if not library.problems:
+        problems += roster.problems()
+    by_config = defaultdict(list)
+    for outcome in outcomes:
+        by_config[outcome.config].append(outcome)
+    for config, alike in by_config.items():
+        # A file of no known configuration belongs with each.
+        others = outcomes if config is None else [*alike, *by_config.get(None, ())]
+        problems += audit.outside_a_build(others, roster.unbuilt_in(config))
+    return CheckResult(list(dict.fromkeys(problems)), roster.unbuilt_names, targets)
+
+
+def accept(library: Library, policies: Policies, context: Context) -> list[tuple[str, str]]:
+    """Make each file the baseline of its growth budgets. Return the targets and their files."""
+    library.refuse_damage()
+    accepted = []
+    for part in library.parts:
+        facts = facts_of(part.artifact, context.when)
+        accepted.append((part.artifact.target, baselines := Baselines(part.table, facts)))
+        for budget in policies.of_input(part.input).budgets:
+            if budget.growths:
+                _record(_select(part.table, budget), facts, baselines, context)
+    # Nothing is written until all of it is known.
+    return [(target, label) for target, baselines in accepted for label in baselines.save()]
+
+
+def _record(selection: Selection, facts: Facts, baselines: Baselines, context: Context) -> None:
+    found = obstacle(selection, facts, in_build=bool(context.step))
+    if found and found.status != "skipped":
+        raise ConfigError(f"{found.target}: {found.message}", found.place)
+    if not found and not missing_arch(selection):
+        for bound in selection.budget.growths:
+            growth.record(selection, bound, baselines)
+
+
+def _judge(part: Library, policy: Policy, context: Context) -> Outcome:
+    artifact = part.artifact
+    facts = facts_of(artifact, context.when)
+    baselines, verdicts = Baselines(part.table, facts), []
+    for budget in policy.budgets:
+        selection = _select(part.table, budget)
+        if found := obstacle(selection, facts, in_build=bool(context.step)):
+            verdicts.append(found)
+        elif absence := missing_arch(selection):
+            verdicts += _without_arch(selection, absence, part)
+        else:
+            verdicts += _verdicts(selection, part, baselines)
+    config = artifact.build.config if artifact.build else None
+    return Outcome(artifact.target, config, artifact.has_images, verdicts)
+
+
+def _select(table: Table, budget: Budget) -> Selection:
+    """Which instructions can exist depends on the GPUs, so that is checked only here."""
+    subjects = [limit.subject for limit in budget.limits] + [one.metric for one in budget.growths]
+    try:
+        for subject in subjects:
+            check_mnemonics(table, subject.mnemonics)
+    except QueryError as error:
+        raise ConfigError(str(error), budget.place) from None
+    return Selection(table, budget)
+
+
+def _verdicts(selection: Selection, part: Library, baselines: Baselines) -> Iterator[Verdict]:
+    yield from selection.unmatched()
+    if selection.is_void:
+        return
+    budget = selection.budget
+    for limit in budget.limits:
+        yield limits.judge(selection, limit, part)
+    for bound in budget.growths:
+        yield from growth.judge(selection, bound, baselines)
+    for gpu in budget.gpus:
+        yield gpus.judge(selection, gpu)
+
+
+def _without_arch(selection: Selection, absence: str, part: Library) -> list[Verdict]:
+    """A build for other GPUs skips the budget, but for the bounds that ask for code to be there."""
+    budget = selection.budget
+    verdicts = [gpus.judge(selection, gpu) for gpu in budget.gpus]
+    for limit in filter(asks_for_presence, budget.limits):
+        verdicts.append(verdict := limits.judge(selection, limit, part))
+        verdict.message += f": {absence}; gpus is the key that asks for a GPU to have code"
+    if len(verdicts) < len(budget.bound_keys):
+        verdicts.append(selection.verdict("skipped", absence))
+    return verdicts
+
+
+def _drop_slack_of_shared_caps(
+    assigned: Sequence[tuple[Library, Policy]], outcomes: Sequence[Outcome]
+) -> None:
+    """A cap for several targets is made for the largest, and is not too loose for the others."""
+    covered = Counter(
+        (budget.id, outcome.config)
+        for (_, policy), outcome in zip(assigned, outcomes)
+        for budget in policy.budgets
+    )
+    for (part, _), outcome in zip(assigned, outcomes):
+        job = part.input.job
+        in_tree = job.plan.get("shared", []) if job else []
+        for verdict in outcome.verdicts:
+            is_shared = verdict.budget in in_tree or covered[verdict.budget, outcome.config] > 1
+            if is_shared and verdict.bound == "max":
+                verdict.slack = None
+
+
+def _about_inputs(assigned: Sequence[tuple[Library, Policy]]) -> Iterator[Problem]:
+    for part, policy in assigned:
+        if note := part.input.note:
+            yield Problem("note", note)
+        if damage := part.input.damage:
+            modes = [policy.mode, *(budget.mode for budget in policy.budgets)]
+            yield Problem(severity_in("error" if "error" in modes else "warn"), damage)
+
+
+def _audit_in_build(step: Job, outcome: Outcome, policies: Policies) -> list[Problem]:
+    # Each step shares before it reads, so of two that end together at least one sees both.
+    audit.share_outcome(step, outcome)
+    others = audit.shared_outcomes(step.others(), policies.budget_ids)
+    return audit.during_a_build([outcome], others, is_last=step.plan["is_alone"])

@@ -1,0 +1,147 @@
+"""Which budgets a target must meet. The configure step, the build and `check` all ask here."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cudabloat.budgets.config import USUAL_FILE, Config, absent_config, read_config
+from cudabloat.budgets.declared import declared_in
+from cudabloat.budgets.keys import MODES, parse_mode
+from cudabloat.budgets.record import Budget, parse_budgets
+from cudabloat.build_tree.job import Job, Project
+from cudabloat.errors import ConfigError
+from cudabloat.files import printable, relative_label
+from cudabloat.inputs import Input
+from cudabloat.model import Build, Declaration, Mode
+
+Settings = dict[Config, Mode | None]
+"""TOML files, the innermost project's first, each with its mode if anything sets one."""
+
+
+class Policy(NamedTuple):
+    mode: Mode
+    settings: Settings
+    declarations: Sequence[Declaration]
+    """The budgets of its CMake code, as they were written."""
+    budgets: list[Budget]
+    """All that cover it, each in its own mode."""
+
+
+class Policies:
+    """The policy of any target. Each TOML file is read once."""
+
+    def __init__(
+        self,
+        *,
+        in_build: bool = False,
+        config: Path | None = None,
+        mode: Mode | None = None,
+        home: Path | None = None,
+    ) -> None:
+        """`config` takes the place of all TOML files, and `mode` of all modes.
+
+        An input that no build has told its budgets takes the TOML file in `home`, or else that of
+        the working directory.
+        """
+        self._in_build, self._chosen, self._mode, self._home = in_build, config, mode, home
+        self._configs: dict[str, Config] = {}
+
+    def of_input(self, item: Input) -> Policy:
+        artifact = item.artifact
+        if item.job:
+            return self.of_job(item.job, artifact.build)
+        declarations = artifact.build.budgets if artifact.build else []
+        return self.of_target(artifact.target, self._outside(artifact.build), declarations)
+
+    def of_job(self, job: Job, recorded: Build | None = None) -> Policy:
+        top = Path(job.plan["top"])
+        # The tree may have been made by release 0.1, or on a machine with other paths.
+        is_at_home = "projects" in job.plan and top.is_dir()
+        if is_at_home and not self._chosen:
+            settings = self.of_projects(job.plan["projects"], top)
+            if not self._in_build and not any(config.has_settings for config in settings):
+                settings |= self._outside(None)
+        else:
+            settings = self._outside(recorded)
+        label = partial(self._label if is_at_home else relative_label, root=top)
+        declarations = list(declared_in(job.request, job.plan["list_files"], label))
+        return self.of_target(job.target, settings, declarations)
+
+    def budget_ids(self, job: Job) -> list[str]:
+        return [budget.id for budget in self.of_job(job).budgets]
+
+    def of_target(
+        self, target: str, settings: Settings, declarations: Sequence[Declaration]
+    ) -> Policy:
+        settings = {config: mode for config, mode in settings.items() if mode != "off"}
+        if not settings:
+            return Policy("off", {}, declarations, [])
+        budgets = [
+            replace(budget, mode=mode or "error")
+            for config, mode in settings.items()
+            for budget in config.budgets
+            if budget.covers(target)
+        ]
+        mode: Mode = next(filter(None, settings.values()), "error")
+        declared = parse_budgets(declarations, "CMake", next(iter(settings)).baseline)
+        budgets += (replace(budget, mode=mode) for budget in declared)
+        return Policy(mode, settings, declarations, budgets)
+
+    def of_projects(self, projects: Sequence[Project], top: Path) -> Settings:
+        settings: Settings = {}
+        for project in projects:
+            files = list(map(Path, project["config_files"]))
+            path = next(filter(Path.exists, files), files[0])
+            names = relative_label(path, top), self._label(path, top)
+            config = self._read(path, *names, must_exist=project["is_config_chosen"])
+            settings[config] = self._mode_of(config, project["mode"])
+        return settings
+
+    def _outside(self, recorded: Build | None) -> Settings:
+        """Find the files for an input whose build tree is not at hand."""
+        if self._chosen:
+            configs = [self._read(self._chosen, self._chosen.name, str(self._chosen), True)]
+        elif recorded and recorded.config_files:
+            configs = [self._recorded(name, recorded.target) for name in recorded.config_files]
+        else:
+            path = self._find(USUAL_FILE)
+            configs = [self._read(path, USUAL_FILE, str(path), must_exist=False)]
+        return {config: self._mode_of(config, "") for config in configs}
+
+    def _recorded(self, name: str, target: str) -> Config:
+        path = self._find(name)
+        if not os.path.isfile(path):  # noqa: PTH113
+            raise ConfigError(
+                f"{target} was built with the budgets of {name}, which is not here; "
+                "run this in the project's source folder, or name a file with --config"
+            )
+        return self._read(path, name, str(path), must_exist=True)
+
+    def _find(self, name: str) -> Path:
+        if self._home and os.path.isfile(self._home / name):  # noqa: PTH113
+            return Path(os.path.relpath(self._home / name))
+        return Path(name)
+
+    def _read(self, path: Path, name: str, label: str, must_exist: bool) -> Config:
+        key = os.path.realpath(path)
+        if key not in self._configs:
+            read = read_config if must_exist or path.exists() else absent_config
+            self._configs[key] = read(path, name, label)
+        return self._configs[key]
+
+    def _label(self, path: Path, root: Path) -> str:
+        """Name a file from where the user stands, so that an editor can follow the message."""
+        if self._in_build or path.anchor != Path.cwd().anchor:
+            return relative_label(path, root)
+        return printable(Path(os.path.relpath(path)).as_posix())
+
+    def _mode_of(self, config: Config, variable: str) -> Mode | None:
+        """A build is relaxed to get through to its end, so only a build follows a laxer mode."""
+        if self._mode or not variable:
+            return self._mode or config.mode
+        if self._in_build:
+            return parse_mode(variable)
+        return min(parse_mode(variable), config.mode or "error", key=MODES.index)

@@ -1,0 +1,70 @@
+"""What the gate returns. This must import quickly."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from cudabloat.errors import Exit
+from cudabloat.model import Mode, Verdict
+
+if TYPE_CHECKING:
+    from cudabloat.library import Library
+
+Severity = Literal["error", "warning", "note"]
+
+
+def severity_in(mode: Mode) -> Severity:
+    return "error" if mode == "error" else "warning"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that kept the gate from judging, and that is no verdict on one bound."""
+
+    severity: Severity
+    """It is `error`, `warning` or `note`. An error makes the status 2."""
+    message: str
+    place: str | None = None
+    """The `file:line` of the budget, where it concerns one."""
+    budget: str | None = None
+    """The identity of that budget, as in its verdicts."""
+
+
+class Outcome(Struct):
+    """The verdicts on one target, with what the audit of several targets needs to know."""
+
+    target: str
+    config: str | None
+    has_device_code: bool
+    verdicts: list[Verdict]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The outcome of `check()`."""
+
+    problems: list[Problem]
+    """What kept a budget from being judged, such as a pattern that matches in no target."""
+    unbuilt: list[str] = field(default_factory=list)
+    """The targets of a build tree that have not been built, and so were not judged."""
+    targets: "list[tuple[Library, Outcome]]" = field(default_factory=list, repr=False)
+
+    @property
+    def status(self) -> int:
+        """The exit status: 0 for fine, 1 for over budget, and 2 for could not tell."""
+        fatal = {verdict.status for verdict in self.verdicts if verdict.mode == "error"}
+        if "failed" in fatal:
+            return Exit.OVER_BUDGET.value
+        if "unknown" in fatal or any(problem.severity == "error" for problem in self.problems):
+            return Exit.COULD_NOT_TELL.value
+        return Exit.FINE.value
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """A verdict for each bound on each target."""
+        return [verdict for _, outcome in self.targets for verdict in outcome.verdicts]
+
+    def __bool__(self) -> bool:
+        """`assert cudabloat.check(...)` must not pass whatever the outcome is."""
+        return self.status == Exit.FINE

@@ -1,0 +1,131 @@
+"""Whether the targets at hand are the ones that the budgets are for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from cudabloat.budgets.audit import Unbuilt
+from cudabloat.budgets.config import Config
+from cudabloat.budgets.policy import Policies, Policy
+from cudabloat.budgets.record import Budget
+from cudabloat.budgets.result import Problem, severity_in
+from cudabloat.build_tree.job import Job
+from cudabloat.build_tree.tree import BuildTree
+from cudabloat.errors import did_you_mean
+from cudabloat.library import Library
+from cudabloat.model import Mode
+
+_MOST_NAMES = 30
+
+
+def unknown_targets(
+    config: Config, mode: Mode | None, targets: Collection[str], advice: str
+) -> Iterator[Problem]:
+    """Find the `target` patterns of a file that match none of `targets`."""
+    for budget in config.budgets:
+        for pattern in () if budget.optional else budget.targets:
+            if not pattern.matches_any(targets):
+                hint = did_you_mean(pattern.text, targets) or f"; {advice}"
+                message = f"the target '{pattern.text}' matches nothing{hint}"
+                yield Problem(severity_in(mode or "error"), message, budget.place, budget.id)
+
+
+class Roster:
+    """The inputs of a check outside a build, and the targets that their build trees still lack."""
+
+    def __init__(
+        self, assigned: Sequence[tuple[Library, Policy]], policies: Policies, is_one_target: bool
+    ) -> None:
+        self._is_one_target = is_one_target
+        self._built = [(part.artifact.target, policy) for part, policy in assigned]
+        inputs = [part.input for part, _ in assigned]
+        self._trees = list(dict.fromkeys(item.tree for item in inputs if item.tree))
+        present = {item.job for item in inputs if item.job}
+        self._unbuilt = [
+            (job, policy)
+            for tree in self._trees
+            for job in _jobs_to_expect(tree, present)
+            if not is_one_target and (policy := policies.of_job(job)).mode != "off"
+        ]
+
+    @property
+    def unbuilt_names(self) -> list[str]:
+        return sorted({job.target for job, _ in self._unbuilt})
+
+    def unbuilt_in(self, config: str | None) -> Iterator[Unbuilt]:
+        for job, policy in self._unbuilt:
+            if job.config == config:
+                yield Unbuilt(job.target, [budget.id for budget in policy.budgets])
+
+    def problems(self) -> list[Problem]:
+        problems = [*self._switched_off(), *self._other_targets(), *self._not_built()]
+        if all(problem.severity == "note" for problem in problems):
+            problems += self._no_budget()
+        return problems
+
+    def _switched_off(self) -> Iterator[Problem]:
+        for tree in self._trees:
+            if tree.is_off:
+                yield Problem(
+                    "error",
+                    f"{tree.folder} is configured with CUDABLOAT_MODE=off, so its targets and "
+                    "budgets may have changed unseen; configure it with warn",
+                )
+
+    def _other_targets(self) -> Iterator[Problem]:
+        under: dict[tuple[Config, Mode | None], set[str]] = defaultdict(set)
+        for target, policy in (*self._built, *((job.target, p) for job, p in self._unbuilt)):
+            for setting in policy.settings.items():
+                under[setting].add(target)
+        for config, mode in under:
+            targets = sorted(set().union(*(under[key] for key in under if key[0] is config)))
+            if not self._is_one_target:
+                advice = f"the inputs go by {_listed(targets)}, and --target renames one"
+                yield from unknown_targets(config, mode, targets, advice)
+                continue
+            for budget in config.budgets:
+                if not any(map(budget.covers, targets)):
+                    others = " or ".join(pattern.text for pattern in budget.targets)
+                    message = f"budget skipped: it is for the target {others}"
+                    yield Problem("note", message, budget.place, budget.id)
+
+    def _not_built(self) -> Iterator[Problem]:
+        awaited: dict[str, tuple[Budget, list[str]]] = {}
+        for job, policy in self._unbuilt:
+            for budget in policy.budgets:
+                if _insists_on(budget, job):
+                    awaited.setdefault(budget.id, (budget, []))[1].append(_name_of(job))
+        if self._unbuilt:
+            names = _listed([_name_of(job) for job, _ in self._unbuilt])
+            yield Problem("note", f"not built, so not checked: {names}")
+        for budget, targets in awaited.values():
+            message = f"could not tell, as this budget's target is not built: {_listed(targets)}"
+            yield Problem(severity_in(budget.mode), message, budget.place, budget.id)
+
+    def _no_budget(self) -> Iterator[Problem]:
+        configs = [config for _, policy in self._built for config in policy.settings]
+        is_expected = any(budget.optional for config in configs for budget in config.budgets)
+        if not is_expected and not any(policy.budgets for _, policy in self._built):
+            targets = _listed(sorted({target for target, _ in self._built}))
+            message = f"there is no budget for {targets}; --suggest prints some"
+            yield Problem("error", message, configs[-1].label)
+
+
+def _jobs_to_expect(tree: BuildTree, present: Collection[Job]) -> list[Job]:
+    """Nobody need build every configuration, so only one that has been begun counts."""
+    begun = {job.config for job in tree.jobs if job in present}
+    return [job for job in tree.jobs if job not in present and (job.config in begun or not begun)]
+
+
+def _insists_on(budget: Budget, job: Job) -> bool:
+    configs = budget.when.get("config")
+    applies = not configs or any(condition.matches(job.config) for condition in configs)
+    return applies and budget.names(job.target) and not budget.optional
+
+
+def _name_of(job: Job) -> str:
+    return f"{job.target} ({job.config})" if job.plan["multi_config"] else job.target
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest:,} more" if rest > 0 else "")

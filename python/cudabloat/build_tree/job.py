@@ -1,0 +1,212 @@
+"""One target in one configuration, and whether it needs checking. This must import quickly."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypedDict
+
+from cudabloat.build_tree.records import Record, read_records
+from cudabloat.files import write_atomically
+
+STATE_FOLDER = Path("CMakeFiles", "CudaBloat")
+
+
+class Project(TypedDict):
+    """A CMake project that includes the module."""
+
+    root: str
+    config_files: list[str]
+    """Where its TOML file may be. The first that exists is read."""
+    is_config_chosen: bool
+    """Whether CUDABLOAT_CONFIG names that file, which must then exist."""
+    mode: str
+    """Its CUDABLOAT_MODE, or empty."""
+    output_dir: str
+
+
+class Plan(TypedDict):
+    """What was decided for a target when the build was configured."""
+
+    projects: list[Project]
+    """Those that hold it, the innermost first."""
+    digest: str
+    """Of its budgets and baselines, so that an edited one changes the plan."""
+    shared: list[str]
+    """The identities of its budgets that cover other targets too."""
+    is_alone: bool
+    """Whether the build measures no other target."""
+    is_object_library: bool
+    top: str
+    """The source folder of the whole build, which messages give paths from."""
+    root: str
+    """That of the target's project, which names its sources."""
+    build: str
+    list_files: list[str]
+    """The CMakeLists.txt of its directory and of those above."""
+    marked_cuda: list[str]
+    inputs: list[str]
+    """The static and OBJECT libraries whose device code it may contain."""
+    output_dir: str
+    multi_config: bool
+    peers: list[str]
+    """With an `output_dir`, the other targets, whose artifacts may have the same name."""
+
+
+def plan_path(state: Path, target: str) -> Path:
+    return state / f"{target}.plan"
+
+
+class Job:
+    def __init__(self, state: Path, name: str) -> None:
+        """`state` is the tree's state folder, and `name` is `<target>.<config>`."""
+        self.state, self.name = state, name
+        self.request: Record = read_records(self._file("request"), ("target",))[0]
+        self.target, self.config = self.request.name, self.request["config"]
+
+    @cached_property
+    def plan(self) -> Plan:
+        plan: Plan = json.loads(plan_path(self.state, self.target).read_bytes())
+        return plan
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The artifact, or the objects of an OBJECT library."""
+        return list(map(self.locate, self.request.items("files")))
+
+    @cached_property
+    def manifest(self) -> Path:
+        return self.locate(self.request["manifest"])
+
+    @property
+    def is_linked(self) -> bool:
+        return all(file.is_file() for file in self.files)
+
+    @property
+    def compiler_folder(self) -> Path | None:
+        compiler = self.request["CMAKE_CUDA_COMPILER"]
+        return Path(compiler).parent if compiler else None
+
+    def sibling(self, target: str) -> "Job":
+        return Job(self.state, f"{target}.{self.config}")
+
+    def others(self) -> "Iterator[Job]":
+        """Yield the other targets of this configuration, as the last configure step left them."""
+        for plan in sorted(self.state.glob("*.plan")):
+            if plan.stem != self.target:
+                yield self.sibling(plan.stem)
+
+    def locate(self, recorded: str) -> Path:
+        """Return where a path that CMake wrote lies now, as the tree may have been moved."""
+        path, original = Path(recorded), self.plan["build"]
+        if self._has_moved and path.is_relative_to(original):
+            return self.state.parents[1] / path.relative_to(original)
+        return path
+
+    @cached_property
+    def _has_moved(self) -> bool:
+        return os.path.realpath(self.plan["build"]) != os.path.realpath(self.state.parents[1])
+
+    @cached_property
+    def sources(self) -> list[Path]:
+        folders = self.source_folder, Path(self.request["binary_dir"])
+        found = []
+        for item in self.request.items("sources"):
+            existing = (folder / item for folder in folders if (folder / item).exists())
+            found.append(Path(os.path.normpath(next(existing, self.source_folder / item))))
+        return found
+
+    @property
+    def source_folder(self) -> Path:
+        return Path(self.plan["list_files"][0]).parent
+
+    @cached_property
+    def manifests(self) -> list[Path]:
+        """The manifest, and its copy under CUDABLOAT_OUTPUT_DIR."""
+        if not self.plan["output_dir"]:
+            return [self.manifest]
+        folder = Path(self.plan["output_dir"], self.config if self.plan["multi_config"] else "")
+        peers = (Path(self.sibling(peer).request["manifest"]) for peer in self.plan["peers"])
+        if any(peer.name == self.manifest.name for peer in peers):
+            folder /= self.target
+        return [self.manifest, folder / self.manifest.name]
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """An OBJECT library's companion and the targets that link it may all get here at once."""
+        with self._file("request").open("rb") as file:
+            # Without a lock the work is merely done twice.
+            if sys.platform != "win32":
+                import fcntl
+
+                with suppress(OSError):
+                    fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def is_done(self) -> bool:
+        try:
+            return self._recall("done") == _stamps(self.manifests)
+        except OSError:
+            return False
+
+    def mark(self, done: bool) -> None:
+        if done:
+            self._remember("done", _stamps(self.manifests))
+        else:
+            self._file("done").unlink(missing_ok=True)
+
+    def write_outcome(self, outcome: bytes) -> None:
+        self._remember("outcome", outcome)
+
+    def read_outcome(self) -> bytes | None:
+        """Return what was written for the present artifact and budgets, if anything was."""
+        return self._recall("outcome")
+
+    def may_be_rebuilt(self) -> bool:
+        """Tell whether its sources or settings have changed since its outcome was written.
+
+        Only the build tool knows for sure. This misses a change that is to a header alone.
+        """
+        jobs = self, *map(self.sibling, self.plan["inputs"])
+        watched = [self.state.parents[1] / "CMakeCache.txt", *map(Path, self.plan["list_files"])]
+        watched += (source for job in jobs for source in job.sources)
+        try:
+            written = self._file("outcome").stat().st_mtime_ns
+            return any(path.stat().st_mtime_ns > written for path in watched)
+        except OSError:
+            return True
+
+    def write_depfile(self) -> None:
+        """Make the manifests inputs of the companion's stamp, so that a deleted one returns."""
+
+        def escaped(path: Path) -> str:
+            return path.as_posix().replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ")
+
+        stamp = Path(self.plan["build"], STATE_FOLDER, f"{self.name}.stamp")
+        rule = f"{escaped(stamp)}: {' '.join(map(escaped, self.manifests))}\n"
+        write_atomically(self._file("d"), rule.encode(errors="surrogateescape"))
+
+    def _file(self, suffix: str) -> Path:
+        return self.state / f"{self.name}.{suffix}"
+
+    def _remember(self, suffix: str, data: bytes) -> None:
+        write_atomically(self._file(suffix), self._fingerprint(), b"\n", data)
+
+    def _recall(self, suffix: str) -> bytes | None:
+        try:
+            fingerprint, _, data = self._file(suffix).read_bytes().partition(b"\n")
+            return data if fingerprint == self._fingerprint() else None
+        except OSError:
+            return None
+
+    def _fingerprint(self) -> bytes:
+        texts = self._file("request").read_bytes() + plan_path(self.state, self.target).read_bytes()
+        return hashlib.sha256(texts + _stamps(self.files)).hexdigest().encode()
+
+
+def _stamps(files: list[Path]) -> bytes:
+    return repr([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]).encode()

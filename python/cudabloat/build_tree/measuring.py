@@ -1,0 +1,36 @@
+"""Measuring a target with what only its build knows."""
+
+from dataclasses import replace
+
+from cudabloat.binary.scan import ScanOptions, scan, scan_objects
+from cudabloat.build_tree.job import Job
+from cudabloat.build_tree.objects import device_objects, sources_of_objects
+from cudabloat.files import printable
+from cudabloat.model import Artifact, Build
+
+
+def measure(job: Job, options: ScanOptions) -> Artifact:
+    """Measure the job's files, and name their sources by their paths in the project."""
+    jobs = [job, *map(job.sibling, job.plan["inputs"])]
+    options = replace(
+        options,
+        objects={path: source for one in jobs for path, source in device_objects(one).items()},
+        compiler_folder=job.compiler_folder,
+    )
+    if job.plan["is_object_library"]:
+        sources = sources_of_objects(job)
+        members = {
+            path: f"{sources[path]}{path.suffix}" if path in sources else printable(path.name)
+            for path in job.files
+        }
+        artifact = scan_objects(job.target, members, options)
+    else:
+        artifact = scan(job.files[0], options)
+    artifact.build = Build(job.target, job.config, _toolkit_version(job))
+    return artifact
+
+
+def _toolkit_version(job: Job) -> str | None:
+    is_nvcc = job.request["CMAKE_CUDA_COMPILER_ID"] == "NVIDIA"
+    variable = "CMAKE_CUDA_COMPILER_VERSION" if is_nvcc else "CMAKE_CUDA_COMPILER_TOOLKIT_VERSION"
+    return job.request[variable] or None

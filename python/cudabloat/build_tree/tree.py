@@ -1,0 +1,81 @@
+"""A build tree as a whole: its settings, and the targets that it measures."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from cudabloat.build_tree.job import STATE_FOLDER, Job
+from cudabloat.errors import InputError
+
+
+class BuildTree:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.state = folder.absolute() / STATE_FOLDER
+
+    @staticmethod
+    def is_at(folder: Path) -> bool:
+        return (folder / "CMakeCache.txt").is_file()
+
+    @classmethod
+    def folder_around(cls, path: Path) -> Path | None:
+        """Return the folder of the nearest tree that `path` lies in."""
+        path = Path(os.path.abspath(path))  # noqa: PTH100
+        return next(filter(cls.is_at, (path, *path.parents)), None)
+
+    @property
+    def is_off(self) -> bool:
+        """Then its targets and budgets are those of an earlier configure step."""
+        return (self.state / "off").exists()
+
+    @property
+    def is_multi_config(self) -> bool:
+        return bool(self._cached("CMAKE_CONFIGURATION_TYPES"))
+
+    @property
+    def source_folder(self) -> Path | None:
+        home = self._cached("CMAKE_HOME_DIRECTORY")
+        return Path(home) if home and Path(home).is_dir() else None
+
+    @property
+    def compiler_folder(self) -> Path | None:
+        compiler = self._cached("CMAKE_CUDA_COMPILER")
+        return Path(compiler).parent if compiler else None
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """Each target that is measured, in each configuration, built or not."""
+        try:
+            return sorted(self._listed_jobs(), key=lambda job: job.manifest)
+        except (OSError, LookupError, ValueError):
+            raise InputError(f"{self.state}: its files are damaged; configure again") from None
+
+    def job_of(self, manifest: Path) -> Job | None:
+        return self._by_manifest.get(os.path.realpath(manifest))
+
+    def _listed_jobs(self) -> Iterator[Job]:
+        for index in self.state.glob("all.*.manifests"):
+            config = index.name.removeprefix("all.").removesuffix(".manifests")
+            listed = set(index.read_text("utf-8", "surrogateescape").splitlines())
+            for plan in self.state.glob("*.plan"):
+                name = f"{plan.stem}.{config}"
+                if (self.state / f"{name}.request").exists():
+                    job = Job(self.state, name)
+                    if job.request["manifest"] in listed:
+                        yield job
+
+    @cached_property
+    def _by_manifest(self) -> dict[str, Job]:
+        return {os.path.realpath(job.manifest): job for job in self.jobs}
+
+    def _cached(self, variable: str) -> str | None:
+        found = re.search(rf"^{variable}:\w+=(.+)", self._cache_text, re.MULTILINE)
+        return found[1] if found else None
+
+    @cached_property
+    def _cache_text(self) -> str:
+        if not self.is_at(self.folder):
+            return ""
+        return (self.folder / "CMakeCache.txt").read_text("utf-8", "replace")

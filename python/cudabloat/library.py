@@ -1,0 +1,151 @@
+"""Measured files, with their table and their code. This is the one place that makes a table."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cudabloat.arch import Arch
+from cudabloat.binary.images import Images
+from cudabloat.build_tree.tree import BuildTree
+from cudabloat.errors import InputError
+from cudabloat.inputs import Input
+from cudabloat.kernel import Kernel, all_kernels, one_kernel
+from cudabloat.model import Artifact
+from cudabloat.table.code import Code
+from cudabloat.table.dimensions import ARCH, dimension
+from cudabloat.table.metrics import metric
+from cudabloat.table.query import Node, parse_filter, query, select
+from cudabloat.table.rows import Table
+
+if TYPE_CHECKING:
+    from cudabloat.runtime.events import Trace
+
+Names = str | Sequence[str]
+Where = Mapping[str, Names]
+
+
+def listed(names: Names) -> list[str]:
+    return list(dict.fromkeys([names] if isinstance(names, str) else names))
+
+
+class Library:
+    """One or more measured files, as `load()` returns them."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Input],
+        near: Path | None = None,
+        cached: bool = True,
+        named: Sequence[Path] = (),
+    ) -> None:
+        """`near` is where to look for nvdisasm first, and `cached` lets its listings be kept.
+
+        `named` is what the user gave, which may be folders.
+        """
+        self.inputs, self._near, self._cached = inputs, near, cached
+        self.named = named or [item.path for item in inputs]
+        self.traces: Sequence[Trace] = ()
+        self.problems: list[str] = [damage for item in inputs if (damage := item.damage)]
+        """What could not be read, with one message for each damaged file."""
+
+    @property
+    def architectures(self) -> list[Arch]:
+        """The architectures of its SASS, PTX and LTO-IR, the oldest first."""
+        return sorted(filter(None, map(Arch.parse, ARCH.labels(self.table).present())))
+
+    def query(
+        self, by: Names = (), where: Where | None = None, metrics: Names = ("file_size",)
+    ) -> Node:
+        """Return the total of the rows that match `where`, with a level for each of `by`.
+
+        >>> lib = cudabloat.load("libkernels.so")
+        >>> tree = lib.query(by="arch", where={"kind": "sass"}, metrics=["kernels"])
+        >>> {node.label: node["kernels"] for node in tree.children}
+        {'sm_80': 13, 'sm_90': 13}
+        """
+        return query(
+            self.table,
+            select(self.table, parse_filter(where or {})),
+            list(map(dimension, listed(by))),
+            list(map(metric, listed(metrics))),
+        )
+
+    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> Kernel:
+        """Return the one kernel whose signature, template or symbol matches `pattern`.
+
+        Without `arch` it is SASS, of which there must be one architecture. Other dimensions narrow
+        the choice, such as `source="gemm.cu"`. Unless exactly one kernel matches, a `QueryError`
+        lists the candidates.
+
+        >>> kernel = cudabloat.load("libkernels.so").kernel("spilling", arch="sm_90")
+        >>> kernel.registers, kernel.spills > 0, kernel.opcodes["HGMMA"]
+        (32, True, 0)
+        """
+        return one_kernel(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
+
+    def kernels(
+        self, pattern: str | None = None, arch: Arch | str | None = None, **where: str
+    ) -> list[Kernel]:
+        """Return every kernel, once for each architecture, in the order of their names.
+
+        The arguments narrow the list as in `kernel()`. If they leave nothing, that is a
+        `QueryError`, as a loop over the list would otherwise check nothing. A kernel that has SASS
+        is listed without its PTX, unless `arch` asks for that.
+
+        >>> lib = cudabloat.load("libkernels.so")
+        >>> [kernel.name for kernel in lib.kernels(arch="sm_90") if kernel.spills]
+        ['spilling', 'spilling_doubles']
+        """
+        return all_kernels(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
+
+    # What follows is for the rest of the package, and is not in the manual.
+
+    @cached_property
+    def table(self) -> Table:
+        return Table([item.artifact for item in self.inputs])
+
+    @cached_property
+    def code(self) -> Code:
+        images = [Images(str(item.path), item.binaries) for item in self.inputs]
+        return Code(self.table, images, self._near or self._compiler_folder(), self._cached)
+
+    @property
+    def origin(self) -> str:
+        return ", ".join(map(str, self.named))
+
+    @property
+    def parts(self) -> "list[Library]":
+        """A library for each of its files."""
+        return [self] if len(self.inputs) == 1 else self._parts
+
+    @property
+    def input(self) -> Input:
+        """That of a library of one file."""
+        (only,) = self.inputs
+        return only
+
+    @property
+    def artifact(self) -> Artifact:
+        return self.input.artifact
+
+    def with_inputs(self, inputs: Sequence[Input]) -> "Library":
+        """Return a library of other files, with the settings of this one."""
+        other = Library(inputs, self._near, self._cached, self.named)
+        other.traces = self.traces
+        return other
+
+    def refuse_damage(self) -> None:
+        if self.problems:
+            raise InputError("\n    ".join(self.problems))
+
+    @cached_property
+    def _parts(self) -> "list[Library]":
+        return [self.with_inputs([item]) for item in self.inputs]
+
+    def _compiler_folder(self) -> Path | None:
+        first = self.inputs[0]
+        if first.job:
+            return first.job.compiler_folder
+        folder = BuildTree.folder_around(first.path)
+        return BuildTree(folder).compiler_folder if folder else None

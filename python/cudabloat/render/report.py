@@ -1,0 +1,70 @@
+"""The view of `cudabloat report`: the overview, or the tree that `--by` asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cudabloat.files import printable
+from cudabloat.library import Library
+from cudabloat.render import data
+from cudabloat.render.advice import Advisor, advice_of
+from cudabloat.render.cubloaty import report_document
+from cudabloat.render.html.document import HtmlPage, library_page
+from cudabloat.render.overview import Focus, overview
+from cudabloat.render.sheets import Printout, tree_sheet
+from cudabloat.render.view import Rows, Style, View
+from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL, Dimension
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.query import Node, query
+
+_INCOMPLETE = "INCOMPLETE: the figures cover only what could be read"
+
+
+@dataclass
+class ReportView(View):
+    library: Library
+    focus: Focus
+    by: Sequence[Dimension]
+    advisor: Advisor
+
+    def printout(self, style: Style) -> Printout:
+        if self.by:
+            tree, top = self._tree(), style.top_for_people
+            sheet = tree_sheet(tree, self._grouping, self._shown, top, style.full_names)
+            printout = Printout([], [sheet], tree.unknown_notes())
+        else:
+            printout = overview(self.library.table, self.focus, style)
+        if self.library.problems:
+            printout.heading.append(_INCOMPLETE)
+        return printout
+
+    def rows(self, style: Style) -> Rows:
+        return data.tree_rows(self._tree(), self._grouping, self._shown, style.top)
+
+    def document(self, style: Style) -> dict[str, object]:
+        library = self.library
+        if self.by:
+            document = data.tree_document(self._tree(), self._grouping, self._shown, style.top)
+        else:
+            document = report_document(library.table, self.focus, printable(library.origin))
+        if library.problems:
+            document["incomplete"] = list(map(printable, library.problems))
+        return document
+
+    def page(self, style: Style) -> HtmlPage:
+        focus = self.focus
+        page = library_page(self.library, focus.named, advice_of(self.library, self.advisor))
+        page.group(self.by, [focus.rank, *focus.show] if focus.sort or focus.show else [])
+        return page
+
+    @property
+    def _grouping(self) -> list[Dimension]:
+        by = self.by or [KERNEL, ARCH]
+        return [SYMBOL if one is KERNEL and self.focus.mangled else one for one in by]
+
+    @property
+    def _shown(self) -> Sequence[Metric]:
+        return self.focus.show or [METRICS["file_size"], METRICS["unpacked_size"]]
+
+    def _tree(self) -> Node:
+        metrics = list(dict.fromkeys([self.focus.rank, *self._shown]))
+        return query(self.library.table, self.focus.named, self._grouping, metrics)

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import pytest
+
+from support.cli import cudabloat
+from support.scenarios import manifest
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Run `cudabloat check` on a manifest, with this text as the pyproject.toml."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(toml, *arguments, on="library"):
+        Path("pyproject.toml").write_text(toml)
+        return cudabloat("check", manifest(on), *arguments)
+
+    return run
