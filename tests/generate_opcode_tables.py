@@ -9,7 +9,6 @@ each accepted instruction is flipped, to find the bits beyond the code that chan
 import argparse
 import itertools
 import re
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from cudabloat.binary.elf import Elf
 from cudabloat.binary.nvdisasm import disassemble
 from cudabloat.binary.survey import Survey
 from support import ROOT, released
-from support.toolchain import KERNELS, NVCC, NVDISASM, gencode, nvcc, run
+from support.toolchain import KERNELS, NVCC, NVDISASM, compiled, gencode, run
 
 TABLES = ROOT / "python/cudabloat/binary/opcode_tables"
 SAMPLES_PER_CODE = 24
@@ -32,26 +31,44 @@ UNIFORM_FORM = 1 << 91
 OPERAND_BITS = range(16, 105)
 
 
-def architectures(nvdisasm):
+def architectures(nvdisasm, first_sm=opcodes.FIRST_SM):
     """For each SM number that a disassembler knows, its richest target."""
     names = re.findall(r"'SM(\d+)(a?)'", run(nvdisasm, "--help"))
     found = sorted(Arch("sm", int(number), suffix) for number, suffix in names)
-    return {arch.number: arch for arch in found if arch.number >= opcodes.FIRST_SM}
+    return {arch.number: arch for arch in found if arch.number >= first_sm}
 
 
-def code_in(path):
-    """The SM number and the instructions of each cubin in a file, as pairs of 64-bit words."""
+def cubins_in(path):
+    """The architecture and the bytes of each cubin in a file."""
     survey = Survey(Path)
     survey.add_file(path)
     with path.open("rb") as file:
         for payload in (payload for site in survey.sites for payload, _ in site.payloads):
             for slot in payload.entry.slots:
                 arch = Arch.parse(slot.arch or "")
-                if slot.kind == "sass" and arch and arch.number >= opcodes.FIRST_SM:
-                    data = payload.unpack(file)
-                    cubin = Elf(data[slot.offset : slot.offset + slot.size])
-                    code = b"".join(map(cubin.contents, CubinLayout(cubin).code_sections))
-                    yield arch.number, np.frombuffer(code, "<u8").reshape(-1, 2)
+                if slot.kind == "sass" and arch:
+                    yield arch, payload.unpack(file)[slot.offset : slot.offset + slot.size]
+
+
+def code_in(path, first_sm=opcodes.FIRST_SM):
+    """The SM number and the instructions of each cubin in a file, as pairs of 64-bit words."""
+    for arch, data in cubins_in(path):
+        if arch.number >= first_sm:
+            cubin = Elf(data)
+            code = b"".join(map(cubin.contents, CubinLayout(cubin).code_sections))
+            yield arch.number, np.frombuffer(code, "<u8").reshape(-1, 2)
+
+
+def bare_instructions():
+    return [BARE | code | form for code in range(opcodes.CODES) for form in (0, UNIFORM_FORM)]
+
+
+def tensor_kernels(archs):
+    """A fatbin of the tensor-core kernels, for those of `archs` that nvcc can build."""
+    buildable = run(NVCC, "--list-gpu-code").split()
+    targets = [str(arch) for arch in archs if f"sm_{arch.number}" in buildable]
+    options = ("-fatbin", "--threads=0", *gencode(*targets))
+    return compiled("tensor.fatbin", *options, KERNELS / "tensor.cu")
 
 
 def real_samples(paths):
@@ -113,8 +130,7 @@ def table(nvdisasm, arch, samples):
         answers = disassemble(nvdisasm, arch, raw)
         return {int.from_bytes(raw, "little"): name for raw, name in answers.items()}
 
-    bare = (BARE | code | form for code in range(opcodes.CODES) for form in (0, UNIFORM_FORM))
-    named, selectors = explore(ask, itertools.chain(bare, *samples.values()))
+    named, selectors = explore(ask, itertools.chain(bare_instructions(), *samples.values()))
     for (sm, code), own in samples.items():
         # libcublasLt has code for sm_75 that nvdisasm leaves blank. It stays unknown to us too.
         if sm == arch.number and not named.keys() & set(own):
@@ -141,12 +157,8 @@ def main():
         for tool in filter(None, (older, NVDISASM))
         for number, arch in architectures(tool).items()
     }
-    buildable = run(NVCC, "--list-gpu-code").split()
-    targets = [str(arch) for number, (_, arch) in tools.items() if f"sm_{number}" in buildable]
-    with tempfile.TemporaryDirectory() as folder:
-        tensor = Path(folder, "tensor.fatbin")
-        nvcc("-fatbin", "--threads=0", *gencode(*targets), KERNELS / "tensor.cu", "-o", tensor)
-        samples = real_samples([tensor, *map(released.library, released.CORPUS)])
+    tensor = tensor_kernels(arch for _, arch in tools.values())
+    samples = real_samples([tensor, *map(released.library, released.CORPUS)])
     for number, (tool, arch) in sorted(tools.items()):
         (TABLES / f"sm_{number}.txt").write_text(table(tool, arch, samples))
 

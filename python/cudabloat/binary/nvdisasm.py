@@ -8,30 +8,43 @@ from pathlib import Path
 
 from cudabloat.arch import Arch
 from cudabloat.binary.findings import Findings
-from cudabloat.binary.opcodes import INSTRUCTION_SIZE, code_of
+from cudabloat.binary.opcodes import code_of
 from cudabloat.model import UNKNOWN_OPCODE
 from cudabloat.toolkit import find_tools, run_tool
 
 _REFUSED = re.compile(r"at address 0x([0-9a-f]+)")
-_INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(?:@\S+\s+)?([A-Z][A-Z0-9_]*)")
+_INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/[ \t{]+([@A-Z][^;\n]*)")
+_MNEMONIC = re.compile(r"(?:@\S+\s+)?([A-Z][A-Z0-9_]*)")
 
 
 def disassemble(nvdisasm: Path, arch: Arch, instructions: Iterable[bytes]) -> dict[bytes, str]:
     """The mnemonics of those raw instructions that nvdisasm accepts."""
+    texts = instruction_texts(nvdisasm, arch, instructions)
+    return {raw: match[1] for raw, text in texts.items() if (match := _MNEMONIC.match(text))}
+
+
+def instruction_texts(
+    nvdisasm: Path, arch: Arch, instructions: Iterable[bytes]
+) -> dict[bytes, str]:
+    """What nvdisasm prints for those raw instructions that it accepts.
+
+    Before sm_70, each must be a bundle with its control word, and the last of a bundle is read.
+    """
     remaining = list(instructions)
     with tempfile.TemporaryDirectory() as folder:
         raw = Path(folder, "instructions")
         while remaining:
+            size = len(remaining[0])
             raw.write_bytes(b"".join(remaining))
             command = (nvdisasm, "--binary", f"SM{arch.number}{arch.suffix}", "-ndf", raw)
             result = run_tool(command, check=False)
             if not result.returncode:
                 return {
-                    remaining[int(address, 16) // INSTRUCTION_SIZE]: mnemonic
-                    for address, mnemonic in _INSTRUCTION.findall(result.stdout)
+                    remaining[int(address, 16) // size]: text
+                    for address, text in _INSTRUCTION.findall(result.stdout)
                 }
             # One illegal instruction suppresses the whole listing, but each is reported.
-            refused = {int(at, 16) // INSTRUCTION_SIZE for at in _REFUSED.findall(result.stderr)}
+            refused = {int(at, 16) // size for at in _REFUSED.findall(result.stderr)}
             accepted = [item for index, item in enumerate(remaining) if index not in refused]
             if len(accepted) == len(remaining):
                 break
