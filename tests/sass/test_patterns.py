@@ -32,7 +32,7 @@ CODE = listing(
         ("LDG", [[0], [1]]),
         ("LD", []),
         ("ldg.128", [[0]]),
-        ("LDG.E.12", []),
+        ("LDG.E.64", []),
         ("LDG.!CONSTANT", [[1]]),
         ("F2F.F32.F64", []),
         ("??G.*.128", [[0], [6]]),
@@ -40,7 +40,9 @@ CODE = listing(
         ("@* *", [[3]]),
         ("@!$p BRA", [[3]]),
         ("@P0 BRA", []),
-        ("FFMA *, *", []),
+        ("LDG *, *, *", []),
+        ("FFMA *, -R10.reuse, ...", [[2]]),
+        ("FFMA R11.reuse, ...", []),
         ("FFMA ..., 0.5", [[2]]),
         ("FFMA *, -$a, |$b|, ...", [[2]]),
         ("FFMA *, *, -$b, ...", []),
@@ -117,12 +119,13 @@ def test_a_pattern_that_could_never_match_is_refused(make):
 
 
 def test_sequences_agree_with_regular_expressions():
-    generator = random.Random(6)
+    generator, mnemonics = random.Random(6), {"A": "FADD", "B": "BRA", "C": "CALL"}
 
     def random_pattern(depth):
         kind = generator.randrange(5) if depth else 0
         if kind < 2:
-            return (letter := generator.choice("ABC")), letter
+            letter = generator.choice("ABC")
+            return mnemonics[letter], letter
         (first, left), (second, right) = random_pattern(depth - 1), random_pattern(depth - 1)
         return [
             (any_of(first, second), f"(?:{left}|{right})"),
@@ -132,7 +135,8 @@ def test_sequences_agree_with_regular_expressions():
 
     for _ in range(400):
         word, (pattern, expression) = "".join(generator.choices("ABC", k=12)), random_pattern(3)
-        starts = [match.instructions[0].offset // 16 for match in listing(*word).find(pattern)]
+        matches = listing(*map(mnemonics.get, word)).find(pattern)
+        starts = [match.instructions[0].offset // 16 for match in matches]
         expected = re.search(expression, word)
         assert starts[:1] == ([expected.start()] if expected else [])
 

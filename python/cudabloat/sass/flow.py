@@ -29,6 +29,8 @@ class Block(Searchable):
     index: int
     instructions: list[Instruction]
     successors: list[int] = field(default_factory=list)
+    arch: str | None = field(default=None, compare=False)
+    _listing: Sequence[Instruction] = field(default=(), compare=False)
 
     @property
     def offset(self) -> int:
@@ -40,16 +42,19 @@ class Block(Searchable):
         last = self.instructions[-1]
         return last.mnemonic in _JUMPS and not last.targets
 
+    def _whole_listing(self) -> Sequence[Instruction]:
+        return self._listing or self.instructions
+
     def __repr__(self) -> str:
         return f"<block {self.index} at {self.offset:#06x}>"
 
 
-def blocks_of(instructions: Sequence[Instruction]) -> list[Block]:
+def blocks_of(instructions: Sequence[Instruction], arch: str | None) -> list[Block]:
     entered = {offset for one in instructions if _transfers(one) for offset in one.targets}
     blocks: list[Block] = []
     for before, instruction in zip([None, *instructions], instructions):
         if not before or _transfers(before) or instruction.offset in entered:
-            blocks.append(Block(len(blocks), []))
+            blocks.append(Block(len(blocks), [], arch=arch, _listing=instructions))
         blocks[-1].instructions.append(instruction)
 
     index_at = {block.offset: block.index for block in blocks}

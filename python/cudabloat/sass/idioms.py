@@ -16,6 +16,8 @@ _LOADS = {
 }
 _STORES = {"global": ("STG",), "shared": ("STS",), "local": ("STL",), "generic": ("ST",)}
 _ATOMICS = {"global": ("ATOMG",), "shared": ("ATOMS",), "generic": ("ATOM",)}
+_REDUCTIONS = ("RED", "REDG")
+_CONVERSIONS = ("F2F", "F2FP", "F2I", "F2IP", "I2F", "I2FP", "I2I", "I2IP", "HADD2")
 _WIDTHS = {"U8": 8, "S8": 8, "U16": 16, "S16": 16, "32": 32, "64": 64, "128": 128, "256": 256}
 _SCOPES = {"CTA": "block", "SM": "block", "GPU": "device", "SYS": "system"}
 _OPERATIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")
@@ -38,12 +40,12 @@ def load(
         return accesses(mnemonic, modifiers) and read_only in (None, is_read_only)
 
     call = _call("load", space=space, width=width, read_only=read_only, operands=operands)
-    return Step(call, mnemonics[0], test, operands)
+    return Step(call, mnemonics, test, operands)
 
 
 def store(space: str | None = None, *, width: int | None = None, operands: str = "") -> Step:
     call = _call("store", space=space, width=width, operands=operands)
-    return Step(call, _in_space(_STORES, space)[0], _access(_STORES, space, width), operands)
+    return Step(call, _in_space(_STORES, space), _access(_STORES, space, width), operands)
 
 
 def atomic(
@@ -56,7 +58,7 @@ def atomic(
     """One that returns the old value. `scope` is `block`, `device` or `system`."""
     call = _call("atomic", operation=operation, space=space, scope=scope, operands=operands)
     mnemonics = _in_space(_ATOMICS, space)
-    return Step(call, mnemonics[0], _update(mnemonics, operation, scope), operands)
+    return Step(call, mnemonics, _update(mnemonics, operation, scope), operands)
 
 
 def reduction(
@@ -64,13 +66,13 @@ def reduction(
 ) -> Step:
     """An atomic in global memory whose result is not used, so that nothing waits for it."""
     call = _call("reduction", operation=operation, scope=scope, operands=operands)
-    return Step(call, "RED", _update(("RED", "REDG"), operation, scope), operands)
+    return Step(call, _REDUCTIONS, _update(_REDUCTIONS, operation, scope), operands)
 
 
 def tensor_core(*, operands: str = "") -> Step:
     """A matrix multiply of any generation, such as HMMA, HGMMA or UTCHMMA."""
     call = _call("tensor_core", operands=operands)
-    return Step(call, "HMMA", lambda mnemonic, _: "MMA" in mnemonic, operands)
+    return Step(call, ["*MMA*"], lambda mnemonic, _: "MMA" in mnemonic, operands, example="HMMA")
 
 
 def conversion(source: str | None = None, to: str | None = None, *, operands: str = "") -> Step:
@@ -83,9 +85,8 @@ def conversion(source: str | None = None, to: str | None = None, *, operands: st
         return bool(types and source in (None, types[0]) and to in (None, types[1]))
 
     example = "{}2{}".format(*("I" if name in _INTEGERS else "F" for name in (source, to)))
-    return Step(
-        _call("conversion", source=source, to=to, operands=operands), example, test, operands
-    )
+    call = _call("conversion", source=source, to=to, operands=operands)
+    return Step(call, _CONVERSIONS, test, operands, example=example)
 
 
 def _converts(mnemonic: str, modifiers: list[str]) -> tuple[str, str] | None:

@@ -24,7 +24,7 @@ class Listing(Searchable):
 
     @cached_property
     def blocks(self) -> list[Block]:
-        return blocks_of(self.instructions)
+        return blocks_of(self.instructions, self.arch)
 
     @cached_property
     def edges(self) -> list[Edge]:

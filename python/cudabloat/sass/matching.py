@@ -12,6 +12,7 @@ from types import EllipsisType
 from typing import NamedTuple, TypeAlias
 
 from cudabloat.errors import QueryError
+from cudabloat.sass.forms import refuse_impossible_in
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.steps import Captures, Step, TextStep
 
@@ -69,6 +70,17 @@ def _nodes(pattern: Pattern) -> _Nodes:
     if not isinstance(pattern, Sequence) or all(part is ... for part in pattern):
         raise QueryError(f"a pattern needs an instruction, and this is {pattern!r}")
     return tuple(node for part in pattern for node in _nodes(part))
+
+
+def _steps(nodes: _Nodes) -> Iterator[Step]:
+    for node in nodes:
+        if isinstance(node, Step):
+            yield node
+        elif isinstance(node, _Repeat):
+            yield from _steps(node.body)
+        elif isinstance(node, _Choice | _AnyOrder):
+            for part in node.options if isinstance(node, _Choice) else node.parts:
+                yield from _steps(part)
 
 
 @dataclass(frozen=True)
@@ -155,11 +167,12 @@ def _successors(
 class Searchable:
     """What a listing and a block have in common."""
 
+    arch: str | None
     instructions: list[Instruction]
 
     def find(self, *patterns: Pattern) -> list[Match]:
         """The matches of a sequence, in which `...` is a gap. No two share an instruction."""
-        return list(_search(self.instructions, patterns))
+        return list(_search(self.instructions, self._possible(patterns)))
 
     def count(self, *patterns: Pattern) -> int:
         return len(self.find(*patterns))
@@ -167,9 +180,19 @@ class Searchable:
     def expect(self, *patterns: Pattern) -> Match:
         """The first match. Without one, an `AssertionError` shows the nearest."""
         __tracebackhide__ = True
-        if match := next(_search(self.instructions, patterns), None):
+        if match := next(_search(self.instructions, self._possible(patterns)), None):
             return match
         raise AssertionError(f"no match in {self!r}: {_nearest(self.instructions, patterns)}")
+
+    def _possible(self, patterns: Sequence[Pattern]) -> _Nodes:
+        """The patterns, parsed. One that no instruction can match is refused."""
+        nodes = _nodes(patterns)
+        for step in _steps(nodes):
+            refuse_impossible_in(self._whole_listing(), step, [self.arch] if self.arch else [])
+        return nodes
+
+    def _whole_listing(self) -> Sequence[Instruction]:
+        return self.instructions
 
 
 def _nearest(instructions: Sequence[Instruction], patterns: Sequence[Pattern]) -> str:

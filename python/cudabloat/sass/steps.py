@@ -15,10 +15,12 @@ from functools import lru_cache
 
 from cudabloat.errors import QueryError
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.operands import Operand, Predicate, Register, parse_operands
+from cudabloat.sass.operands import Operand, Predicate, Register, parse_operand, parse_operands
 
 Captures = tuple[tuple[str, str], ...]
 OpcodeTest = Callable[[str, tuple[str, ...]], bool]
+
+GAP = "..."
 
 _PATTERN = re.compile(r"(?:@(\S+)\s+)?([^\s|;]+(?:\s*\|\s*[^\s|;]+)*)(?:\s+([^;]*))?;?")
 _OPCODE = re.compile(r"[A-Z*?][\w*?]*(?:\.!?[\w*?]+)*", re.ASCII)
@@ -30,16 +32,23 @@ class Step:
     """A test of the opcode, and patterns for the predicate and the operands."""
 
     def __init__(
-        self, text: str, example: str, test: OpcodeTest, operands: str = "", guard: str = ""
+        self,
+        text: str,
+        mnemonics: Sequence[str],
+        test: OpcodeTest,
+        operands: str = "",
+        guard: str = "",
+        example: str = "",
     ) -> None:
-        self.example = example
+        self.mnemonics = mnemonics
+        """Globs, of which one must match."""
+        self.example = example or mnemonics[0]
         """An opcode like those that it accepts, by which to find a near miss."""
         self.text, self.accepts = text, lru_cache(maxsize=None)(test)
+        separated = re.sub(r"(?<=[\w*\].]) +(?=[$*.])", ", ", operands)
+        self.guard, self.operands = guard, [one.text for one in parse_operands(separated)]
         self._guard = _OperandPattern(guard) if guard else None
-        self._operands = [
-            None if one.text == "..." else _OperandPattern(one.text)
-            for one in parse_operands(re.sub(r"(?<=[\w*\].]) +(?=[$*.])", ", ", operands))
-        ]
+        self._operands = [None if one == GAP else _OperandPattern(one) for one in self.operands]
 
     def bindings(self, instruction: Instruction, captures: Captures) -> Iterator[Captures]:
         """`captures` and what this adds, for each way in which `instruction` matches."""
@@ -56,6 +65,9 @@ class Step:
     def matches(self, instruction: Instruction) -> bool:
         return next(self.bindings(instruction, ()), None) is not None
 
+    def takes_guard(self, predicate: str) -> bool:
+        return not self._guard or self._guard.bind(parse_operand(predicate), ()) is not None
+
     def __repr__(self) -> str:
         return self.text
 
@@ -65,12 +77,13 @@ class TextStep(Step):
         match = _PATTERN.fullmatch(text.strip())
         opcodes = re.split(r"\s*\|\s*", match[2].upper()) if match else [""]
         if not match or not all(map(_OPCODE.fullmatch, opcodes)):
-            raise QueryError(f"'{text}' is not an instruction pattern, such as 'LDG.E.128 $v, *'")
+            raise QueryError(_not_a_pattern(text))
+        self.opcodes = opcodes
+        """The alternatives, in upper case."""
         self._opcodes = [opcode.split(".") for opcode in opcodes]
-        self.mnemonics = [opcode[0] for opcode in self._opcodes]
-        """Globs, of which one must match."""
         self.needs_only_mnemonic = not (match[1] or match[3] or "." in match[2])
-        super().__init__(text, opcodes[0], self._test, match[3] or "", match[1] or "")
+        mnemonics = [opcode[0] for opcode in self._opcodes]
+        super().__init__(text, mnemonics, self._test, match[3] or "", match[1] or "", opcodes[0])
 
     def _test(self, mnemonic: str, modifiers: tuple[str, ...]) -> bool:
         present = [modifier.upper() for modifier in modifiers]
@@ -78,6 +91,14 @@ class TextStep(Step):
             fnmatchcase(mnemonic, glob) and _has_modifiers(present, wanted)
             for glob, *wanted in self._opcodes
         )
+
+
+def _not_a_pattern(text: str) -> str:
+    message = f"'{text}' is not an instruction pattern, such as 'LDG.E.128 $v, *'"
+    listed = re.split(r"\s*,\s*", text.strip().upper())
+    if len(listed) > 1 and all(map(_OPCODE.fullmatch, listed)):
+        return f"{message}; did you mean '{'|'.join(listed)}'?"
+    return message
 
 
 def _has_modifiers(present: list[str], wanted: list[str]) -> bool:
@@ -95,6 +116,7 @@ class _OperandPattern:
         tokens = _TOKEN.findall(text)
         self._names = [token[1:] for token in tokens if token[0] == "$" and token[1:]]
         self._is_whole = len(tokens) == len(self._names) == 1
+        self._ignored = "" if ".reuse" in text else ".reuse"
         parts = (
             ".*"
             if token[0] == "*"
@@ -110,7 +132,7 @@ class _OperandPattern:
         values: Sequence[str]
         if self._is_whole:
             values = [operand.name if isinstance(operand, Register | Predicate) else operand.text]
-        elif match := self._regex.fullmatch(operand.text.replace(".reuse", "")):
+        elif match := self._regex.fullmatch(operand.text.replace(self._ignored, "")):
             values = match.groups()
         else:
             return None

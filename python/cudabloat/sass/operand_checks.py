@@ -1,0 +1,192 @@
+"""Whether any instruction has the predicate and the operands of a pattern."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from cudabloat.sass.form_table import FormTable, matching
+from cudabloat.sass.operand_kinds import INTEGER, NAME, REAL, REGISTERS, SIGNS, kind_of, names_in
+from cudabloat.sass.slips import meant, slip_of
+from cudabloat.sass.steps import GAP, Step
+
+_CAPTURE = re.compile(r"\$[A-Za-z_]\w*")
+_GLUED_CAPTURE = re.compile(r"[\w.]\$")
+_SYMBOLIC = re.compile(r"[`()]|32@")
+_OPERAND = re.compile(
+    r"[-+~!]?(\|?)(?:\w*(?:\[[-+\w.]*\] ?){1,2}|[\w.]+e[-+]\d+|\w+)(?:\.\w+)*\1(?:\.\w+)*"
+    r"|\{[\d,]*\}"
+)
+_WRONG_SIGN = re.compile(r"!U?R(?:\d+|Z)\b|[-+~|]U?P[\dT]\b|\+U?R")
+# Brackets hold registers and hexadecimal numbers.
+_DECIMAL_OFFSET = re.compile(r"(?<=[\[+])-?\d{1,20}(?=\])")
+_PREDICATE_IN_BRACKETS = re.compile(r"[\[+]U?P[\dT]\b")
+_PART_OF_NUMBER = re.compile(r"\*?[0-9a-fx]*\*?")
+_SPECIAL_REALS = ("INF", "NAN", "QNAN", "SNAN")
+# An instruction without a predicate has PT, which is not printed.
+_GUARDS = [
+    sign + name
+    for name in sorted(REGISTERS)
+    for sign in ("", "!")
+    if "P" in name and (sign or not name.endswith("T"))
+]
+# A later GPU may add operands to an instruction, as sm_120 did to IMNMX.
+_FUTURE_OPERANDS = 3
+
+
+def guard_fault(
+    step: Step, mnemonics: Collection[str], table: FormTable, is_covered: bool
+) -> str | None:
+    """Why none of `mnemonics` has the step's predicate."""
+    kinds = {kind_of(guard) for guard in _GUARDS if step.takes_guard(guard)}
+    if not kinds:
+        return f"no instruction has the predicate '{step.guard}'"
+    if is_covered and not any(kinds & table[name].guards for name in mnemonics):
+        return f"{_subject(mnemonics)} never has the predicate '{step.guard}'"
+    return None
+
+
+def guards_like(guard: str) -> Iterator[str]:
+    """Predicates that `guard` may have been meant as, the likeliest first."""
+    yield guard.upper()
+    yield re.sub(r"[A-Za-z]+", "P", guard)
+    yield re.sub(r"[A-Za-z]+", "UP", guard)
+    yield "*"
+
+
+def operands_fault(
+    operands: Sequence[str], mnemonics: Collection[str], table: FormTable, is_covered: bool
+) -> str | None:
+    """Why none of `mnemonics` has `operands`."""
+    for operand in operands:
+        if operand != GAP and not _is_well_spelt(operand, table, is_covered):
+            return f"no operand reads '{operand}'"
+    if not mnemonics:
+        return None
+
+    counts = sorted({count for name in mnemonics for count in table[name].operands})
+    possible = counts if is_covered else range(counts[0], counts[-1] + _FUTURE_OPERANDS + 1)
+    given = sum(operand != GAP for operand in operands)
+    if given > possible[-1] or (GAP not in operands and given not in possible):
+        noun = "operand" if counts == [1] else "operands"
+        return f"{_subject(mnemonics)} has {_either(counts)} {noun}, not {given}"
+
+    kinds = [operand if operand == GAP else _kinds(operand, table) for operand in operands]
+    forms = (places for name in mnemonics for places in table[name].operands.values())
+    if is_covered and not any(_fits(kinds, places) for places in forms):
+        return f"{_subject(mnemonics)} never has operands of these kinds in these places"
+    return None
+
+
+def operands_like(operands: Sequence[str], table: FormTable) -> Iterator[list[str]]:
+    """Operands that these may have been meant as, the likeliest first. The last is none at all."""
+    if set(operands) - {"*", GAP}:
+        spelt = [_respelt(operand, table) for operand in operands]
+        yield spelt
+        yield [hex(int(one)) if re.fullmatch(r"-?\d{1,20}", one) else one for one in spelt]
+        yield [*spelt, GAP]
+        yield spelt[::-1]
+        yield [GAP, *spelt]
+        for length in reversed(range(1, len(spelt))):
+            yield spelt[:length]
+            yield [*spelt[:length], GAP]
+    yield []
+
+
+def _is_well_spelt(operand: str, table: FormTable, is_covered: bool) -> bool:
+    if _SYMBOLIC.search(operand):
+        return True
+    # Between two stars there may be any part of a symbol's name.
+    ends = re.sub(r"\*.*\*", "*", operand)
+    text = _CAPTURE.sub("URZ", ends)
+    if _GLUED_CAPTURE.search(ends) or _WRONG_SIGN.match(ends) or _without_zeros(text) != text:
+        return False
+    if _DECIMAL_OFFSET.search(text) or _PREDICATE_IN_BRACKETS.search(text):
+        return False
+    if "*" in text:
+        has_shape = bool(re.fullmatch(r"[-+~|!\w.*[\]{}, ]+", text))
+    else:
+        has_shape = bool(_OPERAND.fullmatch(text))
+    unknown = _unknown_words(text, table)
+    if not is_covered:
+        unknown = [word for word in unknown if _is_mistake(word, table)]
+    return has_shape and not unknown
+
+
+def _is_mistake(word: str, table: FormTable) -> bool:
+    """Whether an unknown word is too like something else to be a later GPU's."""
+    is_number = word.lower().startswith("0x")
+    return is_number or word.upper() in table.mnemonics or bool(slip_of(word, _words(table)))
+
+
+def _unknown_words(text: str, table: FormTable) -> list[str]:
+    if "*" not in text:
+        return [name for name in names_in(text) if name not in table.names]
+    globs = re.findall(r"\*?\w+\*?", text.replace("*", "* *"))
+    words = _words(table)
+    return [one for one in globs if not (_PART_OF_NUMBER.fullmatch(one) or matching(one, words))]
+
+
+def _words(table: FormTable) -> set[str]:
+    return {*table.names, *REGISTERS, *_SPECIAL_REALS}
+
+
+def _without_zeros(text: str) -> str:
+    """A real number as nvdisasm prints it: 1 and 0.5, never 1.0 or 0.50."""
+    if text != "-0.0" and re.fullmatch(r"-?\d+\.\d*0", text):
+        return text.rstrip("0").rstrip(".")
+    return text
+
+
+def _respelt(operand: str, table: FormTable) -> str:
+    """`operand` as nvdisasm would spell it, or else a star."""
+    if operand == GAP or _is_well_spelt(operand, table, is_covered=True):
+        return operand
+
+    def mend(word: re.Match[str]) -> str:
+        if word[0].lower().startswith("0x"):
+            return word[0].lower()
+        is_right = word[0].startswith("$") or not _unknown_words(word[0], table)
+        return word[0] if is_right else meant(word[0], _words(table)) or word[0]
+
+    # These are habits from PTX, C++ and other assemblers.
+    plain = re.sub(r"[ %#]|(?<=\.\d)f$", "", operand)
+    plain = _DECIMAL_OFFSET.sub(lambda offset: hex(int(offset[0])), _without_zeros(plain))
+    mended = re.sub(r"\$?\w+", mend, plain)
+    return mended if mended and _is_well_spelt(mended, table, is_covered=True) else "*"
+
+
+def _kinds(operand: str, table: FormTable) -> set[str] | None:
+    """The kinds that an operand's pattern may match; None for all."""
+    text = operand.lstrip(SIGNS)
+    start = re.split(r"[*$]", text)[0]
+    if not start:
+        return None
+    if start == text or (not start[0].isdigit() and not re.fullmatch(r"\w+", start)):
+        return {kind_of(start)}
+    # The first word is cut short.
+    words = matching(f"{start}*", _words(table))
+    kinds = {kind_of(word + ending) for word in words for ending in ("", "[")}
+    if start[0].isdigit():
+        kinds |= {INTEGER} if start.startswith("0x") else {INTEGER, REAL, NAME}
+    return kinds
+
+
+def _fits(wanted: Sequence[set[str] | str | None], places: Sequence[set[str]]) -> bool:
+    reached = {0}
+    for kinds in wanted:
+        if isinstance(kinds, str):  # a gap
+            reached = set(range(min(reached), len(places) + 1))
+        else:
+            open_places = (place for place in reached if place < len(places))
+            reached = {n + 1 for n in open_places if kinds is None or kinds & places[n]}
+        if not reached:
+            return False
+    return len(places) in reached
+
+
+def _subject(mnemonics: Collection[str]) -> str:
+    return "|".join(sorted(mnemonics)) if len(mnemonics) <= 4 else "such an instruction"
+
+
+def _either(counts: Sequence[int]) -> str:
+    *others, last = map(str, counts)
+    return f"{', '.join(others)} or {last}" if others else last
