@@ -2,12 +2,13 @@
 
 It starts as the opcode tables do, from real instructions and a bare one of every code. The bits of
 each instruction that shows something new are then flipped, until nothing new turns up. New is a
-code, a list of operands or a modifier that this architecture has not shown, or a pair of modifiers
-or a word that none has.
+code, a list of operands, a word or a modifier that this architecture has not shown, or a pair of
+modifiers that none has.
 """
 
 import argparse
 import itertools
+import random
 import re
 import struct
 from collections import defaultdict
@@ -35,6 +36,7 @@ from support.toolchain import NVDISASM
 
 OLDEST_SM = 50
 SAMPLES_PER_CODE = 400
+LEAPS_PER_CODE = 32
 TEXT = re.compile(
     r"(?:@(\S+)\s+)?(\w+)((?:\.[\w?]+)*)\s*(.*?)(?:\s[&?][A-Za-z].*|\s*\(\*.*|\s+}.*)?"
 )
@@ -47,6 +49,7 @@ class Wide:
 
     # One bit of the predicate, the operands and modifiers, and those above the control bits.
     bits = (12, *range(16, 105), *range(122, 128))
+    modifier_bits = range(72, 91)
     defaults = (
         *(0xFF << bit for bit in (16, 24, 32, 64)),
         *(0x7 << bit for bit in (68, 77, 81, 84, 87)),
@@ -76,7 +79,9 @@ class Wide:
 class Narrow:
     """The 64-bit instructions before sm_70, of which three share a word of control bits."""
 
-    bits = range(64)
+    # Above the instruction we keep its four reuse flags, which a texture fetch shows as modifiers.
+    bits = range(68)
+    modifier_bits = range(28, 57)
     defaults = (
         *(0xFF << bit for bit in (0, 8, 20, 39)),
         *(0x7 << bit for bit in (0, 3, 30, 39, 41, 44, 45, 48, 51, 58)),
@@ -90,11 +95,12 @@ class Narrow:
 
     @staticmethod
     def code(instruction):
-        return instruction >> 57
+        return instruction >> 57 & 0x7F
 
     @classmethod
     def raw(cls, instruction):
-        return struct.pack("<4Q", cls.CONTROL, cls.NOP, cls.NOP, instruction)
+        flags, word = divmod(instruction, 1 << 64)
+        return struct.pack("<4Q", cls.CONTROL | flags << 59, cls.NOP, cls.NOP, word)
 
     @staticmethod
     def shapes(words):
@@ -170,6 +176,8 @@ class Explorer:
         """`facts` are those of all architectures so far."""
         self.arch, self.encoding = arch, encoding_of(arch.number)
         self.table, self.facts = table, facts
+        self.random = random.Random(arch.number)
+        self.names = set()
         self.forms, self.codes, self.operands, self.modifiers = set(), set(), set(), set()
         self.telling = defaultdict(set)
         """For each code, the bits that have changed a form."""
@@ -199,6 +207,11 @@ class Explorer:
             effects = self.numeric if form_of(text) == form_of(origin_text) else self.telling
             effects[self.kind(origin, origin_text)].add(flipped.bit_length() - 1)
 
+    def leap(self, instruction):
+        """Other modifiers at random, to reach values that no chain of single flips leads to."""
+        bits = self.encoding.modifier_bits
+        return instruction ^ self.random.getrandbits(len(bits)) << bits.start
+
     def kind(self, instruction, text):
         return self.encoding.code(instruction), form_of(text).mnemonic
 
@@ -218,16 +231,18 @@ class Explorer:
             neighbours += [instruction | bits for bits in self.encoding.defaults]
         if kind not in self.codes:
             neighbours += [instruction ^ 1 << bit for bit in self.encoding.bits]
+            neighbours += [self.leap(instruction) for _ in range(LEAPS_PER_CODE)]
         elif not modifiers <= self.modifiers:
             # A modifier may wake bits that did nothing, and a field's values may have gaps.
             bits = set(self.encoding.bits) - (self.numeric[kind] - telling)
             neighbours += [instruction ^ 1 << bit for bit in sorted(bits)]
             neighbours += [instruction ^ 3 << bit for bit in sorted(telling) if bit + 1 in bits]
-        elif has_new_operands or not facts <= self.facts:
+        elif has_new_operands or not self.names.issuperset(form.names) or not facts <= self.facts:
             neighbours += [instruction ^ 1 << bit for bit in sorted(telling)]
         self.codes.add(kind)
         self.operands.add((kind, form.kinds))
         self.modifiers |= modifiers
+        self.names.update(form.names)
         self.facts |= facts
         return neighbours
 
