@@ -1,4 +1,4 @@
-"""Write `cudabloat/sass/forms.txt` from what nvdisasm prints. Run by `./dev forms`.
+"""Write `cudabloat/sass/forms/forms.txt` from what nvdisasm prints. Run by `./dev forms`.
 
 It starts as the opcode tables do, from real instructions and a bare one of every code. The bits of
 each instruction that shows something new are then flipped, until nothing new turns up. New is a
@@ -21,8 +21,8 @@ import numpy as np
 from cudabloat.binary.nvdisasm import instruction_texts
 from cudabloat.binary.opcodes import FIRST_SM
 from cudabloat.sass import Instruction
-from cudabloat.sass.form_table import TABLE, FormTable
-from cudabloat.sass.operand_kinds import kind_of, names_in
+from cudabloat.sass.forms.operand_kinds import kind_of, names_in
+from cudabloat.sass.forms.table import TABLE, FormTable
 from cudabloat.sass.operands import parse_operand, parse_operands
 from generate_opcode_tables import (
     UNIFORM_FORM,

@@ -19,7 +19,7 @@ OVER, WITHIN = "max.shared = 255\n", "max.shared = 256\n"
 
 def complaints(text):
     """The errors and warnings, without their places, which differ with the working directory."""
-    return set(re.findall(r": ((?:error|warning): .*)", text))
+    return set(re.findall(r"(?<!ninja): ((?:error|warning): .*)", text))
 
 
 def agree(project, status, says="", config="Release"):
@@ -237,8 +237,8 @@ def test_a_pattern_may_match_in_a_target_outside_all(project):
     assert "note: a: the kernel 'beta*' matches nothing" in project.build()
     status, _, err = cudabloat("check", project.build_dir)
     assert (status, "it also covers b, which is not built" in err) == (2, True)
-    project.build("--target", "b")
-    agree(project, 0, "1 budget met")
+    assert "1 budget met" in project.build("--target", "b")
+    agree(project, 0)
 
 
 def test_a_budget_for_many_targets_need_judge_only_one(project):

@@ -152,7 +152,7 @@ def test_patterns_in_budgets(library, calls, tmp_path, monkeypatch):
     assert "LDG.E.U8 is required, but missing from 1 kernel" in check('require = "LDG.E.U8"').err
     count = api.load(library).kernel("spilling", arch="sm_90").sass.count("LDG.E")
     assert f"LDG.E is forbidden, but occurs {count} times" in check('forbid = "LDG.E"').err
-    assert "did you mean 'LDG'" in check('forbid = "LDGG.E"').err
+    assert "did you mean 'LDG.E'" in check('forbid = "LDGG.E"').err
 
     output(library, "--manifest", tmp_path / "alone.json")
     status, _, err = check('forbid = "LDG.E.U8"', tmp_path / "alone.json")

@@ -9,8 +9,8 @@ import pytest
 from cudabloat import QueryError, sass
 from cudabloat.binary import opcodes
 from cudabloat.sass import any_of, any_order, atomic, conversion, load, repeat, store, tensor_core
-from cudabloat.sass.form_table import TABLE, extended_table, shipped_table
 from cudabloat.sass.forms import refuse_impossible
+from cudabloat.sass.forms.table import TABLE, extended_table, shipped_table
 from cudabloat.sass.steps import TextStep
 from generate_opcode_tables import cubins_in
 from support import released
@@ -286,6 +286,7 @@ def test_no_instruction_of_our_kernels_is_refused(stem, arch):
     assert wrongly_refused(cubin) == []
 
 
+@pytest.mark.download
 def test_no_instruction_of_a_released_library_is_refused(tmp_path):
     cubins = [data for _, data in cubins_in(released.library("nvjpeg13.so"))]
     with_code = [data for data in cubins if b".text." in data and len(data) < 300_000]

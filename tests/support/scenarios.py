@@ -123,7 +123,14 @@ MODES = [
 ]
 INSTRUCTIONS = [
     untold(f'{key} = ["{pattern}"]', says)
-    for key, pattern, says in (("forbid", "DFAM", "did you mean 'DFMA'?"),)
+    for key, pattern, says in (
+        ("forbid", "DFAM", "did you mean 'DFMA'?"),
+        ("forbid", "LDG.E.182", "did you mean 'LDG.E.128'?"),
+        ("forbid", "LDG.128.E", "did you mean 'LDG.E.128'?"),
+        ("forbid", "DFMA DADD", "did you mean 'DFMA|DADD'?"),
+        ("forbid", "STL *", "did you mean 'STL"),
+        ("require", "LDG.!CONSTNAT", "did you mean 'LDG.!CONSTANT'?"),
+    )
 ]
 
 SCENARIOS = {

@@ -17,6 +17,9 @@ from cudabloat.build_tree.job import Job
 from cudabloat.errors import ConfigError, QueryError
 from cudabloat.library import Library
 from cudabloat.model import Verdict
+from cudabloat.sass.forms import refuse_impossible
+from cudabloat.sass.steps import TextStep
+from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import check_mnemonics
 from cudabloat.table.rows import Table
 
@@ -103,7 +106,10 @@ def _select(table: Table, budget: Budget) -> Selection:
     subjects = [limit.subject for limit in budget.limits] + [one.metric for one in budget.growths]
     try:
         for subject in subjects:
-            check_mnemonics(table, subject.mnemonics)
+            if isinstance(subject, TextStep):
+                refuse_impossible(subject, ARCH.labels(table).present())
+            else:
+                check_mnemonics(table, subject.mnemonics)
     except QueryError as error:
         raise ConfigError(str(error), budget.place) from None
     return Selection(table, budget)

@@ -62,7 +62,9 @@ class Policies:
         is_at_home = "projects" in job.plan and top.is_dir()
         if is_at_home and not self._chosen:
             settings = self.of_projects(job.plan["projects"], top)
-            if not self._in_build and not any(config.has_settings for config in settings):
+            files = (file for project in job.plan["projects"] for file in project["config_files"])
+            # Budgets for somebody else's project lie where the user stands.
+            if not self._in_build and not any(map(os.path.exists, files)):
                 settings |= self._outside(None)
         else:
             settings = self._outside(recorded)

@@ -14,6 +14,8 @@ from cudabloat.errors import did_you_mean
 from cudabloat.library import Library
 from cudabloat.model import Mode
 
+ONLY_CUDA_TARGETS = "only CUDA targets are measured, and the property CUDABLOAT adds any other"
+
 _MOST_NAMES = 30
 
 
@@ -80,6 +82,7 @@ class Roster:
             targets = sorted(set().union(*(under[key] for key in under if key[0] is config)))
             if not self._is_one_target:
                 advice = f"the inputs go by {_listed(targets)}, and --target renames one"
+                advice = ONLY_CUDA_TARGETS if self._trees else advice
                 yield from unknown_targets(config, mode, targets, advice)
                 continue
             for budget in config.budgets:

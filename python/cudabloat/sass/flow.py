@@ -16,7 +16,7 @@ _TRANSFERS = _CALLS | _ENDS | _JUMPS
 
 
 class Edge(NamedTuple):
-    """Between the blocks with these indexes."""
+    """A way from one block to another, by their indexes."""
 
     source: int
     target: int

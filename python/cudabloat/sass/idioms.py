@@ -32,7 +32,7 @@ def load(
     read_only: bool | None = None,
     operands: str = "",
 ) -> Step:
-    """`width` is in bits. A `read_only` load takes the non-coherent path, as `__ldg()` does."""
+    """Match a load of `width` bits. A `read_only` one takes the path that `__ldg()` takes."""
     mnemonics, accesses = _in_space(_LOADS, space), _access(_LOADS, space, width)
 
     def test(mnemonic: str, modifiers: tuple[str, ...]) -> bool:
@@ -44,6 +44,7 @@ def load(
 
 
 def store(space: str | None = None, *, width: int | None = None, operands: str = "") -> Step:
+    """Match a store of `width` bits."""
     call = _call("store", space=space, width=width, operands=operands)
     return Step(call, _in_space(_STORES, space), _access(_STORES, space, width), operands)
 
@@ -55,7 +56,7 @@ def atomic(
     scope: str | None = None,
     operands: str = "",
 ) -> Step:
-    """One that returns the old value. `scope` is `block`, `device` or `system`."""
+    """Match an atomic that returns the old value. `scope` is `block`, `device` or `system`."""
     call = _call("atomic", operation=operation, space=space, scope=scope, operands=operands)
     mnemonics = _in_space(_ATOMICS, space)
     return Step(call, mnemonics, _update(mnemonics, operation, scope), operands)
@@ -64,19 +65,19 @@ def atomic(
 def reduction(
     operation: str | None = None, *, scope: str | None = None, operands: str = ""
 ) -> Step:
-    """An atomic in global memory whose result is not used, so that nothing waits for it."""
+    """Match an atomic in global memory whose result is not used, so that nothing waits for it."""
     call = _call("reduction", operation=operation, scope=scope, operands=operands)
     return Step(call, _REDUCTIONS, _update(_REDUCTIONS, operation, scope), operands)
 
 
 def tensor_core(*, operands: str = "") -> Step:
-    """A matrix multiply of any generation, such as HMMA, HGMMA or UTCHMMA."""
+    """Match a matrix multiply of any generation, such as HMMA, HGMMA or UTCHMMA."""
     call = _call("tensor_core", operands=operands)
     return Step(call, ["*MMA*"], lambda mnemonic, _: "MMA" in mnemonic, operands, example="HMMA")
 
 
 def conversion(source: str | None = None, to: str | None = None, *, operands: str = "") -> Step:
-    """The types are spelled as in PTX: `f16`, `f32`, `s32`, `u64`."""
+    """Match a conversion. The types are spelled as in PTX: `f16`, `f32`, `s32`, `u64`."""
     for name in (source, to):
         _check("type", name, _FLOATS + _INTEGERS)
 

@@ -16,7 +16,10 @@ _NO_BARRIER = 7
 
 
 class Control(NamedTuple):
-    """The compiler, not the hardware, keeps an instruction from reading a result too early."""
+    """How an instruction is scheduled.
+
+    The compiler, not the hardware, keeps an instruction from reading a result too early.
+    """
 
     stall: int
     """Cycles until the warp may issue again."""
@@ -29,11 +32,15 @@ class Control(NamedTuple):
 
 
 class SourceLine(NamedTuple):
+    """The line of a source file that an instruction was compiled from."""
+
     file: str
     line: int
 
 
 class Instruction(Struct):
+    """One instruction of a listing."""
+
     offset: int
     predicate: Predicate | None
     mnemonic: str

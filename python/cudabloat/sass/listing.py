@@ -13,7 +13,12 @@ Liveness = dict[str, list[int]]
 
 @dataclass(repr=False)
 class Listing(Searchable):
-    """It includes the callees that lie inside the function's code, and the padding at its end."""
+    """The SASS of one function, with the callees inside its code and the padding at its end.
+
+    >>> listing = cudabloat.load("libkernels.so").kernel("plain", arch="sm_90").sass
+    >>> listing.count("STG"), listing.count("DFMA")
+    (1, 0)
+    """
 
     symbol: str | None
     arch: str | None

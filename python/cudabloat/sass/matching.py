@@ -41,19 +41,19 @@ class _Repeat:
 
 
 def any_of(*patterns: Pattern) -> Pattern:
-    """The first of `patterns` that leads to a match."""
+    """Match the first of `patterns` that leads to a match."""
     return _Choice(tuple(map(_nodes, patterns or [()])))
 
 
 def any_order(*patterns: Pattern) -> Pattern:
-    """Each of `patterns`, in any order and with any instructions between them."""
+    """Match each of `patterns`, in any order and with any instructions between them."""
     return _AnyOrder(tuple(map(_nodes, patterns or [()])))
 
 
 def repeat(
     pattern: Pattern, times: int | None = None, *, least: int = 1, most: int | None = None
 ) -> Pattern:
-    """`pattern` several times in a row: exactly `times`, or as often as it goes."""
+    """Match `pattern` several times in a row: exactly `times`, or as often as it goes."""
     least, most = (least, most) if times is None else (times, times)
     if least < 0 or (most is not None and most < least):
         raise QueryError(f"nothing occurs at least {least} times and at most {most}")
@@ -85,6 +85,8 @@ def _steps(nodes: _Nodes) -> Iterator[Step]:
 
 @dataclass(frozen=True)
 class Match:
+    """The instructions that a pattern has matched. `match["v"]` is what `$v` captured."""
+
     instructions: list[Instruction]
     """Without those in the gaps."""
     captures: dict[str, str]
@@ -171,14 +173,15 @@ class Searchable:
     instructions: list[Instruction]
 
     def find(self, *patterns: Pattern) -> list[Match]:
-        """The matches of a sequence, in which `...` is a gap. No two share an instruction."""
+        """List the matches of a sequence, in which `...` is a gap. No two share an instruction."""
         return list(_search(self.instructions, self._possible(patterns)))
 
     def count(self, *patterns: Pattern) -> int:
+        """Count the matches that `find` lists."""
         return len(self.find(*patterns))
 
     def expect(self, *patterns: Pattern) -> Match:
-        """The first match. Without one, an `AssertionError` shows the nearest."""
+        """Return the first match. Without one, an `AssertionError` shows the nearest."""
         __tracebackhide__ = True
         if match := next(_search(self.instructions, self._possible(patterns)), None):
             return match

@@ -52,6 +52,8 @@ class Predicate(Operand):
 
 @dataclass(frozen=True)
 class Immediate(Operand):
+    """A number that stands in the instruction."""
+
     value: int | float
 
 

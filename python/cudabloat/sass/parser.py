@@ -36,7 +36,12 @@ _WITH_TARGET = {"BRA", "JMP", "CALL", "CAL", "BSSY", "SSY", "PBK", "PCNT", "PRET
 
 
 def parse(text: str) -> Listing:
-    """The listing of one function."""
+    """Read the listing of one function.
+
+    >>> listing = cudabloat.sass.parse("/*0000*/ LDG.E.128 R4, [R2.64] ;")
+    >>> listing.expect(cudabloat.sass.load("global", width=128, operands="$v, *"))["v"]
+    'R4'
+    """
     listings = parse_all(text)
     if len(listings) > 1:
         names = ", ".join(map(repr, listings[:3]))
@@ -45,7 +50,7 @@ def parse(text: str) -> Listing:
 
 
 def parse_all(text: str) -> list[Listing]:
-    """A listing for each function, in their order."""
+    """Read a listing for each function, in their order."""
     functions = split_functions(text.removeprefix("\ufeff"))
     listings = [_Reader(*function).read() for function in functions]
     if not any(listing.instructions for listing in listings):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from cudabloat.errors import nearest
-from cudabloat.sass.form_table import matching
+from cudabloat.sass.forms.table import matching
 
 # Shorter words differ from each other by one letter, as LD, LDG and LDS do.
 _LONG = 6

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
+from cudabloat.sass.forms.operand_kinds import kind_of, names_in
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.operand_kinds import kind_of, names_in
 
 TABLE = Path(__file__).with_name("forms.txt")
 _GLOB = re.compile(r"[*?]")

@@ -3,9 +3,17 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from cudabloat.sass.form_table import FormTable, matching
-from cudabloat.sass.operand_kinds import INTEGER, NAME, REAL, REGISTERS, SIGNS, kind_of, names_in
-from cudabloat.sass.slips import meant, slip_of
+from cudabloat.sass.forms.operand_kinds import (
+    INTEGER,
+    NAME,
+    REAL,
+    REGISTERS,
+    SIGNS,
+    kind_of,
+    names_in,
+)
+from cudabloat.sass.forms.slips import meant, slip_of
+from cudabloat.sass.forms.table import FormTable, matching
 from cudabloat.sass.steps import GAP, Step
 
 _CAPTURE = re.compile(r"\$[A-Za-z_]\w*")

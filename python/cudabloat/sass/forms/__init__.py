@@ -24,10 +24,15 @@ from typing import NamedTuple
 
 from cudabloat.arch import Arch
 from cudabloat.errors import QueryError
-from cudabloat.sass.form_table import FormTable, extended_table, matching, shipped_table
+from cudabloat.sass.forms.opcode_checks import mnemonics_with, nearest_opcode, opcode_fault
+from cudabloat.sass.forms.operand_checks import (
+    guard_fault,
+    guards_like,
+    operands_fault,
+    operands_like,
+)
+from cudabloat.sass.forms.table import FormTable, extended_table, matching, shipped_table
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.opcode_checks import mnemonics_with, nearest_opcode, opcode_fault
-from cudabloat.sass.operand_checks import guard_fault, guards_like, operands_fault, operands_like
 from cudabloat.sass.steps import Step, TextStep
 
 

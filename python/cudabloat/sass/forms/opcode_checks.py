@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from itertools import combinations
 
-from cudabloat.sass.form_table import Forms, FormTable, matching
-from cudabloat.sass.slips import meant, slip_of
+from cudabloat.sass.forms.slips import meant, slip_of
+from cudabloat.sass.forms.table import Forms, FormTable, matching
 
 
 def opcode_fault(opcode: str, table: FormTable, is_covered: bool) -> str | None:
