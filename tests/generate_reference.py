@@ -124,7 +124,7 @@ def function_text(node, owner=""):
     signature = head + ", ".join(parameters) + tail
     if len(signature) > WIDTH:
         signature = "\n".join([head, *(f"    {one}," for one in parameters), tail])
-    return "\n".join(filter(None, [f"```\n{signature}\n```\n", prose(ast.get_docstring(node))]))
+    return f"```\n{signature}\n```\n\n{prose(node)}"
 
 
 def unquoted(code):
@@ -132,9 +132,10 @@ def unquoted(code):
     return re.sub(r"(: |-> )'([^']*)'", r"\1\2", code)
 
 
-def prose(docstring):
-    text, prompt, example = (docstring or "").partition(">>> ")
-    parts = [f"{text.strip()}\n"] if text else []
+def prose(node):
+    text, prompt, example = (ast.get_docstring(node) or "").partition(">>> ")
+    assert text, f"{node.name} is public, and needs a docstring"
+    parts = [f"{text.strip()}\n"]
     if prompt:
         parts.append(f"```pycon\n{prompt}{example}\n```\n")
     return "\n".join(parts)
@@ -142,7 +143,7 @@ def prose(docstring):
 
 def class_section(cls):
     node, _ = definition_of(cls)
-    parts = [f"### `{cls.__name__}`\n", prose(ast.get_docstring(node))]
+    parts = [f"### `{cls.__name__}`\n", prose(node)]
     ours = [base for base in cls.__mro__ if base.__module__.startswith("cudabloat")]
     public = [base.__name__ for base in ours[1:] if is_exported(base)]
     if public:
@@ -154,11 +155,14 @@ def class_section(cls):
         for member in public_members(base)
     ]
     attributes = {name: (kind, text) for name, kind, text in members if isinstance(kind, str)}
-    if attributes:
-        rows = [
-            (f"`{name}`", f"`{unquoted(f': {kind}')[2:]}`", " ".join(text.split()))
-            for name, (kind, text) in attributes.items()
-        ]
+    if plain := [f"`{name}`" for name, (_, text) in attributes.items() if not text]:
+        parts.append(textwrap.fill(f"It has {', '.join(plain)}.", WIDTH) + "\n")
+    rows = [
+        (f"`{name}`", f"`{unquoted(f': {kind}')[2:]}`", " ".join(text.split()))
+        for name, (kind, text) in attributes.items()
+        if text
+    ]
+    if rows:
         parts.append(table(("Attribute", "Type", "Meaning"), rows))
     methods = (kind for _, kind, _ in members if not isinstance(kind, str))
     parts += (function_text(method, f"{cls.__name__}.") for method in methods)

@@ -1,5 +1,6 @@
 """The manual names all that there is, and its examples run."""
 
+import doctest
 import re
 import shlex
 import sys
@@ -9,16 +10,18 @@ from pathlib import Path
 import pytest
 import tomli
 
-from cudabloat.budgets import config, record
+import cudabloat as api
+from cudabloat.budgets import config
 from cudabloat.cli import VERBS
 from cudabloat.table.dimensions import DIMENSIONS
 from cudabloat.table.metrics import METRICS
+from generate_reference import generated
 from support import REPORTS, ROOT, released, samples
 from support.cli import cudabloat, output
 from support.project import BUDGET, Project
 from support.toolchain import compiled, gencode, run
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 MANUAL = "\n".join(PAGES.values())
 
 
@@ -36,15 +39,31 @@ def first_cells(page, heading):
 def test_the_reference_lists_what_the_code_has_and_nothing_else():
     assert first_cells("reports.md", "Dimensions") == set(DIMENSIONS)
     assert first_cells("reports.md", "Metrics") == set(METRICS)
-    assert first_cells("budgets.md", "The record") == set(record.KEYS)
     for name, metric in METRICS.items():
         assert re.search(rf"^\| [^|]*`{name}`.*\| {metric.rollup} \|$", MANUAL, re.MULTILINE)
+
+
+def test_the_generated_files_are_current():
+    stale = [path.name for path, text in generated().items() if path.read_text() != text]
+    assert not stale, "run ./dev generate"
+
+
+def test_the_examples_of_the_reference_run(library, nvdisasm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [library, samples.cubin(), samples.object_file("first"), samples.object_file("second")]
+    links = {"app": samples.workload(), "run.sqlite": REPORTS / "workload.sqlite"}
+    for name, target in (links | {path.name: path for path in files}).items():
+        Path(name).symlink_to(target)
+    runner, names = doctest.DocTestRunner(), {"cudabloat": api, "Path": Path}
+    for example in blocks("pycon"):
+        runner.run(doctest.DocTestParser().get_doctest(example, names, "python.md", None, 0))
+    assert (runner.failures, runner.tries > 20) == (0, True)
 
 
 def test_every_name_is_documented():
     flags = {flag for verb in VERBS for flag in re.findall(r"--[a-z-]+", output(verb, "--help"))}
     in_cmake = re.findall(r"``(CUDABLOAT\w*)``", (ROOT / "cmake/CudaBloat.cmake").read_text())
-    names = {*config.KEYS, *in_cmake, *flags, *(f"cudabloat {verb}" for verb in VERBS)}
+    names = {*in_cmake, *flags, *(f"cudabloat {verb}" for verb in VERBS)}
     missing = {name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", MANUAL)}
     assert missing <= {"--help", "--version", "cudabloat report"}
 
@@ -61,7 +80,8 @@ def test_the_architecture_page_names_every_part():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
+    text = re.sub(r"```.*?```", "", PAGES[page], flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         target = (page.parent / file).resolve() if file else page
         assert target.exists()
         if anchor:
@@ -74,7 +94,7 @@ def test_budgets_in_the_manual_are_valid(tmp_path):
     assert examples
     for text in examples:
         (tmp_path / "a.toml").write_text(text)
-        assert config.read_config(tmp_path / "a.toml", "a.toml").budgets
+        assert config.read_config(tmp_path / "a.toml", "a.toml", "a.toml").budgets
 
 
 @pytest.fixture
@@ -144,7 +164,8 @@ def test_the_readmes_failure_is_what_the_example_prints(tmp_path):
     """But for its figures, which vary with the compiler."""
     shown = re.search(r"```\n(pyproject.toml:1: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]
     options = ("-c", "-DGEMM_TILE=12", *gencode("sm_90"), ROOT / "examples/cmake/gemm.cu")
-    (tmp_path / "pyproject.toml").write_text(blocks("toml")[0])
+    budget = re.search(r"```toml\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
+    (tmp_path / "pyproject.toml").write_text(budget)
     arguments = ("--target=kernels", "--config", tmp_path / "pyproject.toml")
     printed = cudabloat("check", compiled("gemm.o", *options), *arguments).err
 

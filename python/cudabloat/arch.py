@@ -26,7 +26,14 @@ _LABEL = re.compile(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
 @total_ordering
 @dataclass(frozen=True)
 class Arch:
-    """`sm_90a` is SASS, `compute_90a` PTX and `lto_90a` LTO-IR. Older GPUs sort first."""
+    """An architecture: `sm_90a` is SASS, `compute_90a` PTX and `lto_90a` LTO-IR.
+
+    Older GPUs sort first.
+
+    >>> gpu = cudabloat.Arch.parse("sm_89")
+    >>> gpu.family, gpu.can_run("sm_80"), gpu.can_run("sm_90")
+    ('Ada', True, False)
+    """
 
     prefix: str
     number: int
@@ -35,6 +42,7 @@ class Arch:
 
     @classmethod
     def parse(cls, label: str) -> "Arch | None":
+        """Return the architecture with this label, or None if there is none."""
         match = _LABEL.fullmatch(label)
         return cls(match[1], int(match[2]), match[3]) if match else None
 
@@ -48,14 +56,14 @@ class Arch:
         return next((name for name, numbers in _FAMILIES.items() if self.number in numbers), None)
 
     def can_run(self, code: "Arch | str") -> bool:
-        """Whether this GPU runs `code`."""
+        """Tell whether this GPU runs `code`."""
         parsed = Arch.parse(code) if isinstance(code, str) else code
         if not parsed:
             raise QueryError(f"'{code}' is not an architecture; they read sm_90a or compute_90")
         return parsed.runs_on(self.number)
 
     def runs_on(self, gpu: "Arch | str | int") -> bool:
-        """By the compatibility rules of the CUDA Programming Guide."""
+        """Tell whether a GPU runs this code, by the rules of the CUDA Programming Guide."""
         if not isinstance(gpu, int):
             gpu = gpu.number if isinstance(gpu, Arch) else gpu_number(gpu)
         if self.prefix == "lto" or self.number > gpu:

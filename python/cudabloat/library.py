@@ -80,7 +80,7 @@ class Library:
 
         >>> kernel = cudabloat.load("libkernels.so").kernel("spilling", arch="sm_90")
         >>> kernel.registers, kernel.spills > 0, kernel.opcodes["HGMMA"]
-        (32, True, 0)
+        (64, True, 0)
         """
         return one_kernel(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
 

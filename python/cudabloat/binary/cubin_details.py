@@ -75,10 +75,17 @@ class Attributes:
 
 
 class Cubin:
+    """One cubin in full, as `Kernel.cubin` gives it. Its functions go by their symbols.
+
+    >>> cudabloat.load("libkernels.so").kernel("plain", arch="sm_90").cubin.arch
+    'sm_90'
+    """
+
     def __init__(self, data: bytes) -> None:
         self.data = data
 
     def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the cubin to a file."""
         write_atomically(Path(path), self.data)
 
     @property
@@ -113,10 +120,12 @@ class Cubin:
         return symbols
 
     def index_of(self, function: str) -> int:
+        """Return the function's index in the symbol table."""
         self._owner(function)
         return self._functions[f".text.{function}"]
 
     def resources(self, function: str) -> Resources:
+        """Return the function's registers, stack and memory."""
         owner, measured = self._owner(function), self._findings.contents.resources
         sizes = {name: section[elf.SIZE] for name, section in self._sections[owner]}
         named = {n for name, s in self._sections[owner] for _, n in self._relocations(name, s)}
@@ -144,6 +153,7 @@ class Cubin:
         return sum(section[elf.SIZE] for name, section in sections if name.startswith(".nv.global"))
 
     def attributes(self, function: str) -> Attributes:
+        """Return the function's parameters, bounds and barriers."""
         own = dict(self._sections[self._owner(function)])
         section = own.get(f".nv.info.{function}")
         records: dict[int, list[bytes]] = {}
@@ -177,7 +187,7 @@ class Cubin:
         )
 
     def constant_name(self, function: str, bank: int, offset: int, size: int) -> str | None:
-        """What lies at an offset of a constant bank, in words that hold when it moves."""
+        """Say what lies at an offset of a constant bank, in words that hold when it moves."""
         if bank == _ADDRESSES:
             name = self._addresses.get(offset // 8 * 8)
             return name and f"&{name}+{offset % 8}"

@@ -14,7 +14,7 @@ from cudabloat.budgets.config import Config
 from cudabloat.budgets.declared import declared_in, declares_budget
 from cudabloat.budgets.policy import Policies, Policy
 from cudabloat.budgets.result import Problem
-from cudabloat.budgets.roster import unknown_targets
+from cudabloat.budgets.roster import ONLY_CUDA_TARGETS, unknown_targets
 from cudabloat.build_tree.job import Plan, Project, plan_path
 from cudabloat.build_tree.records import Record, read_records
 from cudabloat.errors import ConfigError
@@ -125,9 +125,8 @@ class _Build:
                 raise ConfigError(message, config.label)
             # A CPU backend need not have the targets that hold the kernels.
             if self._has_device_code:
-                advice = "only CUDA targets are measured, and the property CUDABLOAT adds any other"
                 names = [target.name for target in under[config]]
-                problems += unknown_targets(config, mode, names, advice)
+                problems += unknown_targets(config, mode, names, ONLY_CUDA_TARGETS)
         for problem in dict.fromkeys(problems):
             if problem.severity == "error":
                 raise ConfigError(problem.message, problem.place)

@@ -54,20 +54,21 @@ class ProfiledLaunch:
 
 @dataclass(frozen=True)
 class Profile:
-    """Some launches. `profile[metric]` aggregates them."""
+    """Some launches with their counters. `profile[metric]` aggregates them."""
 
     launches: list[ProfiledLaunch]
     metrics: list[str]
     """Those that were asked for."""
 
     def range(self, name: str) -> "Profile":
+        """Return the launches inside the NVTX range of this name."""
         if found := [launch for launch in self.launches if name in launch.ranges]:
             return Profile(found, self.metrics)
         hint = did_you_mean(name, {name for launch in self.launches for name in launch.ranges})
         raise QueryError(f"no launch was profiled in an NVTX range '{name}'{hint}")
 
     def kernel(self, pattern: str) -> "Profile":
-        """The launches whose signature, template or symbol matches."""
+        """Return the launches whose signature, template or symbol matches."""
         matches = Pattern(pattern).matches_any
         found = [one for one in self.launches if matches(names_of(one.kernel, one.symbol))]
         if not found:
@@ -75,7 +76,10 @@ class Profile:
         return Profile(found, self.metrics)
 
     def reading(self, metric: str) -> Reading:
-        """Counts add up, a `.min` or `.max` stays one, and rates and settings give their mean."""
+        """Aggregate a metric over the launches, with its unit and its parts.
+
+        Counts add up, a `.min` or `.max` stays one, and rates and settings give their mean.
+        """
         readings = [launch.reading(metric) for launch in self.launches]
 
         def merged(parts: list[dict[Key, Value]]) -> dict[Key, Value]:

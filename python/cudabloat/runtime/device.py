@@ -29,6 +29,8 @@ _MAJOR, _MINOR = 75, 76
 
 @dataclass(frozen=True)
 class Device:
+    """A GPU of this machine, as the driver describes it."""
+
     index: int
     name: str
     uuid: str
@@ -52,12 +54,12 @@ class Device:
         return 2 * self.memory_clock_khz * 1000 * self.memory_bus_bits // 8
 
     def attribute(self, number: int) -> int:
-        """Any other, by its number in `CUdevice_attribute`."""
+        """Return any other attribute, by its number in `CUdevice_attribute`."""
         return _attribute(self.index, number)
 
 
 def devices() -> list[Device]:
-    """Those that `CUDA_VISIBLE_DEVICES` leaves; none without a driver."""
+    """List the GPUs that `CUDA_VISIBLE_DEVICES` leaves. Without a driver there are none."""
     return [] if absence() else [_device(index) for index in range(_integer("cuDeviceGetCount"))]
 
 

@@ -119,14 +119,14 @@ class Scope:
         return [call for call in self.api_calls if call.synchronizes]
 
     def all_ranges(self) -> Iterator["Range"]:
-        """At every depth, each before those inside it."""
+        """Yield the ranges at every depth, each before those inside it."""
         pending = self.ranges[::-1]
         while pending:
             yield (found := pending.pop())
             pending += found.ranges[::-1]
 
     def range(self, name: str) -> "Scope":
-        """The range of this name, at any depth; if it occurs several times, all of them as one."""
+        """Return the range of this name, at any depth. Several of one name count as one."""
         found = [one for one in self.all_ranges() if one.name == name]
         if not found:
             hint = did_you_mean(name, {one.name for one in self.all_ranges()})
@@ -150,7 +150,11 @@ class Range(Scope):
 
 @dataclass(repr=False, eq=False)
 class Trace(Scope):
-    """Its launches and copies are in the order in which the GPUs ran them."""
+    """What a program did on its GPUs. Launches and copies are in the order in which they ran.
+
+    >>> cudabloat.trace("run.sqlite").range("solve").allocations
+    []
+    """
 
     origin: str
     has_times: bool
