@@ -13,7 +13,10 @@ from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=0, le=2**48)]
 
-Kind = Literal["host", "sass", "ptx", "lto", "other"]
+Kind = Literal[
+    "host", "sass", "ptx", "lto", "tile", "optix", "amd", "host-lto", "unopened", "other"
+]
+Sign = Literal["registers", "loads"]
 Part = Literal["code", "data", "metadata", "debug", "container", "prelink"]
 Compression = Literal["lz4", "zstd"]
 DebugInfo = Literal["lines", "full"]
@@ -81,6 +84,11 @@ class Contents(Record):
     `digests` cover a function's code, constants and relocations; `unscheduled_digests` do the
     same without the control bits. A null resource is unknown, for the reason in `unknown`.
     `idle` has the indexes of the PTX functions that touch no memory.
+
+    For the index of each SASS function that calls any, `calls` has the indexes of the functions and
+    callees that it calls in this image, and `external_calls` the symbols of those elsewhere.
+    `indirect_calls` lists the functions that call through a pointer. Where `calls` is absent, none
+    of the three was recorded.
     """
 
     arch: str
@@ -101,6 +109,9 @@ class Contents(Record):
     debug_info: DebugInfo | None = None
     asserts: bool = False
     idle: dict[Idleness, list[Count]] = {}
+    calls: dict[int, list[Count]] | None = None
+    external_calls: dict[int, list[str]] = {}
+    indirect_calls: list[Count] = []
 
 
 class Image(Record):
@@ -109,7 +120,8 @@ class Image(Record):
     It takes `header_size` and `stored_size` bytes of its member, and `zipped_size` bytes of a
     wheel. `contents` is a key of the artifact's contents; it is absent where the payload is
     opaque, damaged or a pre-link copy that was left packed. A `grouped` image is compressed
-    together with others, and its sizes on disk are its share.
+    together with others, and its sizes on disk are its share. The kind `unopened` is a packed
+    member that could not be looked into, for the `reason` given.
     """
 
     kind: Kind
@@ -122,6 +134,7 @@ class Image(Record):
     contents: str | None = None
     damaged: bool = False
     grouped: bool = False
+    reason: str | None = None
 
     @property
     def file_size(self) -> int:
@@ -152,11 +165,15 @@ class Region(Record):
 
 
 class Member(Record):
-    """A file in an archive or a wheel. The one without a name is the artifact itself."""
+    """A file in an archive or a wheel. The one without a name is the artifact itself.
+
+    `sign` is set where it has no image, and yet `registers` a fatbin or `loads` a module.
+    """
 
     name: str | None = None
     regions: list[Region] = []
     fatbins: list[Fatbin] = []
+    sign: Sign | None = None
 
     @property
     def file_size(self) -> int:
