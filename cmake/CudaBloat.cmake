@@ -10,9 +10,11 @@ when one is over budget.
   project(solver LANGUAGES CXX CUDA)
   include(CudaBloat)
 
-Each target gets ``<artifact>.cudabloat.json`` beside its artifact.  Budgets
-come from ``[[tool.cudabloat.budget]]`` in the project's ``pyproject.toml``,
-from target properties, and from :command:`cudabloat_budget`.
+Each target whose file holds device code gets ``<artifact>.cudabloat.json``
+beside it, and :command:`cudabloat_add_file` adds any other file.  Budgets come
+from ``[[tool.cudabloat.budget]]`` in the project's ``pyproject.toml``, from
+target properties, and from :command:`cudabloat_budget`.  The log level
+``VERBOSE`` says why each target is or is not measured.
 
 Variables
 ^^^^^^^^^
@@ -45,7 +47,8 @@ Target properties
 ^^^^^^^^^^^^^^^^^
 
 ``CUDABLOAT``
-  ``ON`` or ``OFF`` overrides the guess whether the target has device code.
+  ``ON`` measures the target even if its file holds no device code, and ``OFF``
+  never measures it.
 
 ``CUDABLOAT_MAX_<METRIC>``
   An upper bound, such as ``CUDABLOAT_MAX_FILE_SIZE "40 MiB"``.  Generator
@@ -78,6 +81,7 @@ if(NOT COMMAND _cudabloat_start)
   include("${CMAKE_CURRENT_LIST_DIR}/detail/attach.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/budgets.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/describe.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/files.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/python.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/steps.cmake")
 endif()

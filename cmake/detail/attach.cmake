@@ -18,6 +18,7 @@ function(_cudabloat_start)
   set(state "${CMAKE_BINARY_DIR}/CMakeFiles/CudaBloat")
   string(TOLOWER "${CUDABLOAT_MODE}" mode)
   if(mode STREQUAL "off")
+    message(VERBOSE "CudaBloat: this include measures nothing, as CUDABLOAT_MODE is off")
     # `cudabloat check` must not take what an earlier run has left for the present build.
     if(IS_DIRECTORY "${state}")
       file(TOUCH "${state}/off")

@@ -40,8 +40,11 @@ function(cudabloat_budget target)
   get_property(real_name TARGET ${target} PROPERTY NAME)
   get_property(imported TARGET ${target} PROPERTY IMPORTED)
   get_property(type TARGET ${target} PROPERTY TYPE)
-  if(imported OR type MATCHES "^(INTERFACE_LIBRARY|UTILITY)$")
-    message(FATAL_ERROR "cudabloat_budget: \"${target}\" has no artifact that this project builds.")
+  get_property(has_file TARGET ${target} PROPERTY _CUDABLOAT_FILE SET)
+  if(imported OR (type MATCHES "^(INTERFACE_LIBRARY|UTILITY)$" AND NOT has_file))
+    message(FATAL_ERROR
+      "cudabloat_budget: \"${target}\" has no artifact that this project builds. For the file of a "
+      "custom command, call cudabloat_add_file() first.")
   endif()
 
   set(lines "budget=${CMAKE_CURRENT_LIST_FILE}\n")

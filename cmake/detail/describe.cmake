@@ -1,5 +1,5 @@
-# Describing the projects and their targets for `cudabloat.hook plan`, which decides what to
-# measure. One call for the whole link graph keeps the cost linear in the number of targets.
+# Describing the projects and their targets for `cudabloat.hook plan`, which decides on their
+# steps. One call for the whole link graph keeps the cost linear in the number of targets.
 
 # Write the description to <file>.
 function(_cudabloat_describe_build file)
@@ -21,7 +21,7 @@ function(_cudabloat_describe_build file)
   get_property(targets GLOBAL PROPERTY _CUDABLOAT_TARGETS)
   list(REMOVE_DUPLICATES targets)
   get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
-  # The hundreds of mnemonics are looked up only for the targets that are measured.
+  # The hundreds of mnemonics are looked up only for the targets that are watched.
   list(FILTER properties EXCLUDE REGEX "^CUDABLOAT_MAX_OP_")
   foreach(target IN LISTS targets)
     _cudabloat_describe_links(${target})
@@ -68,7 +68,8 @@ function(_cudabloat_target_lines out target)
   set(lines "target=${target}\n")
   set(properties
       TYPE IMPORTED SOURCE_DIR EXCLUDE_FROM_ALL CUDABLOAT LINKER_LANGUAGE SOURCES
-      INTERFACE_SOURCES LINK_LIBRARIES INTERFACE_LINK_LIBRARIES IMPORTED_LOCATION IMPORTED_OBJECTS)
+      INTERFACE_SOURCES LINK_LIBRARIES INTERFACE_LINK_LIBRARIES IMPORTED_LOCATION IMPORTED_OBJECTS
+      _CUDABLOAT_ATTACHED _CUDABLOAT_FILE)
   get_property(configurations TARGET ${target} PROPERTY IMPORTED_CONFIGURATIONS)
   foreach(configuration IN LISTS configurations)
     string(TOUPPER "${configuration}" configuration)

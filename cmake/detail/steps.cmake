@@ -1,9 +1,12 @@
-# The build steps of the targets that are measured.
+# The build steps of the targets that are watched.
 #
 # POST_BUILD makes `--target foo` enforce foo's budgets. A companion target, foo_cudabloat, does
 # what POST_BUILD cannot: it checks again without a link, brings back a deleted manifest, and covers
 # OBJECT libraries and directories that CMake had left before the include. After a link both run,
 # and the second finds its work done.
+#
+# A target that shows no sign of CUDA before it is built gets only a cheap look after its link. All
+# of those have one companion together, cudabloat_patterns.
 #
 # All that a verdict depends on must be known to the build tool, or a failed build could turn green
 # without a change. So budgets arrive in files and on the command line, never in the environment.
@@ -24,6 +27,7 @@ function(_cudabloat_add_steps)
     cmake_language(CALL _cudabloat_${verb} ${words})
   endforeach()
   _cudabloat_write_index()
+  _cudabloat_add_accept()
   _cudabloat_add_report()
 endfunction()
 
@@ -61,64 +65,105 @@ function(_cudabloat_add_verb name comment)
   set_property(TARGET ${name} PROPERTY FOLDER CudaBloat)
 endfunction()
 
-# Measure <target>. <digest> changes with its budgets from TOML. The other arguments are the OBJECT
-# libraries that it links, which cannot have a POST_BUILD of their own.
+function(_cudabloat_say text)
+  message(VERBOSE "CudaBloat: ${text}")
+endfunction()
+
+# Give a CUDA target all its steps. <digest> changes with its budgets from TOML. The other arguments
+# are the OBJECT libraries that it links, which cannot have a POST_BUILD of their own.
 function(_cudabloat_measure target in_all digest)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  _cudabloat_write_request(${target} ${digest})
+  _cudabloat_step_arguments(arguments ${target} ${ARGN})
+  _cudabloat_command(command check ${arguments})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+
+  # $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
+  set(job "${target}.$<CONFIG>")
+  _cudabloat_outputs(files manifest ${target})
+  _cudabloat_command(command check "${job}")
+  _cudabloat_add_stamp(${target}_cudabloat ${in_all} "${job}"
+    COMMAND ${command}
+    DEPENDS "${files}" "${state}/${job}.request" "${state}/${target}.plan"
+    COMMENT "Checking the CUDA budgets of ${target}")
+  add_dependencies(${target}_cudabloat ${target})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY ${target}_cudabloat)
+  _cudabloat_add_dump(${target})
+endfunction()
+
+# Give any other target the look of <script>, which starts the analyzer where there is need.
+function(_cudabloat_look target script digest)
+  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
+  _cudabloat_write_request(${target} ${digest})
+  _cudabloat_step_arguments(arguments ${target} ${ARGN})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND "${python}" -S "${script}" ${arguments})
+endfunction()
+
+# Fill in the command that cudabloat_add_file() has made room for.
+function(_cudabloat_measure_file target digest)
+  _cudabloat_write_request(${target} ${digest})
+  _cudabloat_step_arguments(arguments ${target})
+  _cudabloat_command(command check ${arguments})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY ${target})
+  _cudabloat_add_dump(${target})
+endfunction()
+
+# Tell the steps of <target> what only generator expressions know, and set the target's token.
+function(_cudabloat_write_request target digest)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
   get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
   _cudabloat_budget_lines(budgets ${target} ${properties})
   _cudabloat_outputs(files manifest ${target})
   set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_MANIFESTS "${manifest}\n")
   get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
+  get_property(type TARGET ${target} PROPERTY TYPE)
 
-  set(job "${target}.$<CONFIG>")
   string(CONCAT request
     "target=${target}\n"
     "config=$<CONFIG>\n"
     "files=${files}\n"
     "manifest=${manifest}\n"
-    "objects=$<TARGET_OBJECTS:${target}>\n"
-    "sources=$<TARGET_PROPERTY:${target},SOURCES>\n"
     "binary_dir=${binary_dir}\n")
+  if(NOT type STREQUAL "UTILITY")
+    string(APPEND request
+      "objects=$<TARGET_OBJECTS:${target}>\n"
+      "sources=$<TARGET_PROPERTY:${target},SOURCES>\n")
+  endif()
   foreach(name IN ITEMS CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_TOOLKIT_VERSION
                         CMAKE_CUDA_COMPILER_VERSION CMAKE_CUDA_COMPILER_ID)
     get_directory_property(value DIRECTORY "${binary_dir}" DEFINITION ${name})
     string(APPEND request "${name}=${value}\n")
   endforeach()
-  file(GENERATE OUTPUT "${state}/${job}.request" CONTENT "${request}${budgets}" TARGET ${target})
+  set(job "${state}/${target}.$<CONFIG>")
+  file(GENERATE OUTPUT "${job}.request" CONTENT "${request}${budgets}" TARGET ${target})
+  set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${manifest}" "${job}.done")
 
   # A changed command makes the build tool link again, which is how `--target foo` notices an edited
   # budget. LINK_DEPENDS would not do: Ninja ignores it on static libraries.
-  string(SHA1 token "${digest}${budgets}")
-  string(SUBSTRING "${token}" 0 12 token)
-  string(REGEX MATCHALL "\\$<[^\n]*>" expressions "${budgets}")
-  foreach(expression IN LISTS expressions)
-    string(APPEND token "$<MAKE_C_IDENTIFIER:${expression}>")
-  endforeach()
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${token}")
-  set(jobs "")
-  foreach(library IN LISTS ARGN)
-    list(APPEND jobs "${library}.$<CONFIG>")
-    string(APPEND token
-           "$<TARGET_GENEX_EVAL:${library},$<TARGET_PROPERTY:${library},_CUDABLOAT_TOKEN>>")
-  endforeach()
-  _cudabloat_command(command check "--token=${token}" "${job}" ${jobs})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
-
-  # $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
-  _cudabloat_command(command check "${job}")
-  _cudabloat_add_stamp(${target}_cudabloat ${in_all} "${job}"
-    COMMAND ${command}
-    DEPENDS "${files}" "${state}/${job}.request" "${state}/${target}.plan"
-    DEPFILE "${state}/${job}.d"
-    COMMENT "Checking the CUDA budgets of ${target}")
-  add_dependencies(${target}_cudabloat ${target})
-  set_property(TARGET ${target}_cudabloat PROPERTY ADDITIONAL_CLEAN_FILES
-               "${manifest}" "${state}/${job}.done" "${state}/${job}.outcome")
-  _cudabloat_add_dump(${target} "${manifest}")
+  if(NOT digest STREQUAL "none")
+    string(SHA1 token "${digest}${budgets}")
+    string(SUBSTRING "${token}" 0 12 token)
+    string(REGEX MATCHALL "\\$<[^\n]*>" expressions "${budgets}")
+    foreach(expression IN LISTS expressions)
+      string(APPEND token "$<MAKE_C_IDENTIFIER:${expression}>")
+    endforeach()
+    set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${token}")
+  endif()
 endfunction()
 
-function(_cudabloat_add_dump target manifest)
+# Set <out> to the arguments of one step that checks all the given targets.
+function(_cudabloat_step_arguments out)
+  set(token "")
+  foreach(target IN LISTS ARGN)
+    string(APPEND token
+           "$<TARGET_GENEX_EVAL:${target},$<TARGET_PROPERTY:${target},_CUDABLOAT_TOKEN>>")
+  endforeach()
+  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
+  set(${out} "--token=${token}" ${jobs} PARENT_SCOPE)
+endfunction()
+
+function(_cudabloat_add_dump target)
   # The name is a common one, and the project's own target goes first.
   if(TARGET ${target}_dump)
     return()
@@ -129,9 +174,11 @@ function(_cudabloat_add_dump target manifest)
     string(APPEND folder "/$<CONFIG>")
   endif()
   get_property(options TARGET ${target} PROPERTY CUDABLOAT_DUMP_OPTIONS)
+  get_property(checker TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY)
+  _cudabloat_outputs(files manifest ${target})
   _cudabloat_add_verb(${target}_dump "Dumping the SASS and PTX of ${target}"
                       dump "${manifest}" -o "${folder}/${target}.dump" ${options})
-  add_dependencies(${target}_dump ${target}_cudabloat)
+  add_dependencies(${target}_dump ${checker})
 endfunction()
 
 # Configure again when <file> changes or appears. The first budget usually arrives in a new file.
@@ -144,19 +191,17 @@ function(_cudabloat_watch_file file)
   endif()
 endfunction()
 
-# Configure again when a baseline in <folder> changes, appears or goes.
+# Configure again when a baseline below <folder> changes, appears or goes.
 function(_cudabloat_watch_baselines folder)
   string(REGEX REPLACE "[][*?]" "?" pattern "${folder}")
-  file(GLOB baselines CONFIGURE_DEPENDS "${pattern}/*.toml")
+  file(GLOB baselines CONFIGURE_DEPENDS "${pattern}/*/*.toml")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baselines})
 endfunction()
 
-# The arguments are the targets with a growth budget. This depends on none of them, as their builds
-# fail until it has run.
-function(_cudabloat_accept)
+# This depends on no target, as those with a growth budget fail until it has run.
+function(_cudabloat_add_accept)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
-  _cudabloat_command(command accept ${jobs})
+  _cudabloat_command(command accept "--config=$<CONFIG>")
   add_custom_target(cudabloat_accept
     COMMAND ${command}
     WORKING_DIRECTORY "${state}"
@@ -166,26 +211,41 @@ function(_cudabloat_accept)
 endfunction()
 
 # A budget for several targets need find something to judge in only one of them, which shows for
-# certain only when all are built. The arguments are the measured targets of `all`, if there are any.
+# certain only when all are built. The arguments are the watched targets of `all`.
 function(_cudabloat_audit)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
-  list(TRANSFORM jobs REPLACE ".+" "${state}/\\0.stamp" OUTPUT_VARIABLE stamps)
-  list(TRANSFORM ARGN APPEND _cudabloat OUTPUT_VARIABLE companions)
-  _cudabloat_command(command audit ${jobs})
+  set(inputs "${state}/agenda.json")
+  set(checkers "")
+  foreach(target IN LISTS ARGN)
+    get_property(checker TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY)
+    get_property(is_always_run TARGET ${target} PROPERTY _CUDABLOAT_ALWAYS_RUN)
+    if(NOT checker)
+      _cudabloat_outputs(files manifest ${target})
+      list(APPEND inputs "${files}")
+      set(checker ${target})
+    elseif(NOT is_always_run)
+      list(APPEND inputs "${state}/${target}.$<CONFIG>.stamp")
+    endif()
+    list(APPEND checkers ${checker})
+  endforeach()
+  _cudabloat_command(command audit "--config=$<CONFIG>")
   _cudabloat_add_stamp(cudabloat_patterns ON "cudabloat_patterns.$<CONFIG>"
     COMMAND ${command}
-    DEPENDS ${stamps}
+    DEPENDS ${inputs}
     COMMENT "Checking that each CUDA budget has judged something")
-  if(companions)
-    add_dependencies(cudabloat_patterns ${companions})
+  if(checkers)
+    add_dependencies(cudabloat_patterns ${checkers})
   endif()
 endfunction()
 
 # Set <out_files> to what is measured for <target>, and <out_manifest> to where the result goes.
 function(_cudabloat_outputs out_files out_manifest target)
   get_property(type TARGET ${target} PROPERTY TYPE)
-  if(type STREQUAL "OBJECT_LIBRARY")
+  if(type STREQUAL "UTILITY")
+    get_property(file TARGET ${target} PROPERTY _CUDABLOAT_FILE)
+    set(${out_files} "${file}" PARENT_SCOPE)
+    set(${out_manifest} "${file}.cudabloat.json" PARENT_SCOPE)
+  elseif(type STREQUAL "OBJECT_LIBRARY")
     get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
     get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
     if(multi_config)
@@ -207,8 +267,9 @@ function(_cudabloat_add_stamp name in_all job)
     OUTPUT "${stamp}"
     ${ARGN}
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    DEPFILE "${state}/${job}.d"
     WORKING_DIRECTORY "${state}"
-    VERBATIM)
+    COMMAND_EXPAND_LISTS VERBATIM)
   set(all "")
   if(in_all)
     set(all ALL)

@@ -73,11 +73,14 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     inputs: list[Input] = []
     for file in files.values():
         if file.job:
-            inputs.append(replace(open_target(file.job, options, file.path), tree=file.tree))
+            if item := open_target(file.job, options, file.path):
+                inputs.append(replace(item, tree=file.tree))
         elif is_manifest(_head(file.path)):
             around = BuildTree.folder_around(file.path)
             job = tree_at(around).job_of(file.path) if around else None
             item = _open_manifest(file.path, read_manifest(file.path), job, options)
+            if not item:
+                raise InputError(f"{file.path}: its artifact no longer has device code")
             # CUDABLOAT_OUTPUT_DIR may keep its copies inside the folder.
             is_copy = any(item.artifact == other.artifact for other in inputs)
             if not (file.name and item.artifact.build and is_copy):
@@ -86,6 +89,8 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
             artifact = scan(file.path, options)
             artifact.file = printable(file.name) if file.name else artifact.file
             inputs.append(Input(file.path, artifact, [file.path]))
+    if paths and not inputs:
+        raise InputError(f"{paths[0]}: no target of this build tree has device code")
     _tell_namesakes_apart(inputs)
     return inputs
 
@@ -108,8 +113,8 @@ def open_bytes(data: bytes, name: str, options: ScanOptions) -> Input:
     return Input(Path(name), item.artifact, files if item.binaries else ())
 
 
-def open_target(job: Job, options: ScanOptions, manifest: Path | None = None) -> Input:
-    """Open a target that has been built. `manifest` is the user's way to spell its path."""
+def open_target(job: Job, options: ScanOptions, manifest: Path | None = None) -> Input | None:
+    """Open a target that has been built, unless it is host-only. `manifest` spells its path."""
     manifest = manifest or job.manifest
     try:
         recorded = read_manifest(manifest)
@@ -117,11 +122,14 @@ def open_target(job: Job, options: ScanOptions, manifest: Path | None = None) ->
         if not job.is_linked:
             raise
         note = f"{job.target} has lost its manifest, and was measured again"
-        return Input(manifest, measure(job, options), job.files, job, note=note)
+        artifact = measure(job, options)
+        return Input(manifest, artifact, job.files, job, note=note) if artifact else None
     return _open_manifest(manifest, recorded, job, options)
 
 
-def _open_manifest(path: Path, recorded: Artifact, job: Job | None, options: ScanOptions) -> Input:
+def _open_manifest(
+    path: Path, recorded: Artifact, job: Job | None, options: ScanOptions
+) -> Input | None:
     binaries = job.files if job else _binary_beside(path)
     if not all(binary.is_file() for binary in binaries):
         binaries = []
@@ -132,6 +140,8 @@ def _open_manifest(path: Path, recorded: Artifact, job: Job | None, options: Sca
 
     options = replace(options, previous=read_for_reuse(path))
     artifact = measure(job, options) if job else scan(binaries[0], options)
+    if not artifact:
+        return None
     if not job and recorded.build:
         artifact.build = recorded.build
         if artifact.toolkits != recorded.toolkits:
@@ -206,7 +216,7 @@ def _built_targets(folder: Path, trees: Sequence[BuildTree]) -> list[_File]:
         _File(as_named(job.manifest), None, job, tree)
         for tree in trees
         for job in tree.jobs
-        if job.manifest.is_file() or job.is_linked
+        if job.manifest.is_file() or (job.is_linked and not job.is_host_only)
     ]
     if not built:
         raise InputError(f"{folder}: this build tree has no manifests; build a CUDA target first")

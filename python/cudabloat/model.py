@@ -16,7 +16,6 @@ Count = Annotated[int, Meta(ge=0, le=2**48)]
 Kind = Literal[
     "host", "sass", "ptx", "lto", "tile", "optix", "amd", "host-lto", "unopened", "other"
 ]
-Sign = Literal["registers", "loads"]
 Part = Literal["code", "data", "metadata", "debug", "container", "prelink"]
 Compression = Literal["lz4", "zstd"]
 DebugInfo = Literal["lines", "full"]
@@ -167,13 +166,13 @@ class Region(Record):
 class Member(Record):
     """A file in an archive or a wheel. The one without a name is the artifact itself.
 
-    `sign` is set where it has no image, and yet `registers` a fatbin or `loads` a module.
+    `loads_modules` is set where it has no image, and yet calls the driver to load device code.
     """
 
     name: str | None = None
     regions: list[Region] = []
     fatbins: list[Fatbin] = []
-    sign: Sign | None = None
+    loads_modules: bool = False
 
     @property
     def file_size(self) -> int:
@@ -280,8 +279,9 @@ class Artifact(Record):
         return self.file_size - sum(r.file_size for r in regions if r.kind == "host")
 
     @property
-    def has_images(self) -> bool:
-        return any(member.fatbins for member in self.members)
+    def shows_device_code(self) -> bool:
+        """Whether it has an image, readable or not, or loads some from elsewhere."""
+        return any(member.fatbins or member.loads_modules for member in self.members)
 
     @property
     def toolkits(self) -> list[str]:

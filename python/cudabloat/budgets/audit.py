@@ -128,13 +128,13 @@ def shared_outcome(job: Job) -> Outcome | None:
 def shared_outcomes(
     jobs: Iterable[Job], budgets_of: Callable[[Job], Collection[str]]
 ) -> Iterator[Outcome | Unbuilt]:
-    """Yield the last outcome of each job. One that is about to change counts as not built.
+    """Yield the last outcome of each job that has one. One that is about to change counts as not built.
 
     Otherwise a kernel that moves to another target would stop the build before that one is linked.
     """
     for job in jobs:
         outcome = shared_outcome(job)
-        if outcome and not job.may_be_rebuilt():
-            yield outcome
-        else:
+        if (outcome or job.is_host_only) and not job.may_be_rebuilt():
+            yield from [outcome] if outcome else []
+        elif job.is_host_only or job.is_awaited:
             yield Unbuilt(job.target, budgets_of(job))

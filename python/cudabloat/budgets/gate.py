@@ -98,7 +98,7 @@ def _judge(part: Library, policy: Policy, context: Context) -> Outcome:
         else:
             verdicts += _verdicts(selection, part, baselines)
     config = artifact.build.config if artifact.build else None
-    return Outcome(artifact.target, config, artifact.has_images, verdicts)
+    return Outcome(artifact.target, config, artifact.shows_device_code, verdicts)
 
 
 def _select(table: Table, budget: Budget) -> Selection:
@@ -151,7 +151,7 @@ def _drop_slack_of_shared_caps(
     )
     for (part, _), outcome in zip(assigned, outcomes):
         job = part.input.job
-        in_tree = job.plan.get("shared", []) if job else []
+        in_tree = job.plan["shared"] if job else []
         for verdict in outcome.verdicts:
             is_shared = verdict.budget in in_tree or covered[verdict.budget, outcome.config] > 1
             if is_shared and verdict.bound == "max":

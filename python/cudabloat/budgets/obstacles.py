@@ -56,7 +56,7 @@ def _other_build(selection: Selection, facts: Facts) -> Verdict | None:
 def _unknown_build(selection: Selection, facts: Facts) -> Verdict | None:
     for name in (name for name in selection.budget.when if facts[name] is None):
         # Without device code there is no toolkit, and nothing that depends on one.
-        if name == "cuda" and not selection.table.artifacts[0].has_images:
+        if name == "cuda" and not selection.table.artifacts[0].shows_device_code:
             return selection.verdict("skipped", "it depends on cuda, and there is no device code")
         cause = f"the file does not record its {name}; pass --when {name}=VALUE"
         return selection.verdict("unknown", f"could not tell if it applies: {cause}")

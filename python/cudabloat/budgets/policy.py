@@ -59,7 +59,7 @@ class Policies:
     def of_job(self, job: Job, recorded: Build | None = None) -> Policy:
         top = Path(job.plan["top"])
         # The tree may have been made by release 0.1, or on a machine with other paths.
-        is_at_home = "projects" in job.plan and top.is_dir()
+        is_at_home = bool(job.plan["projects"]) and top.is_dir()
         if is_at_home and not self._chosen:
             settings = self.of_projects(job.plan["projects"], top)
             files = (file for project in job.plan["projects"] for file in project["config_files"])

@@ -13,22 +13,32 @@ from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import did_you_mean
 from cudabloat.library import Library
 from cudabloat.model import Mode
+from cudabloat.patterns import Pattern
 
-ONLY_CUDA_TARGETS = "only CUDA targets are measured, and the property CUDABLOAT adds any other"
+ONLY_CUDA_TARGETS = (
+    "only targets with device code are measured, and the property CUDABLOAT adds any other"
+)
 
 _MOST_NAMES = 30
 
 
 def unknown_targets(
-    config: Config, mode: Mode | None, targets: Collection[str], advice: str
-) -> Iterator[Problem]:
-    """Find the `target` patterns of a file that match none of `targets`."""
+    config: Config,
+    mode: Mode | None,
+    measured: Collection[str],
+    every: Collection[str],
+    advice: str,
+) -> Iterator[tuple[Pattern, Problem]]:
+    """Find the `target` patterns of a file that match none of the `measured` among `every` one."""
     for budget in config.budgets:
         for pattern in () if budget.optional else budget.targets:
-            if not pattern.matches_any(targets):
-                hint = did_you_mean(pattern.text, targets) or f"; {advice}"
-                message = f"the target '{pattern.text}' matches nothing{hint}"
-                yield Problem(severity_in(mode or "error"), message, budget.place, budget.id)
+            if not pattern.matches_any(measured):
+                near = "" if pattern.matches_any(every) else did_you_mean(pattern.text, every)
+                message = f"the target '{pattern.text}' matches nothing{near or f'; {advice}'}"
+                yield (
+                    pattern,
+                    Problem(severity_in(mode or "error"), message, budget.place, budget.id),
+                )
 
 
 class Roster:
@@ -83,7 +93,8 @@ class Roster:
             if not self._is_one_target:
                 advice = f"the inputs go by {_listed(targets)}, and --target renames one"
                 advice = ONLY_CUDA_TARGETS if self._trees else advice
-                yield from unknown_targets(config, mode, targets, advice)
+                found = unknown_targets(config, mode, targets, targets, advice)
+                yield from (problem for _, problem in found)
                 continue
             for budget in config.budgets:
                 if not any(map(budget.covers, targets)):
@@ -116,7 +127,13 @@ class Roster:
 def _jobs_to_expect(tree: BuildTree, present: Collection[Job]) -> list[Job]:
     """Nobody need build every configuration, so only one that has been begun counts."""
     begun = {job.config for job in tree.jobs if job in present}
-    return [job for job in tree.jobs if job not in present and (job.config in begun or not begun)]
+    jobs = (job for job in tree.jobs if job.config in begun or not begun)
+    return [job for job in jobs if job not in present and job.is_awaited and not _is_plain(job)]
+
+
+def _is_plain(job: Job) -> bool:
+    """Opening the tree has measured such a target, and has left it out as host-only."""
+    return job.is_linked and not job.manifest.exists()
 
 
 def _insists_on(budget: Budget, job: Job) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -38,9 +38,15 @@ class Plan(TypedDict):
     """Of its budgets and baselines, so that an edited one changes the plan."""
     shared: list[str]
     """The identities of its budgets that cover other targets too."""
+    is_always_measured: bool
+    """Otherwise it is measured only if its file shows device code."""
+    is_expected: bool
+    """Whether it is known or likely to be CUDA before it is built."""
+    is_in_all: bool
     is_alone: bool
-    """Whether the build measures no other target."""
+    """Whether the build watches no other target."""
     is_object_library: bool
+    takes_archives: bool
     top: str
     """The source folder of the whole build, which messages give paths from."""
     root: str
@@ -48,13 +54,19 @@ class Plan(TypedDict):
     build: str
     list_files: list[str]
     """The CMakeLists.txt of its directory and of those above."""
-    marked_cuda: list[str]
     inputs: list[str]
-    """The static and OBJECT libraries whose device code it may contain."""
+    """The OBJECT libraries whose objects it holds."""
+    links: list[str]
+    """The nearest static and OBJECT libraries that it links. Their plans name the further ones."""
     output_dir: str
     multi_config: bool
-    peers: list[str]
-    """With an `output_dir`, the other targets, whose artifacts may have the same name."""
+
+
+_AS_IN_RELEASE_0_1 = {
+    "projects": [], "shared": [], "links": [], "takes_archives": False,
+    "is_always_measured": True, "is_expected": True, "is_in_all": True,
+}
+"""What the plans of that release lack. Its trees can be read, though not built."""
 
 
 def plan_path(state: Path, target: str) -> Path:
@@ -70,7 +82,9 @@ class Job:
 
     @cached_property
     def plan(self) -> Plan:
-        plan: Plan = json.loads(plan_path(self.state, self.target).read_bytes())
+        plan: Plan = _AS_IN_RELEASE_0_1 | json.loads(
+            plan_path(self.state, self.target).read_bytes()
+        )
         return plan
 
     @cached_property
@@ -87,6 +101,22 @@ class Job:
         return all(file.is_file() for file in self.files)
 
     @property
+    def is_host_only(self) -> bool:
+        """Whether its present files have been looked at, and show no device code."""
+        try:
+            looked = self._file("host").stat().st_mtime_ns
+            is_current = all(file.stat().st_mtime_ns <= looked for file in self.files)
+        except OSError:
+            return False
+        return is_current and not self.plan["is_always_measured"]
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it may bring device code. A tool that nobody builds must not be waited for."""
+        is_likely = self.plan["is_expected"] or self.plan["is_in_all"] or self.manifest.exists()
+        return is_likely and not self.is_host_only
+
+    @property
     def compiler_folder(self) -> Path | None:
         compiler = self.request["CMAKE_CUDA_COMPILER"]
         return Path(compiler).parent if compiler else None
@@ -99,6 +129,18 @@ class Job:
         for plan in sorted(self.state.glob("*.plan")):
             if plan.stem != self.target:
                 yield self.sibling(plan.stem)
+
+    def holders_of_objects(self) -> "list[Job]":
+        """List this job and the libraries whose device code may have gone into it."""
+        jobs = {self.target: self}
+        pending = [self]
+        for job in pending:
+            links = job.plan["links"] if self.plan["takes_archives"] else []
+            for name in (*job.plan["inputs"], *links):
+                if name not in jobs:
+                    jobs[name] = self.sibling(name)
+                    pending.append(jobs[name])
+        return [job for job in pending if job is self or not job.is_host_only]
 
     def locate(self, recorded: str) -> Path:
         """Return where a path that CMake wrote lies now, as the tree may have been moved."""
@@ -130,7 +172,7 @@ class Job:
         if not self.plan["output_dir"]:
             return [self.manifest]
         folder = Path(self.plan["output_dir"], self.config if self.plan["multi_config"] else "")
-        peers = (Path(self.sibling(peer).request["manifest"]) for peer in self.plan["peers"])
+        peers = (Path(peer.request["manifest"]) for peer in self.others())
         if any(peer.name == self.manifest.name for peer in peers):
             folder /= self.target
         return [self.manifest, folder / self.manifest.name]
@@ -149,7 +191,7 @@ class Job:
 
     def is_done(self) -> bool:
         try:
-            return self._recall("done") == _stamps(self.manifests)
+            return self.is_host_only or self._recall("done") == _stamps(self.manifests)
         except OSError:
             return False
 
@@ -158,6 +200,12 @@ class Job:
             self._remember("done", _stamps(self.manifests))
         else:
             self._file("done").unlink(missing_ok=True)
+            self._file("host").unlink(missing_ok=True)
+
+    def mark_host_only(self) -> None:
+        for leftover in (*self.manifests, self._file("outcome")):
+            leftover.unlink(missing_ok=True)
+        self._file("host").write_bytes(b"")
 
     def write_outcome(self, outcome: bytes) -> None:
         self._remember("outcome", outcome)
@@ -167,28 +215,18 @@ class Job:
         return self._recall("outcome")
 
     def may_be_rebuilt(self) -> bool:
-        """Tell whether its sources or settings have changed since its outcome was written.
+        """Tell whether its sources or settings have changed since it was checked or looked at.
 
         Only the build tool knows for sure. This misses a change that is to a header alone.
         """
-        jobs = self, *map(self.sibling, self.plan["inputs"])
+        jobs = self, *map(self.sibling, (*self.plan["inputs"], *self.plan["links"]))
         watched = [self.state.parents[1] / "CMakeCache.txt", *map(Path, self.plan["list_files"])]
         watched += (source for job in jobs for source in job.sources)
         try:
-            written = self._file("outcome").stat().st_mtime_ns
+            written = self._file("host" if self.is_host_only else "outcome").stat().st_mtime_ns
             return any(path.stat().st_mtime_ns > written for path in watched)
         except OSError:
             return True
-
-    def write_depfile(self) -> None:
-        """Make the manifests inputs of the companion's stamp, so that a deleted one returns."""
-
-        def escaped(path: Path) -> str:
-            return path.as_posix().replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ")
-
-        stamp = Path(self.plan["build"], STATE_FOLDER, f"{self.name}.stamp")
-        rule = f"{escaped(stamp)}: {' '.join(map(escaped, self.manifests))}\n"
-        write_atomically(self._file("d"), rule.encode(errors="surrogateescape"))
 
     def _file(self, suffix: str) -> Path:
         return self.state / f"{self.name}.{suffix}"
@@ -206,6 +244,20 @@ class Job:
     def _fingerprint(self) -> bytes:
         texts = self._file("request").read_bytes() + plan_path(self.state, self.target).read_bytes()
         return hashlib.sha256(texts + _stamps(self.files)).hexdigest().encode()
+
+
+def write_depfile(state: Path, name: str, manifests: Sequence[Path]) -> None:
+    """Make the manifests inputs of the stamp `name`, so that a deleted one returns."""
+
+    def escaped(path: Path) -> str:
+        return path.as_posix().replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ")
+
+    # The build tool knows the stamp by CMake's spelling of the folder, with any symbolic link.
+    with (state / "build.txt").open(encoding="utf-8", errors="surrogateescape") as description:
+        build = description.readline().rstrip("\n").removeprefix("build=")
+    stamp = Path(build, STATE_FOLDER, f"{name}.stamp")
+    rule = f"{escaped(stamp)}: {' '.join(map(escaped, manifests))}\n"
+    write_atomically(state / f"{name}.d", rule.encode(errors="surrogateescape"))
 
 
 def _stamps(files: list[Path]) -> bytes:

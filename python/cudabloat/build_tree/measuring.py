@@ -3,15 +3,23 @@
 from dataclasses import replace
 
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
+from cudabloat.binary.survey import HEAD_SIZE, identify
 from cudabloat.build_tree.job import Job
 from cudabloat.build_tree.objects import device_objects, sources_of_objects
-from cudabloat.files import printable
+from cudabloat.files import printable, read_head
 from cudabloat.model import Artifact, Build
 
 
-def measure(job: Job, options: ScanOptions) -> Artifact:
-    """Measure the job's files, and name their sources by their paths in the project."""
-    jobs = [job, *map(job.sibling, job.plan["inputs"])]
+def measure(job: Job, options: ScanOptions) -> Artifact | None:
+    """Measure the job's files, and name their sources by their paths in the project.
+
+    A target that is measured only for its device code gives None where it has none.
+    """
+    is_wanted = job.plan["is_always_measured"]
+    is_readable = job.plan["is_object_library"] or identify(read_head(job.files[0], HEAD_SIZE))
+    if not is_wanted and not is_readable:
+        return None  # Such as the executable of a platform that has no CUDA.
+    jobs = job.holders_of_objects()
     options = replace(
         options,
         objects={path: source for one in jobs for path, source in device_objects(one).items()},
@@ -26,6 +34,8 @@ def measure(job: Job, options: ScanOptions) -> Artifact:
         artifact = scan_objects(job.target, members, options)
     else:
         artifact = scan(job.files[0], options)
+    if not is_wanted and not artifact.shows_device_code:
+        return None
     artifact.build = Build(job.target, job.config, _toolkit_version(job))
     return artifact
 

@@ -3,16 +3,13 @@
 import os
 import re
 from collections import defaultdict
-from functools import cache
 from pathlib import Path
 
 from cudabloat.build_tree.job import Job
 from cudabloat.files import relative_label
+from cudabloat.look import may_have_fatbin_section
 
-_HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 
-
-@cache
 def sources_of_objects(job: Job) -> dict[Path, str]:
     """For each object file whose source can be told, that source's name in the project."""
     plan = job.plan
@@ -31,13 +28,9 @@ def sources_of_objects(job: Job) -> dict[Path, str]:
 
 
 def device_objects(job: Job) -> dict[Path, str]:
-    """Those that may hold device code."""
-    marked = {Path(source).name for source in job.plan["marked_cuda"]}
-    return {
-        path: source
-        for path, source in sources_of_objects(job).items()
-        if not source.endswith(_HOST_SUFFIXES) or Path(source).name in marked
-    }
+    """Return those that were compiled as CUDA, whatever their sources are called."""
+    objects = sources_of_objects(job)
+    return {path: source for path, source in objects.items() if may_have_fatbin_section(path)}
 
 
 def _source_of(path: Path, candidates: list[Path], folders: list[Path]) -> Path | None:

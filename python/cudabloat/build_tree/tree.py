@@ -1,4 +1,4 @@
-"""A build tree as a whole: its settings, and the targets that it measures."""
+"""A build tree as a whole: its settings, and the targets that it watches."""
 
 import os
 import re
@@ -46,7 +46,7 @@ class BuildTree:
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """Each target that is measured, in each configuration, built or not."""
+        """Each target that is watched, in each configuration, built or not."""
         try:
             return sorted(self._listed_jobs(), key=lambda job: job.manifest)
         except (OSError, LookupError, ValueError):

@@ -1,21 +1,22 @@
-"""Which targets have device code, from the link graph.
+"""What CMake's link graph still tells, though it cannot tell which targets have device code.
 
-Generator expressions are not evaluated yet, so every name inside one counts. A target that turns
-out to have no device code costs a manifest; one that is missed would pass its budgets unseen.
+It names the libraries whose objects give a target's kernels their sources. And it picks the targets
+that are likely to be CUDA, which get a companion and a dump target before anything is built.
+Generator expressions are not evaluated yet, so every name inside one counts.
 """
 
-import mmap
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
+from functools import cache, cached_property
 
-from cudabloat.binary import fatbin
 from cudabloat.build_tree.records import Record
+from cudabloat.look import may_hold_device_code
 
 LINKED = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
-MEASURABLE = (*LINKED, "STATIC_LIBRARY", "OBJECT_LIBRARY")
+COMPILED = (*LINKED, "STATIC_LIBRARY", "OBJECT_LIBRARY")
 
+_ARCHIVES = ("STATIC_LIBRARY", "UNKNOWN_LIBRARY")
 _NAME = re.compile(r"[\w.+-]+(?:::[\w.+-]+)*")
 _OBJECTS = re.compile(r"TARGET_OBJECTS:([^>]+)")
 _CUDA_SOURCE = re.compile(r"\.cu(?:\.o(?:bj)?)?(?:$|[;>,])")
@@ -24,71 +25,40 @@ _PREBUILT = re.compile(r"(?:[A-Za-z]:)?/[^;<>]*\.(?:a|lib|o|obj)(?=$|[;>])")
 
 class Graph:
     def __init__(self, records: Iterable[Record]) -> None:
-        self.targets: dict[str, Record] = {}
-        aliases = {}
-        for record in records:
-            if record.kind == "target":
-                self.targets[record.name] = record
-            elif record.kind == "alias":
-                aliases[record.name] = record["of"]
-        self._by_name = self.targets | {
-            a: self.targets[of] for a, of in aliases.items() if of in self.targets
-        }
+        self.targets = {record.name: record for record in records if record.kind == "target"}
+        self._aliases = {record.name: record["of"] for record in records if record.kind == "alias"}
         self._named = cache(self._targets_in)
-
-    def _targets_in(self, text: str) -> list[Record]:
-        return [self._by_name[name] for name in _NAME.findall(text) if name in self._by_name]
+        self._may_hold_device_code = cache(may_hold_device_code)
 
     def object_libraries(self, target: Record) -> list[Record]:
-        """Those whose objects go straight into `target`."""
-        offered = ";".join(used["INTERFACE_SOURCES"] for used in self._used(target))
-        named = self._named(";".join(_OBJECTS.findall(f"{target['SOURCES']};{offered}")))
-        linked = self._named(target["LINK_LIBRARIES"]) if target["TYPE"] != "OBJECT_LIBRARY" else []
-        return list(
-            dict.fromkeys(item for item in named + linked if item["TYPE"] == "OBJECT_LIBRARY")
-        )
+        """List those whose objects go straight into `target`."""
+        linked = self._named(target["LINK_LIBRARIES"])
+        texts = [target["SOURCES"], *(one["INTERFACE_SOURCES"] for one in linked)]
+        named = self._named(";".join(_OBJECTS.findall(";".join(texts))))
+        if target["TYPE"] != "OBJECT_LIBRARY":
+            named = [*named, *linked]
+        return list(dict.fromkeys(one for one in named if one["TYPE"] == "OBJECT_LIBRARY"))
 
-    def inputs(self, target: Record) -> list[Record]:
-        """The OBJECT and static libraries whose code may end up in `target`."""
-        archives = [
-            used
-            for used in (self._used(target) if target["TYPE"] in LINKED else ())
-            if used["TYPE"] in ("STATIC_LIBRARY", "UNKNOWN_LIBRARY")
-        ]
-        objects = (item for holder in (target, *archives) for item in self.object_libraries(holder))
-        return list(dict.fromkeys([*objects, *archives]))
+    def nearest_among(self, target: Record, wanted: Container[Record]) -> list[Record]:
+        """List the `wanted` libraries that `target` links, short of those that they link."""
 
-    def has_device_code(self, target: Record) -> bool:
-        links = [
-            target["LINK_LIBRARIES"],
-            *(u["INTERFACE_LINK_LIBRARIES"] for u in self._used(target)),
-        ]
-        return any(map(self._has_own_device_code, (target, *self.inputs(target)))) or (
-            target["TYPE"] in LINKED and _names_device_code(";".join(links))
-        )
+        def passed_on(used: Record) -> list[Record]:
+            return [] if used in wanted else self._named(used["INTERFACE_LINK_LIBRARIES"])
 
-    def _has_own_device_code(self, target: Record) -> bool:
-        if target.flag("IMPORTED"):
-            files = (value for key, value in target.lines if key.startswith("IMPORTED_"))
-            return _names_device_code(";".join(files))
-        sources = ";".join(
-            [target["SOURCES"], *(u["INTERFACE_SOURCES"] for u in self._used(target))]
-        )
-        return bool(
-            target["marked_cuda"]
-            or target["LINKER_LANGUAGE"] == "CUDA"
-            or target.flag("CUDABLOAT")
-            or _CUDA_SOURCE.search(sources)
-            or _names_device_code(sources)
-        )
+        direct = self._named(f"{target['LINK_LIBRARIES']};{target['INTERFACE_LINK_LIBRARIES']}")
+        return [used for used in _closure(direct, passed_on) if used in wanted]
 
-    def _used(self, target: Record) -> list[Record]:
-        """What `target` links, and what those pass on."""
-        direct = self._named(target["LINK_LIBRARIES"])
-        return list(_closure(direct, lambda used: self._named(used["INTERFACE_LINK_LIBRARIES"])))
+    def is_likely_cuda(self, target: Record) -> bool:
+        if target in self._holders:
+            return True
+        linked = self._named(target["LINK_LIBRARIES"])
+        return target["TYPE"] in LINKED and (
+            any(used in self._linking_code for used in linked)
+            or self._names_prebuilt_code(target["LINK_LIBRARIES"])
+        )
 
     def built_with(self, targets: Iterable[Record]) -> set[Record]:
-        """`targets` and all that building them is sure to build."""
+        """Return `targets` and all that building them is sure to build."""
 
         def needs(target: Record) -> list[Record]:
             items = (*target.items("LINK_LIBRARIES"), *target.items("INTERFACE_LINK_LIBRARIES"))
@@ -99,30 +69,77 @@ class Graph:
 
         return set(_closure(targets, needs))
 
+    @cached_property
+    def _holders(self) -> set[Record]:
+        """The targets with CUDA sources or objects of their own."""
+        targets = self.targets.values()
+        offering = self._passing_on(
+            one for one in targets if self._is_cuda(one["INTERFACE_SOURCES"])
+        )
 
-def _closure(start: Iterable[Record], edges: Callable[[Record], list[Record]]) -> Iterator[Record]:
-    pending = list(dict.fromkeys(start))
-    seen = set(pending)
-    for target in pending:
-        yield target
+        def compiles_cuda(target: Record) -> bool:
+            if target.flag("IMPORTED"):
+                files = (value for key, value in target.lines if key.startswith("IMPORTED_"))
+                return self._names_prebuilt_code(";".join(files))
+            return (
+                bool(target["marked_cuda"] or target.flag("CUDABLOAT"))
+                or target["LINKER_LANGUAGE"] == "CUDA"
+                or self._is_cuda(target["SOURCES"])
+                or any(used in offering for used in self._named(target["LINK_LIBRARIES"]))
+            )
+
+        own = set(filter(compiles_cuda, targets))
+        offering = self._passing_on(
+            one
+            for one in targets
+            if own.intersection(self._named(";".join(_OBJECTS.findall(one["INTERFACE_SOURCES"]))))
+        )
+        return own | {
+            target
+            for target in targets
+            if own.intersection(self.object_libraries(target))
+            or offering.intersection(self._named(target["LINK_LIBRARIES"]))
+        }
+
+    @cached_property
+    def _linking_code(self) -> set[Record]:
+        """The targets that bring device code into whatever links them."""
+        return self._passing_on(
+            target
+            for target in self.targets.values()
+            if (target["TYPE"] in _ARCHIVES and target in self._holders)
+            or self._names_prebuilt_code(target["INTERFACE_LINK_LIBRARIES"])
+        )
+
+    def _passing_on(self, targets: Iterable[Record]) -> set[Record]:
+        """Return `targets`, and those that have one of them in their link interface."""
+        return set(_closure(targets, self._passed_on_by.__getitem__))
+
+    @cached_property
+    def _passed_on_by(self) -> dict[Record, list[Record]]:
+        users = defaultdict(list)
+        for target in self.targets.values():
+            for used in self._named(target["INTERFACE_LINK_LIBRARIES"]):
+                users[used].append(target)
+        return users
+
+    def _is_cuda(self, sources: str) -> bool:
+        return bool(_CUDA_SOURCE.search(sources)) or self._names_prebuilt_code(sources)
+
+    def _names_prebuilt_code(self, text: str) -> bool:
+        return any(map(self._may_hold_device_code, _PREBUILT.findall(text)))
+
+    def _targets_in(self, text: str) -> list[Record]:
+        names = (self._aliases.get(name, name) for name in _NAME.findall(text))
+        return [self.targets[name] for name in names if name in self.targets]
+
+
+def _closure(start: Iterable[Record], edges: Callable[[Record], list[Record]]) -> list[Record]:
+    found = list(dict.fromkeys(start))
+    seen = set(found)
+    for target in found:
         for following in edges(target):
             if following not in seen:
                 seen.add(following)
-                pending.append(following)
-
-
-def _names_device_code(text: str) -> bool:
-    return any(_may_hold_fatbin(Path(path)) for path in _PREBUILT.findall(text))
-
-
-@cache
-def _may_hold_fatbin(path: Path) -> bool:
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            position = -1
-            while (position := data.find(fatbin.SIGNATURE, position + 1)) >= 0:
-                if fatbin.has_known_entry(data[position : position + 64], 0):
-                    return True
-            return data[:7] == b"!<thin>"
-    except (OSError, ValueError):
-        return True  # It will be built later, so nothing can be told yet.
+                found.append(following)
+    return found

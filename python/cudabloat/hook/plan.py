@@ -1,4 +1,4 @@
-"""At configure time: decide which targets are measured, and refuse budgets that cannot apply."""
+"""At configure time: give each target its steps, and refuse budgets that cannot apply."""
 
 import hashlib
 import json
@@ -8,19 +8,22 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
-from cudabloat import __version__
+import msgspec
+
+from cudabloat import __version__, look
 from cudabloat.budgets.baseline import folder_of
 from cudabloat.budgets.config import Config
 from cudabloat.budgets.declared import declared_in, declares_budget
 from cudabloat.budgets.policy import Policies, Policy
-from cudabloat.budgets.result import Problem
 from cudabloat.budgets.roster import ONLY_CUDA_TARGETS, unknown_targets
 from cudabloat.build_tree.job import Plan, Project, plan_path
 from cudabloat.build_tree.records import Record, read_records
 from cudabloat.errors import ConfigError
 from cudabloat.files import relative_label, write_if_changed
-from cudabloat.hook.graph import MEASURABLE, Graph
+from cudabloat.hook.closing import AGENDA, Agenda, Doubt
+from cudabloat.hook.graph import LINKED
 from cudabloat.hook.projects import read_projects
+from cudabloat.hook.targets import Targets, Watch
 from cudabloat.model import Declaration
 from cudabloat.program import complain
 
@@ -29,49 +32,41 @@ Call = list[str]
 
 
 def make_plans(description: Path) -> Iterator[Call]:
-    """Write each measured target's plan, and yield the calls that `steps.cmake` is to make."""
+    """Write each watched target's plan, and yield the calls that `steps.cmake` is to make."""
     build = _Build(read_records(description, ("build", "project", "directory", "target", "alias")))
     build.refuse_unheard_budgets()
-    build.check_config_files()
+    agenda = build.agenda()
     files = (file for project in build.projects.values() for file in project["config_files"])
     yield from (["watch_file", file] for file in dict.fromkeys(files))
+    yield from (["say", f"{one.name} {why.value}"] for one, why in build.targets.watches.items())
 
-    state, in_all = description.parent, build.targets_in_all()
-    plans = {plan_path(state, target.name) for target in build.measured}
+    state = description.parent
+    plans = {plan_path(state, target.name) for target in build.watched}
     for leftover in set(state.glob("*.plan")) - plans:
         leftover.unlink()
-    ratchets = []
-    for target in build.measured:
+    found = {path.stem.rpartition(".")[0] for path in state.glob("*.outcome")}
+    ratchets, baselines, digests = [], set[Path](), hashlib.sha256()
+    for target in build.watched:
         folders = build.baseline_folders(target)
         plan = build.plan(target, folders)
-        text = json.dumps({**plan, "version": __version__})
-        write_if_changed(plan_path(state, target.name), text.encode())
-        objects = (
-            one.name for one in build.graph.object_libraries(target) if one in build.measured
-        )
-        yield [
-            "measure",
-            target.name,
-            "ON" if target in in_all else "OFF",
-            plan["digest"],
-            *objects,
-        ]
-        yield from (["watch_baselines", folder.as_posix()] for folder in folders)
+        text = json.dumps({**plan, "version": __version__}).encode()
+        write_if_changed(plan_path(state, target.name), text)
+        digests.update(text)
+        yield build.step(target, plan, was_found=target.name in found)
         if folders:
             ratchets.append(target.name)
-    yield ["accept", *ratchets]
+        baselines.update(folder.parent for folder in folders)
+    yield from (["watch_baselines", folder.as_posix()] for folder in sorted(baselines))
 
-    # A target that is alone is audited by its own step.
-    audited = [target.name for target in build.measured if target in in_all]
-    if build.has_budgets and (not build.measured or (audited and len(build.measured) > 1)):
-        yield ["audit", *audited]
+    agenda.ratchets, agenda.digest = ratchets, digests.hexdigest()
+    write_if_changed(state / AGENDA, msgspec.json.encode(agenda))
+    if not build.is_alone and (agenda.has_budgets or agenda.unattached):
+        yield ["audit", *agenda.targets]
 
 
 class _Build:
     def __init__(self, records: list[Record]) -> None:
         self.record, self.top = records[0], Path(records[0]["top"])
-        self.graph = Graph(records)
-        self.directories = {record.name: record for record in records if record.kind == "directory"}
         self.projects = read_projects(self.record, [r for r in records if r.kind == "project"])
         self._policies = Policies(in_build=True)
         self._active = {
@@ -80,94 +75,130 @@ class _Build:
             if project["mode"] != "off"
             and "off" not in (settings := self._policies.of_projects([project], self.top)).values()
         }
-        self._own_targets = [one for one in self.graph.targets.values() if not one.flag("IMPORTED")]
-        self.measured = {
-            one: self._policy(one) for one in self._own_targets if self._is_measured(one)
-        }
+        self.targets = Targets(records, self.projects, self._active)
+        watches = self.targets.watches
+        self.watched = {one: self._policy(one) for one in watches if watches[one].is_watched}
 
-    @property
-    def has_budgets(self) -> bool:
-        in_files = any(config.budgets for settings in self._active.values() for config in settings)
-        return in_files or any(policy.declarations for policy in self.measured.values())
-
-    def targets_in_all(self) -> set[Record]:
-        return self.graph.built_with(filter(self._is_default, self._own_targets))
+    @cached_property
+    def is_alone(self) -> bool:
+        """Whether there is but one target, whose own step can then have the last word."""
+        return len(self.watched) == 1 and all(map(self._is_expected, self.watched))
 
     def refuse_unheard_budgets(self) -> None:
-        """Refuse a budget in CMake code on a target that will never be measured."""
-        for target in filter(declares_budget, self._own_targets):
-            if target in self.measured:
+        """Refuse what CMake code asks of a target that will never be measured."""
+        for target, watch in self.targets.watches.items():
+            if watch.is_watched or watch is Watch.MODE_OFF:
                 continue
-            if not any(folder.name in self.projects for folder in self._ancestry(target)):
-                cause = "its project does not include CudaBloat"
-            elif not self._projects_of(target):
-                continue
-            elif target["TYPE"] not in MEASURABLE:
-                cause = "it has no artifact"
-            else:
-                cause = "its property CUDABLOAT is OFF"
-            place = next((one.place for one in self._declarations(target)), None)
-            raise ConfigError(f"{target.name} has a budget, but is not measured: {cause}", place)
+            if declares_budget(target):
+                place = next((one.place for one in self._declarations(target)), None)
+                raise ConfigError(f"{target.name} has a budget, but {watch.value}", place)
+            if target.flag("CUDABLOAT") and watch is Watch.NO_ARTIFACT:
+                raise ConfigError(f"{target.name} has the property CUDABLOAT, but {watch.value}")
 
-    def check_config_files(self) -> None:
-        under: dict[Config, list[Record]] = defaultdict(list)
-        for target, policy in self.measured.items():
-            for config in policy.settings:
-                under[config].append(target)
-        problems: list[Problem] = []
-        for root, settings in self._active.items():
-            ((config, mode),) = settings.items()
-            is_declared = any(self.measured[target].declarations for target in under[config])
-            if self.projects[root]["is_config_chosen"] and not (config.budgets or is_declared):
-                message = (
-                    "CUDABLOAT_CONFIG names this file, but it has no [[tool.cudabloat.budget]]"
-                )
-                raise ConfigError(message, config.label)
-            # A CPU backend need not have the targets that hold the kernels.
-            if self._has_device_code:
-                names = [target.name for target in under[config]]
-                problems += unknown_targets(config, mode, names, ONLY_CUDA_TARGETS)
-        for problem in dict.fromkeys(problems):
-            if problem.severity == "error":
-                raise ConfigError(problem.message, problem.place)
-            complain(problem.severity, problem.message, problem.place)
+    def agenda(self) -> Agenda:
+        """Check the TOML files, and list what only the end of the build can tell."""
+        in_all = [target for target in self.watched if target in self.targets.in_all]
+        configs = (config for settings in self._active.values() for config in settings)
+        return Agenda(
+            targets=[target.name for target in in_all],
+            unattached=[
+                target.name
+                for target in in_all
+                if not self._is_expected(target) and not target.flag("_CUDABLOAT_ATTACHED")
+            ],
+            doubts=list(self._check_config_files()),
+            has_budgets=any(config.budgets for config in configs)
+            or any(policy.declarations for policy in self.watched.values()),
+        )
 
     def baseline_folders(self, target: Record) -> list[Path]:
         """List the folders of the baselines that the target's verdicts depend on."""
-        policy = self.measured[target]
+        policy = self.watched[target]
         baselines = [budget.baseline for budget in policy.budgets if budget.growths]
         if any("growth" in declaration.table for declaration in policy.declarations):
             baselines.append(next(iter(policy.settings)).baseline)
         return [folder_of(baseline, target.name) for baseline in dict.fromkeys(baselines)]
 
     def plan(self, target: Record, baseline_folders: list[Path]) -> Plan:
-        policy, projects = self.measured[target], self._projects_of(target)
-        output_dir = next(filter(None, (project["output_dir"] for project in projects)), "")
+        policy, projects = self.watched[target], self._projects_of(target)
+        links = self.targets.graph.nearest_among(target, self._libraries)
         return Plan(
             projects=projects,
             digest=_digest(policy, baseline_folders),
             shared=[budget.id for budget in policy.budgets if self._coverage[budget.id] > 1],
-            is_alone=len(self.measured) == 1,
+            is_always_measured=self.targets.watches[target].is_always_measured,
+            is_expected=self._is_expected(target),
+            is_in_all=target in self.targets.in_all,
+            is_alone=self.is_alone,
             is_object_library=target["TYPE"] == "OBJECT_LIBRARY",
+            takes_archives=target["TYPE"] in LINKED,
             top=str(self.top),
             root=projects[-1]["root"],
             build=self.record.name,
             list_files=self._list_files(target),
-            marked_cuda=target.items("marked_cuda"),
-            inputs=[item.name for item in self.graph.inputs(target) if item in self.measured],
-            output_dir=output_dir,
+            inputs=[library.name for library in self._object_libraries(target)],
+            links=[library.name for library in links],
+            output_dir=next(filter(None, (project["output_dir"] for project in projects)), ""),
             multi_config=bool(self.record.flag("multi_config")),
-            peers=[one.name for one in self.measured if one is not target] if output_dir else [],
         )
+
+    def step(self, target: Record, plan: Plan, was_found: bool) -> Call:
+        """`was_found` tells that an earlier build has found device code in the target."""
+        if target["_CUDABLOAT_FILE"]:
+            return ["measure_file", target.name, plan["digest"]]
+        if plan["is_expected"]:
+            in_all = "ON" if plan["is_in_all"] else "OFF"
+            return ["measure", target.name, in_all, plan["digest"], *plan["inputs"]]
+        # An edited budget must link again what has device code, and should leave the rest alone.
+        digest = plan["digest"] if was_found else "none"
+        objects = (one for one in self._object_libraries(target) if not self._is_expected(one))
+        script = Path(look.__file__).as_posix()
+        return ["look", target.name, script, digest, *(library.name for library in objects)]
+
+    def _check_config_files(self) -> Iterator[Doubt]:
+        under: dict[Config, list[Record]] = defaultdict(list)
+        for target, policy in self.watched.items():
+            for config in policy.settings:
+                under[config].append(target)
+        checked = set()
+        for root, settings in self._active.items():
+            ((config, mode),) = settings.items()
+            is_declared = any(self.watched[target].declarations for target in under[config])
+            if self.projects[root]["is_config_chosen"] and not (config.budgets or is_declared):
+                message = (
+                    "CUDABLOAT_CONFIG names this file, but it has no [[tool.cudabloat.budget]]"
+                )
+                raise ConfigError(message, config.label)
+            if config in checked:
+                continue
+            checked.add(config)
+            watches = self.targets.watches
+            sure = [one.name for one in under[config] if watches[one].is_always_measured]
+            names = [target.name for target in under[config]]
+            for pattern, problem in unknown_targets(config, mode, sure, names, ONLY_CUDA_TARGETS):
+                candidates = list(filter(pattern.matches, names))
+                # A CPU backend need not have the targets that hold the kernels.
+                if candidates or not self.targets.has_likely_cuda:
+                    yield Doubt(problem, candidates)
+                elif problem.severity == "error":
+                    raise ConfigError(problem.message, problem.place)
+                else:
+                    complain(problem.severity, problem.message, problem.place)
 
     @cached_property
     def _coverage(self) -> Counter[str]:
-        return Counter(budget.id for policy in self.measured.values() for budget in policy.budgets)
+        expected = (self.watched[target] for target in filter(self._is_expected, self.watched))
+        return Counter(budget.id for policy in expected for budget in policy.budgets)
 
     @cached_property
-    def _has_device_code(self) -> bool:
-        candidates = (target for target in self._own_targets if target["TYPE"] in MEASURABLE)
-        return any(map(self.graph.has_device_code, candidates))
+    def _libraries(self) -> set[Record]:
+        return {one for one in self.watched if one["TYPE"] in ("STATIC_LIBRARY", "OBJECT_LIBRARY")}
+
+    def _is_expected(self, target: Record) -> bool:
+        return self.targets.watches[target].is_expected
+
+    def _object_libraries(self, target: Record) -> list[Record]:
+        return [one for one in self.targets.graph.object_libraries(target) if one in self.watched]
 
     def _policy(self, target: Record) -> Policy:
         """Only the build can read a budget that has a generator expression in it."""
@@ -182,35 +213,12 @@ class _Build:
         return list(declared_in(target, self._list_files(target), label))
 
     def _list_files(self, target: Record) -> list[str]:
-        return [f"{directory.name}/CMakeLists.txt" for directory in self._ancestry(target)]
-
-    def _ancestry(self, target: Record) -> list[Record]:
-        """List the target's directory and those above it."""
-        chain: list[Record] = []
-        directory = self.directories.get(target["SOURCE_DIR"])
-        while directory and directory not in chain:
-            chain.append(directory)
-            directory = self.directories.get(directory["parent"])
-        return chain
+        return [f"{folder}/CMakeLists.txt" for folder in self.targets.folders_of(target)]
 
     def _projects_of(self, target: Record) -> list[Project]:
         """List the projects that hold the target and are not off, the innermost first."""
-        roots = (directory.name for directory in self._ancestry(target))
+        roots = self.targets.folders_of(target)
         return [self.projects[root] for root in roots if root in self._active]
-
-    def _is_measured(self, target: Record) -> bool:
-        if target["TYPE"] not in MEASURABLE or not self._projects_of(target):
-            return False
-        if (forced := target.flag("CUDABLOAT")) is not None:
-            return forced
-        return declares_budget(target) or self.graph.has_device_code(target)
-
-    def _is_default(self, target: Record) -> bool:
-        if target["TYPE"] not in MEASURABLE:
-            return False
-        if target["EXCLUDE_FROM_ALL"]:
-            return target.flag("EXCLUDE_FROM_ALL") is False
-        return not any(directory.flag("EXCLUDE_FROM_ALL") for directory in self._ancestry(target))
 
 
 def _digest(policy: Policy, baseline_folders: list[Path]) -> str:

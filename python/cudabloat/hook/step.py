@@ -5,11 +5,13 @@ from pathlib import Path
 
 from cudabloat.binary.scan import ScanOptions
 from cudabloat.budgets import gate
+from cudabloat.budgets.audit import NO_DEVICE_CODE
 from cudabloat.budgets.policy import Policies
 from cudabloat.build_tree.job import Job
 from cudabloat.build_tree.measuring import measure
 from cudabloat.errors import ConfigError, Exit
 from cudabloat.files import shell_command
+from cudabloat.hook.closing import read_agenda
 from cudabloat.inputs import Input, open_target
 from cudabloat.library import Library
 from cudabloat.manifest import read_for_reuse, write_manifest
@@ -22,6 +24,12 @@ def check_target(job: Job) -> int:
     policies = Policies(in_build=True)
     policy, previous = policies.of_job(job), read_for_reuse(job.manifest)
     artifact = measure(job, ScanOptions(previous=previous))
+    if not artifact:
+        job.mark_host_only()
+        if job.plan["is_alone"] and read_agenda(job.state).has_budgets:
+            complain(NO_DEVICE_CODE.severity, NO_DEVICE_CODE.message)
+        return Exit.FINE
+
     assert artifact.build
     artifact.build.budgets = list(policy.declarations)
     artifact.build.config_files = [one.name for one in policy.settings if one.has_settings]
@@ -41,13 +49,16 @@ def check_target(job: Job) -> int:
     return result.status
 
 
-def accept_targets(jobs: list[Job]) -> int:
+def accept_targets(state: Path, config: str) -> int:
     """Make the baselines from the last manifests, which a failed build has written too."""
+    covered = (Job(state, f"{name}.{config}") for name in read_agenda(state).ratchets)
+    jobs = [job for job in covered if job.manifest.exists() or job.is_awaited]
     if not jobs:
         raise ConfigError("no target has a growth budget, so there is no baseline to write")
     built = [job for job in jobs if job.manifest.exists()]
     if built:
-        library = Library([open_target(job, ScanOptions()) for job in built])
+        inputs = (open_target(job, ScanOptions()) for job in built)
+        library = Library(list(filter(None, inputs)))
         accepted = gate.accept(library, Policies(in_build=True), gate.Context(step=built[0]))
         for line in accepted_lines(accepted):
             print(line)

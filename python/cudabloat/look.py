@@ -1,0 +1,154 @@
+"""A cheap look at a linked file: could there be device code in it?
+
+This runs after every link of a project, so it is a script of its own, and imports next to nothing:
+
+    python -S look.py --token=TOKEN JOB...
+
+It says yes to all that the readers in `binary` would find, and to a little more. For a yes it
+starts the analyzer, which has the last word. For a no it leaves the file `<job>.host`.
+"""
+
+import mmap
+import os
+import struct
+import sys
+
+_ELF = b"\x7fELF\x02\x01"
+_DEVICE_MACHINES = (b"\xbe\x00", b"\xe0\x00")  # NVIDIA, AMD
+_CODE_MARKS = (
+    b"\x50\xed\x55\xba\x01",  # a fatbin
+    b"\x28\xb5\x2f\xfd",  # a zstd frame
+    b"\xed\x43\x4e\x7f",  # OptiX IR or LTO-IR
+    b"\x7fTileIR",
+    b".target",  # PTX
+)
+_FATBIN_SECTIONS = (b".nv_fatb", b"__nv_rel")
+_SECTIONS = (*_FATBIN_SECTIONS, b".nvFatBi", b".hip_fat", b".llvm.offloading")
+_SYMBOLS = (b"__cudaRegister", b"__hipRegister", b"cuModuleLoad", b"LibraryLoad")
+
+_HEADER = struct.Struct("<16xHH20xQ12xHH")
+_SECTION = struct.Struct("<IIQ8xQQI20x")
+_RELOCATABLE, _EXECUTABLE_FLAG, _EXTENDED = 1, 4, 0xFFFF
+_PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
+_SMALLEST_CODE = 16
+_CHUNK, _OVERLAP = 1 << 20, 32
+
+
+def may_hold_device_code(path: "str | os.PathLike[str]") -> bool:
+    try:
+        with _mapped(path) as data:
+            if data[:8] == b"!<arch>\n":
+                return any(_in_file(data, start, end) for start, end in _members(data))
+            return _in_file(data, 0, len(data))
+    except (OSError, ValueError, LookupError, struct.error):
+        return True  # The analyzer will say what is wrong with it.
+
+
+def may_have_fatbin_section(path: "str | os.PathLike[str]") -> bool:
+    """Tell whether an object file may have been compiled as CUDA, from its section names alone."""
+    try:
+        with _mapped(path) as data:
+            is_plain_elf = data[:6] == _ELF and data[18:20] not in _DEVICE_MACHINES
+            return not is_plain_elf or _has_any(_section_table(data, 0)[1], _FATBIN_SECTIONS)
+    except (OSError, ValueError, LookupError, struct.error):
+        return False
+
+
+def _mapped(path: "str | os.PathLike[str]") -> mmap.mmap:
+    with open(path, "rb") as file:  # noqa: PTH123
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _members(archive: mmap.mmap) -> "list[tuple[int, int]]":
+    members, position = [], 8
+    while position < len(archive):
+        name, start = archive[position : position + 16], position + 60
+        end = start + abs(int(archive[position + 48 : position + 58]))
+        if name[:1] != b"/" or name[1:2].isdigit():
+            members.append((start, end))
+        position = end + end % 2
+    return members
+
+
+def _in_file(data: mmap.mmap, start: int, end: int) -> bool:
+    if data[start : start + 7] == b"!<thin>":
+        return True
+    if data[start : start + 6] != _ELF or not _HEADER.unpack_from(data, start)[2]:
+        return _in_bytes(data, start, end, _CODE_MARKS + _SECTIONS + _SYMBOLS)
+    if data[start + 18 : start + 20] in _DEVICE_MACHINES:
+        return True
+
+    table, names = _section_table(data, start)
+    if _has_any(names, _SECTIONS):
+        return True
+    # A linked file names what it takes from other libraries in its dynamic symbols.
+    imports = _SYMTAB if _HEADER.unpack_from(data, start)[0] == _RELOCATABLE else _DYNSYM
+    sections = list(_SECTION.iter_unpack(table))
+    for name, kind, flags, offset, size, link in sections:
+        if kind == imports:
+            offset, size = sections[link][3:5]
+            marks: tuple[bytes, ...] = _SYMBOLS
+        elif kind != _PROGBITS or flags & _EXECUTABLE_FLAG or size < _SMALLEST_CODE:
+            continue
+        elif names.startswith(b".gnu.lto_.symtab", name):
+            marks = _SYMBOLS
+        elif names.startswith((b".debug", b".zdebug", b".eh_frame", b".gnu.lto_"), name):
+            continue
+        else:
+            marks = _CODE_MARKS
+        if _in_bytes(data, start + offset, start + offset + size, marks):
+            return True
+    return False
+
+
+def _section_table(data: mmap.mmap, start: int) -> "tuple[bytes, bytes]":
+    """Return the section headers of the ELF file at `start`, and the names of the sections."""
+    _, _, table_at, count, names_index = _HEADER.unpack_from(data, start)
+    table_at += start
+    # Counts too large for the header stand in the first section's.
+    first = _SECTION.unpack_from(data, table_at)
+    count, names_index = count or first[4], first[5] if names_index == _EXTENDED else names_index
+    table = data[table_at : table_at + count * _SECTION.size]
+    offset, size = _SECTION.unpack_from(table, names_index * _SECTION.size)[3:5]
+    return table, data[start + offset : start + offset + size]
+
+
+def _in_bytes(data: mmap.mmap, start: int, end: int, marks: "tuple[bytes, ...]") -> bool:
+    for position in range(start, min(end, len(data)), _CHUNK):
+        chunk = data[position : min(position + _CHUNK + _OVERLAP, end)]
+        if _has_any(chunk, marks):
+            return True
+        found = len(chunk)
+        while (found := chunk.rfind(_ELF, 0, found)) >= 0:
+            if chunk[found + 18 : found + 20] in _DEVICE_MACHINES:
+                return True
+    return False
+
+
+def _has_any(data: bytes, marks: "tuple[bytes, ...]") -> bool:
+    # From the end, CPython's search skips further at each step.
+    return any(data.rfind(mark) >= 0 for mark in marks)
+
+
+def _needs_analyzer(job: str) -> bool:
+    """The job's files lie in the working directory; `build_tree` describes them."""
+    if os.path.exists(f"{job}.outcome"):  # noqa: PTH110
+        return True
+    with open(f"{job}.request", encoding="utf-8", errors="surrogateescape") as request:  # noqa: PTH123
+        files = next(line for line in request if line.startswith("files="))
+    return any(map(may_hold_device_code, filter(None, files[6:].rstrip("\n").split(";"))))
+
+
+def _main(token: str, *jobs: str) -> int:
+    if any(map(_needs_analyzer, jobs)):
+        import subprocess
+
+        return subprocess.call([sys.executable, "-m", "cudabloat.hook", "check", token, *jobs])
+    for job in jobs:
+        with open(f"{job}.host", "wb"):  # noqa: PTH123
+            pass
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main(*sys.argv[1:]))
