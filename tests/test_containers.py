@@ -8,7 +8,7 @@ import zstandard
 
 import cudabloat
 from support import forge, released, samples
-from support.cli import output, table
+from support.cli import output, refusal, table
 from support.toolchain import CUOBJDUMP, KERNELS, compiled, gencode, run, source
 
 EACH_ONCE = dict.fromkeys(samples.ARCHS, 1)
@@ -193,6 +193,23 @@ def test_thin_archives_count_their_members(tmp_path):
     sizes = table(tmp_path / "thin.a", by="member", show="file_size")
     assert sizes.pop("") == (tmp_path / "thin.a").stat().st_size
     assert sizes == {member: (tmp_path / member).stat().st_size for member in members}
+
+
+@pytest.mark.nvcc
+def test_a_thin_archive_of_an_ordinary_one(tmp_path, nvdisasm):
+    names = ["first.o", "a_rather_long_name.o"]
+    for stem, name in zip(("first", "second"), names):
+        shutil.copy(samples.object_file(stem), tmp_path / name)
+    run("ar", "rcs", "in.a", *names, cwd=tmp_path)
+    run("ar", "rcT", "thin.a", "in.a", cwd=tmp_path)
+    sizes = table(tmp_path / "thin.a", by="member", show="file_size")
+    assert sizes.pop("") == (tmp_path / "thin.a").stat().st_size
+    assert sizes == {f"in.a({name})": (tmp_path / name).stat().st_size for name in names}
+    output("dump", tmp_path / "thin.a", "-o", tmp_path / "dump", "--cubins")
+    assert list((tmp_path / "dump").rglob("*.cubin"))
+
+    run("ar", "d", "in.a", "first.o", cwd=tmp_path)
+    assert "in.a has changed" in refusal(tmp_path / "thin.a")
 
 
 @pytest.mark.nvcc

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
-from cudabloat.binary.survey import HEAD_SIZE, identify
+from cudabloat.binary.survey import identify
+from cudabloat.binary.window import HEAD_SIZE
 from cudabloat.build_tree.job import STATE_FOLDER, Job
 from cudabloat.build_tree.measuring import measure
 from cudabloat.build_tree.tree import BuildTree

@@ -2,6 +2,7 @@
 
 After the magic, each member has a 60-byte header with its name (16 bytes) and, at 48, its size
 in decimal. `/` is the symbol index, `//` the table of long names, and `/123` a name in it.
+In a thin archive, `/123:456` is the member whose header lies at 456 in the archive of that name.
 """
 
 import re
@@ -14,6 +15,7 @@ MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 
 _HEADER_SIZE = 60
 _LONG_NAME = re.compile(rb"([^\0\n]*?)/?[\0\n]")
+_REFERENCE = re.compile(rb"/(\d+)(?::(\d+))? */?")
 
 
 class ArchiveMember(NamedTuple):
@@ -23,6 +25,8 @@ class ArchiveMember(NamedTuple):
     size: int
     external: bool = False
     """A thin archive holds no bytes of a member, and its name is a path."""
+    header: int | None = None
+    """Where its header lies; for an external member, in the archive that its name leads to."""
 
 
 def read_members(data: memoryview) -> Iterator[ArchiveMember]:
@@ -47,8 +51,11 @@ def read_members(data: memoryview) -> Iterator[ArchiveMember]:
             if name[:3] == b"#1/" and name[3:].isdigit() and int(name[3:]) <= size:
                 name = bytes(take(data, start, int(name[3:]), "a member's name"))
                 start, size = start + len(name), size - len(name)
-            label = _member_name(name, long_names)
-            yield ArchiveMember(label, start, size if thin else min(size, len(data) - start), thin)
+            label, origin = _member_name(name, long_names)
+            if thin:
+                yield ArchiveMember(label, start, size, True, origin)
+            else:
+                yield ArchiveMember(label, start, min(size, len(data) - start), False, position)
             take(data, position, end - position, f"the member {label}")
         position = end + end % 2
     if last_indexed >= len(data):
@@ -61,11 +68,13 @@ def _last_indexed(index: memoryview) -> int:
     return int.from_bytes(take(index, count * 4, 4, "the archive's index"), "big") if count else 0
 
 
-def _member_name(name: bytes, long_names: bytes) -> str:
+def _member_name(name: bytes, long_names: bytes) -> tuple[str, int | None]:
+    """The name, and the offset that a thin archive may give with it."""
     if name[:1] != b"/":
-        return decode(name.rstrip(b"/\0"))
-    start = int(name[1:]) if name[1:].isdigit() else len(long_names)
+        return decode(name.rstrip(b"/\0")), None
+    reference = _REFERENCE.fullmatch(name)
+    start = int(reference[1]) if reference else len(long_names)
     match = _LONG_NAME.match(long_names, start, start + MAX_NAME_LENGTH)
-    if not match:
+    if not reference or not match:
         raise Damage("a member's name lies outside the table of names")
-    return decode(match[1])
+    return decode(match[1]), int(reference[2]) if reference[2] else None

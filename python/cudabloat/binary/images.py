@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from cudabloat.binary.damage import Damage
-from cudabloat.binary.survey import Payload, Survey
+from cudabloat.binary.ledger import Payload
+from cudabloat.binary.survey import Survey
 from cudabloat.errors import InputError
 
 

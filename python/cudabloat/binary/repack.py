@@ -15,8 +15,9 @@ import zstandard
 
 from cudabloat.binary.damage import Damage
 from cudabloat.binary.fatbin import Entry
+from cudabloat.binary.ledger import Payload
 from cudabloat.binary.stripping import without_debug_info
-from cudabloat.binary.survey import Payload, Survey
+from cudabloat.binary.survey import Survey
 from cudabloat.binary.workers import READERS, default_jobs
 from cudabloat.errors import InputError
 from cudabloat.model import Compression

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from cudabloat.binary.damage import MAX_UNPACKED_TOTAL
 from cudabloat.binary.findings import Findings
+from cudabloat.binary.ledger import Payload, Site
 from cudabloat.binary.sources import name_sources
-from cudabloat.binary.survey import Payload, Site, Survey
+from cudabloat.binary.survey import Survey
 from cudabloat.binary.workers import READERS, Outcomes, Progress, read_payloads
 from cudabloat.errors import InputError
 from cudabloat.files import printable

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 
-from cudabloat.binary.survey import Site
+from cudabloat.binary.ledger import Site
 from cudabloat.files import printable
 from cudabloat.model import Contents
 

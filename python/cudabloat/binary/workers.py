@@ -10,8 +10,8 @@ from typing import BinaryIO
 from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.damage import Buffer, Damage
 from cudabloat.binary.findings import Findings
+from cudabloat.binary.ledger import Payload
 from cudabloat.binary.ptx import read_ptx
-from cudabloat.binary.survey import Payload
 from cudabloat.errors import ConfigError, CudaBloatError
 from cudabloat.model import Kind
 

@@ -128,7 +128,7 @@ def shared_outcome(job: Job) -> Outcome | None:
 def shared_outcomes(
     jobs: Iterable[Job], budgets_of: Callable[[Job], Collection[str]]
 ) -> Iterator[Outcome | Unbuilt]:
-    """Yield the last outcome of each job that has one. One that is about to change counts as not built.
+    """Yield each job's last outcome. A job that is about to change counts as not built.
 
     Otherwise a kernel that moves to another target would stop the build before that one is linked.
     """

@@ -63,8 +63,13 @@ class Plan(TypedDict):
 
 
 _AS_IN_RELEASE_0_1 = {
-    "projects": [], "shared": [], "links": [], "takes_archives": False,
-    "is_always_measured": True, "is_expected": True, "is_in_all": True,
+    "projects": [],
+    "shared": [],
+    "links": [],
+    "takes_archives": False,
+    "is_always_measured": True,
+    "is_expected": True,
+    "is_in_all": True,
 }
 """What the plans of that release lack. Its trees can be read, though not built."""
 

@@ -2,7 +2,7 @@
 
     probe     when configuring: is this package usable, and which metrics does it know?
     plan      when configuring: which targets are watched, and which steps do they need?
-    check     after a link: if there is device code, measure it, run the gate, and write the manifest
+    check     after a link: measure any device code, run the gate, and write the manifest
     audit     after the last link: what has a budget found in none of its targets?
     accept    on request: write the baselines
 
