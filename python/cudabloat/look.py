@@ -13,25 +13,42 @@ import os
 import struct
 import sys
 
+TYPE_CHECKING = False  # To import typing would double the cost.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
 _ELF = b"\x7fELF\x02\x01"
 _DEVICE_MACHINES = (b"\xbe\x00", b"\xe0\x00")  # NVIDIA, AMD
+_FATBIN = b"\x50\xed\x55\xba"
 _CODE_MARKS = (
-    b"\x50\xed\x55\xba\x01",  # a fatbin
+    _FATBIN + b"\x01",
     b"\x28\xb5\x2f\xfd",  # a zstd frame
     b"\xed\x43\x4e\x7f",  # OptiX IR or LTO-IR
     b"\x7fTileIR",
-    b".target",  # PTX
+)
+_PTX_TARGET = b".target"
+# Only the analyzer can look into these: ar, zip, gzip, xz, bzip2, and the containers of compilers.
+_CONTAINERS = (
+    *(b"!<", b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"BZh"),
+    *(_FATBIN, b"\x10\xff\x10\xad", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"),
 )
 _FATBIN_SECTIONS = (b".nv_fatb", b"__nv_rel")
-_SECTIONS = (*_FATBIN_SECTIONS, b".nvFatBi", b".hip_fat", b".llvm.offloading")
-_SYMBOLS = (b"__cudaRegister", b"__hipRegister", b"cuModuleLoad", b"LibraryLoad")
+_SECTIONS = (
+    *(*_FATBIN_SECTIONS, b".nvFatBi"),
+    *(b".hip_fat", b".hipFatB", b".llvm.of", b"__CLANG_OFFLOAD_BUNDLE__"),
+)
+_SYMBOLS = (
+    *(b"__cudaRegister", b"__hipRegister"),
+    *(b"cuModuleLoad", b"cuLibraryLoad", b"cudaLibraryLoad"),
+)
 
 _HEADER = struct.Struct("<16xHH20xQ12xHH")
 _SECTION = struct.Struct("<IIQ8xQQI20x")
 _RELOCATABLE, _EXECUTABLE_FLAG, _EXTENDED = 1, 4, 0xFFFF
 _PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
 _SMALLEST_CODE = 16
-_CHUNK, _OVERLAP = 1 << 20, 32
+_HEAD_SIZE = 8192
+_CHUNK, _OVERLAP = 1 << 18, 32
 
 
 def may_hold_device_code(path: "str | os.PathLike[str]") -> bool:
@@ -71,12 +88,14 @@ def _members(archive: mmap.mmap) -> "list[tuple[int, int]]":
 
 
 def _in_file(data: mmap.mmap, start: int, end: int) -> bool:
-    if data[start : start + 7] == b"!<thin>":
+    head = data[start : min(start + _HEAD_SIZE, end)]
+    if head.startswith(_CONTAINERS) or head.startswith(b"ustar", 257) or _is_device_elf(head):
         return True
-    if data[start : start + 6] != _ELF or not _HEADER.unpack_from(data, start)[2]:
-        return _in_bytes(data, start, end, _CODE_MARKS + _SECTIONS + _SYMBOLS)
-    if data[start + 18 : start + 20] in _DEVICE_MACHINES:
+    if head.lstrip().startswith((b".version", b"//", b"/*")) and b".version" in head:
         return True
+    if not head.startswith(_ELF) or not _HEADER.unpack_from(head)[2]:
+        names_it = _in_bytes(data, start, end, _has_sign)
+        return names_it or _in_bytes(data, start, end, _has_code)
 
     table, names = _section_table(data, start)
     if _has_any(names, _SECTIONS):
@@ -87,16 +106,16 @@ def _in_file(data: mmap.mmap, start: int, end: int) -> bool:
     for name, kind, flags, offset, size, link in sections:
         if kind == imports:
             offset, size = sections[link][3:5]
-            marks: tuple[bytes, ...] = _SYMBOLS
+            test = _has_symbol
         elif kind != _PROGBITS or flags & _EXECUTABLE_FLAG or size < _SMALLEST_CODE:
             continue
         elif names.startswith(b".gnu.lto_.symtab", name):
-            marks = _SYMBOLS
+            test = _has_sign
         elif names.startswith((b".debug", b".zdebug", b".eh_frame", b".gnu.lto_"), name):
             continue
         else:
-            marks = _CODE_MARKS
-        if _in_bytes(data, start + offset, start + offset + size, marks):
+            test = _has_code
+        if _in_bytes(data, start + offset, start + offset + size, test):
             return True
     return False
 
@@ -113,16 +132,40 @@ def _section_table(data: mmap.mmap, start: int) -> "tuple[bytes, bytes]":
     return table, data[start + offset : start + offset + size]
 
 
-def _in_bytes(data: mmap.mmap, start: int, end: int, marks: "tuple[bytes, ...]") -> bool:
-    for position in range(start, min(end, len(data)), _CHUNK):
-        chunk = data[position : min(position + _CHUNK + _OVERLAP, end)]
-        if _has_any(chunk, marks):
-            return True
-        found = len(chunk)
-        while (found := chunk.rfind(_ELF, 0, found)) >= 0:
-            if chunk[found + 18 : found + 20] in _DEVICE_MACHINES:
-                return True
-    return False
+def _in_bytes(data: mmap.mmap, start: int, end: int, test: "Callable[[bytes], bool]") -> bool:
+    positions = range(start, min(end, len(data)), _CHUNK)
+    return any(test(data[at : min(at + _CHUNK + _OVERLAP, end)]) for at in positions)
+
+
+def _has_symbol(data: bytes) -> bool:
+    return _has_any(data, _SYMBOLS)
+
+
+def _has_sign(data: bytes) -> bool:
+    return _has_any(data, _SYMBOLS + _SECTIONS)
+
+
+def _has_code(data: bytes) -> bool:
+    return (
+        _has_any(data, _CODE_MARKS)
+        or any(map(_is_device_elf, _places(data, _ELF[:4])))
+        or any(map(_is_ptx_target, _places(data, _PTX_TARGET)))
+    )
+
+
+def _is_device_elf(head: bytes) -> bool:
+    return head[:4] == _ELF[:4] and head[18:20] in _DEVICE_MACHINES
+
+
+def _is_ptx_target(text: bytes) -> bool:
+    return text[len(_PTX_TARGET) :].lstrip().startswith((b"sm_", b"compute_"))
+
+
+def _places(data: bytes, mark: bytes) -> "Iterator[bytes]":
+    """Yield the few bytes that start with `mark`, wherever it is."""
+    found = len(data)
+    while (found := data.rfind(mark, 0, found)) >= 0:
+        yield data[found : found + _OVERLAP]
 
 
 def _has_any(data: bytes, marks: "tuple[bytes, ...]") -> bool:

@@ -3,11 +3,14 @@
 import shutil
 import sqlite3
 import struct
+import zlib
 from contextlib import closing
+
+import zstandard
 
 from support import REPORTS
 
-PTX, CUBIN = 1, 2
+PTX, CUBIN, NVVM, TILE = 1, 2, 8, 0x80
 LZ4, ZSTD = 0x2000, 0x8000
 
 
@@ -41,6 +44,57 @@ def elf_without_sections(data):
     """A shared library of one segment."""
     head = struct.pack("<16sHHI8xQ12xHHH6x", b"\x7fELF\2\1\1", 3, 62, 1, 64, 64, 56, 1)
     return head + struct.pack("<IIQ16xQQ8x", 1, 4, 120, len(data), len(data)) + data
+
+
+def elf_object(sections, imports=()):
+    """An x86-64 object of data sections, by name, that calls the functions `imports`."""
+    strings, symbols = b"\0", bytes(24)
+    for name in imports:
+        symbols += struct.pack("<IB19x", len(strings), 0x10)
+        strings += f"{name}\0".encode()
+    kinds = {".strtab": 3, ".symtab": 2}
+    names_at = {}
+    for name in (*kinds, *sections):
+        names_at[name] = len(strings)
+        strings += f"{name}\0".encode()
+    body, table = b"", bytes(64)
+    for name, data in {".strtab": strings, ".symtab": symbols, **sections}.items():
+        fields = (names_at[name], kinds.get(name, 1), 64 + len(body), len(data), name == ".symtab")
+        table += struct.pack("<II16xQQI20x", *fields)
+        body += data
+    fields = (1, 62, 1, 64 + len(body), 64, 64, len(table) // 64, 1)
+    return struct.pack("<16sHHI16xQ4xH4xHHH", b"\x7fELF\2\1\1", *fields) + body + table
+
+
+def offload_binary(image, triple="nvptx64-nvidia-cuda", arch="sm_90", version=1):
+    text = f"triple\0arch\0{triple}\0{arch}\0".encode().ljust(64, b"\0")
+    strings = struct.pack("<4Q", 104, 116, 111, 117 + len(triple))
+    padded = image + bytes(-len(image) % 8)
+    head = struct.pack("<4sIQQQ", b"\x10\xff\x10\xad", version, 168 + len(padded), 32, 40)
+    return head + struct.pack("<HHI4Q", 1, 2, 0, 72, 2, 168, len(image)) + strings + text + padded
+
+
+def bundle(images):
+    """An offload bundle, from AMD's GPUs and their code."""
+    table, body = b"", b""
+    for gpu, code in images.items():
+        target = f"hipv4-amdgcn-amd-amdhsa--{gpu}".encode()
+        table += struct.pack("<3Q", 256 + len(body), len(code), len(target)) + target
+        body += code
+    head = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(images))
+    return (head + table).ljust(256, b"\0") + body
+
+
+def compressed_bundle(plain, version, method):
+    stream = zstandard.compress(plain) if method == "zstd" else zlib.compress(plain)
+    sizes = {
+        1: struct.pack("<I", len(plain)),
+        2: struct.pack("<II", 24 + len(stream), len(plain)),
+        3: struct.pack("<QQ", 32 + len(stream), len(plain)),
+    }
+    return (
+        b"CCOB" + struct.pack("<HH", version, method == "zstd") + sizes[version] + bytes(8) + stream
+    )
 
 
 def long_trace(path, count):

@@ -1,8 +1,8 @@
-"""Fatbins, the containers in which nvcc embeds cubins, PTX and LTO-IR.
+"""Fatbins, the containers in which nvcc embeds cubins, PTX, LTO-IR and Tile IR.
 
 A fatbin is u32 0xBA55ED50, u16 version 1, u16 header size 16, u64 size of its entries. An entry:
 
-    0x00 u16  kind: 1 PTX, 2 cubin, 8 LTO-IR, 0x100 concatenated group; others are opaque
+    0x00 u16  kind: 1 PTX, 2 cubin, 8 LTO-IR or OptiX IR, 0x80 Tile IR, 0x100 concatenated group
     0x04 u32  header size; the payload follows
     0x08 u64  payload size, padded to 8
     0x10 u32  exact compressed size, or 0
@@ -22,6 +22,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from cudabloat.arch import Arch
+from cudabloat.binary import opaque
 from cudabloat.binary.damage import (
     MAX_IMAGE_SIZE,
     Buffer,
@@ -40,7 +41,12 @@ _HEADER = Struct("<8xQ")
 _ENTRY = Struct("<H2xIQII4xIIIQ8xQ")
 _PAIR = Struct("<II")
 _GROUP = 0x100
-_KINDS: dict[int, tuple[Kind, str]] = {1: ("ptx", "compute"), 2: ("sass", "sm"), 8: ("lto", "lto")}
+_KINDS: dict[int, tuple[Kind, str]] = {
+    1: ("ptx", "compute"),
+    2: ("sass", "sm"),
+    8: ("lto", "lto"),
+    0x80: ("tile", "sm"),
+}
 _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2000, 0x8000, 0x100000, 0x200000
 
 
@@ -52,6 +58,8 @@ class Slot(NamedTuple):
     offset: int
     size: int
     identifier: str = ""
+    reason: str | None = None
+    """Why its bytes cannot be told."""
 
 
 class Entry(NamedTuple):
@@ -120,6 +128,10 @@ def _read_entry(data: Buffer, start: int) -> Entry:
         slots = _read_group(whole[: header.header_size], header.options_at, unpacked)
     else:
         slots = (_slot(whole, header, 0, unpacked),)
+        # Only the payload tells OptiX IR from LTO-IR, and a compressed one is scrambled.
+        nvvm = opaque.read_nvvm(whole[header.header_size :]) if slots[0].kind == "lto" else None
+        if nvvm and nvvm.kind == "optix":
+            slots = (slots[0]._replace(kind=nvvm.kind, arch=nvvm.arch),)
     payload_start = start + header.header_size
     return Entry(start, start + len(whole), payload_start, stored, compression, unpacked, slots)
 

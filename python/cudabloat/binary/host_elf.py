@@ -2,13 +2,15 @@
 
 import io
 import re
+from functools import cache, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cudabloat.binary import elf
+from cudabloat.binary import elf, signs
 from cudabloat.binary.damage import Damage, decode, string_at, take
 from cudabloat.binary.elf import Elf
-from cudabloat.binary.layout import Layout, Span
+from cudabloat.binary.layout import GCC_LTO_SECTION, Layout, Span
 from cudabloat.model import Part
 
 _SYMBOL = np.dtype(
@@ -18,14 +20,15 @@ _SYMBOL = np.dtype(
         ("other", "u1"),
         ("home", "<u2"),
         ("value", "<u8"),
-        ("", "V8"),
+        ("size", "<u8"),
     ]
 )
 _NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 # An object has a section per inline function; the linker would merge them under these names.
 _MERGED = re.compile(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
 _FATBIN_MARKER = b"fatbinData\0"
-_SHT_PROGBITS = 1
+_SLIM_MARKER = b"__gnu_lto_slim"
+_SHT_PROGBITS, _SHT_DYNSYM = 1, 11
 _EXECUTABLE = 1
 
 
@@ -58,6 +61,9 @@ def _from_sections(host: Elf) -> Layout:
         list(spans.values()),
         host.type != elf.ET_REL,
         _source_stems(host, fatbin_sections),
+        partial(_imports, host),
+        cache(partial(_symbol_sizes, host)),
+        _hides_device_code(host, list(spans.values())),
     )
 
 
@@ -70,14 +76,61 @@ def _part(name: str, kind: int, flags: int) -> Part:
     return "data" if kind == _SHT_PROGBITS and not unwinding else "metadata"
 
 
+def _symbols(host: Elf, table: int) -> tuple[NDArray[np.void], memoryview]:
+    """Return the symbols of a table, and their names."""
+    entries = host.contents(table)
+    symbols = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
+    return symbols, host.contents(host.sections[table][elf.LINK])
+
+
+def _imports(host: Elf) -> list[bytes]:
+    table = host.find(elf.SHT_SYMTAB if host.type == elf.ET_REL else _SHT_DYNSYM)
+    if not table:
+        return []
+    symbols, strings = _symbols(host, table)
+    names = bytes(strings)
+    undefined = symbols["name"][symbols["home"] == 0].tolist()
+    return [string_at(names, at) for at in undefined if names.startswith(signs.FUNCTIONS, at)]
+
+
+def _symbol_sizes(host: Elf) -> dict[int, int]:
+    """Return the size of each variable by its offset in the file."""
+    table = host.find(elf.SHT_SYMTAB) or host.find(_SHT_DYNSYM)
+    if not table:
+        return {}
+    symbols, strings = _symbols(host, table)
+    names = bytes(strings)
+    sizes, blobs = {}, {}
+    for number, (name, _, _, home, address, size) in enumerate(symbols.tolist()):
+        home = host.home(table, number, home)
+        if 0 < home < len(host.sections) and host.sections[home][elf.TYPE] == _SHT_PROGBITS:
+            offset = host.sections[home][elf.OFFSET] + address - host.sections[home][elf.ADDRESS]
+            if size:
+                sizes[offset] = size
+            elif names.startswith(b"_binary_", name):
+                blobs[string_at(names, name)] = offset
+    # `ld -b binary` gives no size, but a symbol at each end.
+    for name, start in blobs.items():
+        if end := blobs.get(name.removesuffix(b"_start") + b"_end"):
+            sizes[start] = sizes.get(start) or end - start
+    return sizes
+
+
+def _hides_device_code(host: Elf, spans: list[Span]) -> bool:
+    """Tell whether this is a slim LTO object of GCC's that has device code. A fat one shows it."""
+    tables = (s for s in spans if (s.section or "").startswith(f"{GCC_LTO_SECTION}.symtab"))
+    if not any(signs.lto_shows_device_code(host.data[span.start : span.end]) for span in tables):
+        return False
+    table = host.find(elf.SHT_SYMTAB)
+    return not table or _SLIM_MARKER in bytes(_symbols(host, table)[1])
+
+
 def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
     """nvcc points a local symbol `fatbinData` at each fatbin, after its unit's file symbol."""
     table = host.find(elf.SHT_SYMTAB) if fatbin_sections else None
     if not table:
         return {}
-    entries = host.contents(table)
-    symbols = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
-    strings = host.contents(host.sections[table][elf.LINK])
+    symbols, strings = _symbols(host, table)
     files = np.flatnonzero(symbols["info"] == elf.STT_FILE)
     homes = [index for index in fatbin_sections if index < elf.SHN_LORESERVE]
     candidates = (symbols["info"] == 0) & np.isin(symbols["home"], [*homes, elf.SHN_XINDEX])

@@ -6,8 +6,8 @@ from typing import BinaryIO, NamedTuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cudabloat.binary.compression import check_claim, decompress
-from cudabloat.binary.embedded import Find
 from cudabloat.binary.fatbin import Entry
+from cudabloat.binary.finds import Find
 from cudabloat.binary.window import Window
 from cudabloat.files import printable
 from cudabloat.model import Fatbin, Image, Kind, Member, Part, Region
@@ -112,8 +112,9 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
     """The images of an entry. Those of a concatenated group share its bytes in proportion."""
     header = entry.end - entry.start - entry.payload_size
     if len(entry.slots) == 1:
-        kind, arch, _, size, _ = entry.slots[0]
-        return [Image(kind, arch, header, entry.payload_size, size, entry.compression, zipped)]
+        kind, arch, _, size, _, reason = entry.slots[0]
+        stored = entry.payload_size
+        return [Image(kind, arch, header, stored, size, entry.compression, zipped, reason=reason)]
     weights = [slot.size for slot in entry.slots]
     shares = (share_out(total, weights) for total in (header, entry.payload_size, zipped or 0))
     return [

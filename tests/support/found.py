@@ -1,0 +1,27 @@
+"""What the readers find in a file, for the tests of the search."""
+
+from cudabloat.binary.scan import ScanOptions, scan
+from cudabloat.look import may_hold_device_code
+
+
+def measured(path):
+    """The artifact, once it is sure that it is whole, adds up, and would get past the look."""
+    artifact = scan(path, ScanOptions(jobs=1))
+    assert not artifact.problems
+    assert artifact.file_size == path.stat().st_size
+    assert may_hold_device_code(path) or not artifact.shows_device_code
+    return artifact
+
+
+def images_of(artifact):
+    fatbins = (fatbin for member in artifact.members for fatbin in member.fatbins)
+    return [image for fatbin in fatbins for image in fatbin.images]
+
+
+def kinds(path):
+    return sorted((image.kind, image.arch) for image in images_of(measured(path)))
+
+
+def written(folder, data):
+    (folder / "input").write_bytes(data)
+    return folder / "input"
