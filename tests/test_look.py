@@ -26,8 +26,11 @@ def test_yes_to_every_sample_alone_and_in_an_archive(tmp_path):
 
 @pytest.mark.parametrize(
     "data",
-    [b"", b"\x7fELF\2\1", b"!<arch>\nshort", b"!<thin>\n", gzip.compress(samples.PTX, mtime=0)],
-    ids=["empty", "cut", "bad archive", "thin archive", "gzip"],
+    [
+        *(b"", b"\x7fELF\2\1", b"\x7fELF\2\1" + b"\xff" * 58),
+        *(b"!<arch>\nshort", b"!<thin>\n", gzip.compress(samples.PTX, mtime=0)),
+    ],
+    ids=["empty", "cut", "huge offsets", "bad archive", "thin archive", "gzip"],
 )
 def test_yes_to_what_only_the_analyzer_can_judge(data, tmp_path):
     assert may_hold_device_code(written(tmp_path, data))

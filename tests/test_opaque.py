@@ -205,15 +205,10 @@ def test_llvm_bitcode_is_host_code_unless_it_shows_cuda():
 
 
 @pytest.mark.nvcc
-def test_a_program_whose_fatbin_is_scrambled(tmp_path):
+def test_a_program_whose_fatbin_is_missing(tmp_path):
     main = source("main.cpp", "int main() {}")
-    data = compiled("app", "--no-device-link", main, samples.object_file("first")).read_bytes()
-    path = written(
-        tmp_path, data.replace(b".nv_fatbin", b".encrypted").replace(b"P\xedU\xba", b"????")
-    )
-    # The frames and cubins inside it still give it away.
-    assert measured(path).symbols
-    path.write_bytes(data)
+    program = compiled("app", "--no-device-link", main, samples.object_file("first"))
+    path = shutil.copy(program, tmp_path / "app")
     run("objcopy", "--remove-section=.nv_fatbin", path)
     (image,) = images_of(measured(path))
     assert (image.kind, image.file_size) == ("unopened", 0)

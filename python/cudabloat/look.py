@@ -47,6 +47,7 @@ _SECTION = struct.Struct("<IIQ8xQQI20x")
 _RELOCATABLE, _EXECUTABLE_FLAG, _EXTENDED = 1, 4, 0xFFFF
 _PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
 _SMALLEST_CODE = 16
+_UNREADABLE = (OSError, ValueError, LookupError, OverflowError, struct.error)
 _HEAD_SIZE = 8192
 _CHUNK, _OVERLAP = 1 << 18, 32
 
@@ -57,7 +58,7 @@ def may_hold_device_code(path: "str | os.PathLike[str]") -> bool:
             if data[:8] == b"!<arch>\n":
                 return any(_in_file(data, start, end) for start, end in _members(data))
             return _in_file(data, 0, len(data))
-    except (OSError, ValueError, LookupError, struct.error):
+    except _UNREADABLE:
         return True  # The analyzer will say what is wrong with it.
 
 
@@ -67,7 +68,7 @@ def may_have_fatbin_section(path: "str | os.PathLike[str]") -> bool:
         with _mapped(path) as data:
             is_plain_elf = data[:6] == _ELF and data[18:20] not in _DEVICE_MACHINES
             return not is_plain_elf or _has_any(_section_table(data, 0)[1], _FATBIN_SECTIONS)
-    except (OSError, ValueError, LookupError, struct.error):
+    except _UNREADABLE:
         return False
 
 

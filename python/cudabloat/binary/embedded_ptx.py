@@ -11,7 +11,8 @@ from cudabloat.binary.ptx import read_ptx
 
 MARK = b".version"
 
-_COMMENT = rb"//[^\n\0]*|/\*[^\0]*?(?:\*/|(?=\0)|\Z)"
+# An open comment ends at the next header, or each of many headers would read all that follows it.
+_COMMENT = rb"//[^\n\0]*|/\*[^\0]*?(?:\*/|(?=\0|\.version\s+[\d.]+\s+\.target)|\Z)"
 _SPACE_OR_COMMENT = re.compile(rb"\s+|" + _COMMENT)
 _VERSION = re.compile(rb"\.version\s+\d+\.\d+")
 _TARGET = re.compile(rb"\.target\s{1,16}(?:sm|compute)_\d+[af]?(?:\s*,\s*\w+)*(?=[\s/.])")
