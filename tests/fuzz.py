@@ -14,7 +14,7 @@ from pathlib import Path
 
 import atheris
 
-from support import ROOT, samples
+from support import ROOT, packing, samples
 
 # atheris cannot instrument what the loader of an editable install finds, or what is imported late.
 sys.meta_path = [finder for finder in sys.meta_path if "ScikitBuild" not in repr(finder)]
@@ -47,6 +47,10 @@ def binary(path, _):
     check_reading(path)
 
 
+def package(path, _):
+    check_reading(path)
+
+
 def manifest(path, folder):
     for arguments in ((), ("--format=json",), ("--by=source,symbol", "--show=spills,op.LDG")):
         assert cudabloat(path, *arguments).status in (0, 2)
@@ -64,11 +68,16 @@ def seeds(folder):
     (folder / "budget.toml").write_text(BUDGET)
     # Written anew, a manifest has no checksum that would refuse every mutation.
     unsealed = json.dumps(json.loads((folder / "manifest.json").read_bytes())).encode()
-    return {binary: files.values(), manifest: [unsealed], config: [BUDGET.encode()]}
+    return {
+        binary: files.values(),
+        package: packing.small_packages(files["cubin"], files["ptx"]).values(),
+        manifest: [unsealed],
+        config: [BUDGET.encode()],
+    }
 
 
 def main():
-    targets = {target.__name__: target for target in (binary, manifest, config)}
+    targets = {target.__name__: target for target in (binary, package, manifest, config)}
     parser = argparse.ArgumentParser("./dev fuzz", description=__doc__)
     parser.add_argument("target", choices=targets, nargs="?", default="binary")
     parser.add_argument("--seconds", type=int, default=600)

@@ -131,7 +131,7 @@ def bomb():
     packer = zstandard.ZstdCompressor(level=1, write_content_size=False).compressobj()
     head, zeros = packer.compress(samples.cubin().read_bytes()), bytes(64 * 1024**2)
     rest = b"".join(packer.compress(zeros) for _ in range(damage.MAX_IMAGE_SIZE // len(zeros)))
-    return forge.archive({"data": head + rest + packer.flush()})
+    return forge.elf_without_sections(head + rest + packer.flush())
 
 
 def huge_wheel():

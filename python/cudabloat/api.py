@@ -68,7 +68,7 @@ def load(
     allow_incomplete: bool = False,
     traces: "Sequence[Trace | StrPath]" = (),
 ) -> Library:
-    """Measure binaries, wheels and folders, or read manifests, as one library.
+    """Measure binaries, packages and folders, or read manifests, as one library.
 
     In place of a path it takes the bytes of such a file, as NVRTC and Triton return them. A damaged
     file raises an `InputError`; with `allow_incomplete` it goes to `Library.problems` instead.

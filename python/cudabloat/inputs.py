@@ -1,4 +1,4 @@
-"""From what a user names to artifacts: binaries, wheels, manifests, folders and bytes."""
+"""From what a user names to artifacts: binaries, packages, manifests, folders and bytes."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
-from cudabloat.binary.survey import identify
+from cudabloat.binary.survey import is_input
 from cudabloat.binary.window import HEAD_SIZE
 from cudabloat.build_tree.job import STATE_FOLDER, Job
 from cudabloat.build_tree.measuring import measure
@@ -202,7 +202,7 @@ def _files_in(folder: Path) -> list[_File]:
             raise InputError(f"{folder}: this build tree has no manifests; {remedy}")
     else:
         described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in found}
-        found += (f for f in files if os.path.realpath(f) not in described and identify(_head(f)))
+        found += (f for f in files if os.path.realpath(f) not in described and is_input(f))
         if not found:
             raise InputError(f"{folder}: there is no binary or manifest in this folder")
     return [_File(file, file.relative_to(folder).as_posix()) for file in found]

@@ -1,10 +1,12 @@
-"""Files from released wheels, fetched on first use and kept in `.dev/downloads`."""
+"""Files from released wheels and packages, fetched on first use and kept in `.dev/downloads`."""
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
@@ -70,6 +72,23 @@ def npm_package(requirement) -> Path:
             subprocess.run([npm, "pack", "--silent", requirement], cwd=folder, check=True)
             subprocess.run(["tar", "-xzf", next(folder.glob("*.tgz"))], cwd=folder, check=True)
     return folder / "package"
+
+
+def conda_package(name, version, build, sha256) -> Path:
+    """A pinned package of conda-forge for Linux on x86-64, as it is published."""
+    path = DOWNLOADS / "conda" / f"{name}-{version}-{build}.conda"
+    micromamba = required("micromamba")
+    with _lock(path):
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=path.parent) as root:
+                command = [micromamba, "create", "--yes", "--quiet", "--no-deps", "--download-only"]
+                command += ["--prefix", f"{root}/unused", "--platform=linux-64"]
+                command += ["--channel=conda-forge", f"{name}={version}={build}"]
+                subprocess.run(command, check=True, env={**os.environ, "CONDA_PKGS_DIRS": root})
+                draft = next(Path(root).rglob(path.name))
+                assert hashlib.sha256(draft.read_bytes()).hexdigest() == sha256, f"{name} changed"
+                draft.replace(path)
+    return path
 
 
 def program(requirement, name) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cudabloat.advice.record import Advice, Subject
+from cudabloat.binary.containers import is_package
 from cudabloat.table.dimensions import KIND, MEMBER, PART
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
@@ -32,7 +33,7 @@ def prelink(subject: Subject) -> Iterator[Advice]:
 
 
 def link_limit(subject: Subject) -> Iterator[Advice]:
-    by = [MEMBER] * (subject.artifact.format == "wheel")
+    by = [MEMBER] * is_package(subject.artifact)
     total = query(subject.table, _loaded(subject.table), by, [METRICS["installed_size"]])
     for node in total.children if by else [total]:
         what = node.label or subject.artifact.file

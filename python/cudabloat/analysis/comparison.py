@@ -10,6 +10,7 @@ from msgspec import structs
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
 from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
 from cudabloat.analysis.settings import other_settings
+from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
 from cudabloat.library import Library
 from cudabloat.model import Artifact
@@ -134,7 +135,7 @@ class Diff:
         sections = {}
         if len(artifacts) > len(self.sides):
             sections["target"] = labelled(TARGET, self.sides)
-        if any(artifact.format == "wheel" for artifact in artifacts):
+        if any(map(is_package, artifacts)):
             sections["member"] = labelled(MEMBER, self.sides)
         sections["arch"] = labelled(ARCH, self.sides)
         sections["part"] = self._compared([KIND, PART], self.sides)

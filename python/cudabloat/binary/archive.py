@@ -29,6 +29,11 @@ class ArchiveMember(NamedTuple):
     """Where its header lies; for an external member, in the archive that its name leads to."""
 
 
+def name_within(holder: str | None, name: str) -> str:
+    """The name of a member of `holder`, as linkers write it."""
+    return f"{holder}({name})" if holder else name
+
+
 def read_members(data: memoryview) -> Iterator[ArchiveMember]:
     """The members in order. One that the end of the file cuts is the last before `Damage`."""
     thin = data[:8] == THIN_MAGIC

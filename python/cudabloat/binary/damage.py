@@ -5,7 +5,10 @@ from typing import Any
 
 MAX_IMAGE_SIZE = 2 * 1024**3
 MAX_UNPACKED_TOTAL = 128 * 1024**3
-MAX_MEMBER_SIZE = 16 * 1024**3
+MAX_INSTALLED_SIZE = 16 * 1024**3
+MAX_MEMBERS = 1_000_000
+MAX_EXPANSION = 32 * 1024**3
+FREE_EXPANSION, EXPANSION_PER_BYTE = 1024**3, 200
 MAX_NESTING = 4
 MAX_NAME_LENGTH = 64 * 1024
 
@@ -14,6 +17,10 @@ Buffer = bytes | bytearray | memoryview
 
 class Damage(Exception):
     """Bytes that break their format. The caller knows the file and the place, and adds them."""
+
+
+class Excess(Exception):
+    """An input that is past a limit on the whole of it, so that no more of it is read."""
 
 
 def take(data: Buffer, offset: int, size: int, what: str) -> memoryview:

@@ -39,6 +39,7 @@ class _Item(NamedTuple):
     cost: int
     """Its bytes in the file, without the header."""
     zipped: bool
+    """Whether the file compresses it once more. Deflate stands in for every such method."""
 
     @property
     def entry(self) -> Entry:
@@ -106,7 +107,8 @@ def _items(path: Path, scratch: Path) -> list[_Item]:
     survey.add_file(path)
     items = []
     for payload, images in (pair for site in survey.sites for pair in site.payloads):
-        zipped = images[0].zipped_size is not None
+        # In a plain tar, or stored in a zip, an entry costs just its own bytes.
+        zipped = sum(image.file_size for image in images) != payload.entry.end - payload.entry.start
         cost = sum(image.file_size if zipped else image.stored_size for image in images)
         if cost and payload.entry.unpacked_size and all(image.kind in READERS for image in images):
             items.append(_Item(payload, cost, zipped))

@@ -1,32 +1,38 @@
 """The first pass over an input: open its containers, and enter each file in a ledger."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 from cudabloat.binary import archive
-from cudabloat.binary.binaries import add_binary, identify_binary
-from cudabloat.binary.damage import MAX_NESTING, Buffer, Damage
+from cudabloat.binary.archive import name_within
+from cudabloat.binary.binaries import add_binary
+from cudabloat.binary.containers import COMPRESSIONS, PACKED, identify
+from cudabloat.binary.damage import MAX_NESTING, Damage, Excess
 from cudabloat.binary.ledger import Ledger, add_region
 from cudabloat.binary.window import HEAD_SIZE, Window, map_file
 from cudabloat.errors import InputError
-from cudabloat.model import Member, Region
+from cudabloat.files import printable, read_head
+from cudabloat.model import Member
 
-_ZIP_MAGIC = b"PK\x03\x04"
-_CONTAINERS: dict[str, Callable[[Buffer], bool]] = {
-    "archive": lambda head: head[:8] in (archive.MAGIC, archive.THIN_MAGIC),
-    "wheel": lambda head: head[:4] == _ZIP_MAGIC,
-}
+if TYPE_CHECKING:
+    from cudabloat.binary.packages.opener import Opener
 
 
-def identify(head: Buffer) -> str | None:
-    """The format of a file that starts with `head`, if it is one that we read."""
-    container = next((name for name, matches in _CONTAINERS.items() if matches(head)), None)
-    return container or identify_binary(head)
+def is_input(path: Path) -> bool:
+    """Tell whether a file could hold device code. Compressed text and data cannot."""
+    found = identify(read_head(path, HEAD_SIZE))
+    if found not in COMPRESSIONS:
+        return bool(found)
+    from cudabloat.binary.packages.allowance import Allowance
+    from cudabloat.binary.packages.peeking import innermost_head
 
-
-def name_within(holder: str | None, name: str) -> str:
-    """The name of a member of `holder`, as linkers write it."""
-    return f"{holder}({name})" if holder else name
+    data = map_file(path).data
+    try:
+        return bool(identify(innermost_head([data], Allowance(len(data)))))
+    except Excess:
+        return True  # Reading it will say so.
 
 
 def _short_name(name: str) -> str:
@@ -63,21 +69,41 @@ class Survey(Ledger):
     def __init__(self, scratch: Callable[[], Path]) -> None:
         super().__init__()
         self._scratch = scratch
+        self._size = 0
 
     def add_file(self, path: Path, name: str | None = None) -> str:
         """Add a file, as a member if it has a `name`, and return its format."""
         window = map_file(path)
-        found = identify(window.data[:HEAD_SIZE])
-        if found == "wheel":
-            return self._add_wheel(window)
-        if not found and not name:
-            what = "not a library, executable, object, wheel, fatbin, cubin, PTX file or manifest"
+        self._size = len(window.data)
+        if not is_input(path):
+            if name:
+                return add_binary(self, window, self.new_member(name))
+            what = (
+                "not a library, executable, object, wheel, package, fatbin, cubin, PTX file "
+                "or manifest"
+            )
             raise InputError(f"{path}: {what if window.data else 'the file is empty'}")
-        return self._add(window, name, depth=0)
+        try:
+            if identify(window.data[:HEAD_SIZE]) in PACKED:
+                return self._opener.add_input(window, name)
+            return self._add(window, name, depth=0)
+        except (Damage, Excess) as cause:
+            raise InputError(f"{path}: {printable(str(cause))}") from None
+
+    @cached_property
+    def _opener(self) -> "Opener":
+        # A build step reads no packages, and should not wait for their modules.
+        from cudabloat.binary.packages.allowance import Allowance
+        from cudabloat.binary.packages.opener import Opener
+
+        return Opener(self, self._add, self._scratch, Allowance(self._size))
 
     def _add(self, window: Window, name: str | None, depth: int) -> str:
-        member, data = self.new_member(name), window.data
-        found = identify(data[:HEAD_SIZE])
+        found = identify(window.data[:HEAD_SIZE])
+        if found in PACKED:
+            self._opener.add_member(window, name, depth)
+            return found
+        member = self.new_member(name)
         if found == "archive":
             self._add_archive(window, member, depth)
             return "static library"
@@ -104,30 +130,3 @@ class Survey(Ledger):
         except (Damage, InputError) as damage:
             self.note(own.name, str(damage))
         add_region(window, own, position, len(window.data), None, "host", "container")
-
-    def _add_wheel(self, window: Window) -> str:
-        from cudabloat.binary.wheel import Wheel
-
-        own = self.new_member(None)
-        remaining = len(window.data)
-        with window.path.open("rb") as file:
-            try:
-                wheel = Wheel(file, remaining)
-            except Damage as damage:
-                raise InputError(f"{window.path}: {damage}") from None
-            for item in wheel.members:
-                remaining -= item.compress_size
-                try:
-                    if identify(wheel.head(item, HEAD_SIZE)) not in (None, "wheel"):
-                        copy = self._scratch() / str(len(self.members))
-                        cost = wheel.inflate(item, copy)
-                        self._add(
-                            map_file(copy)._replace(zipped_up_to=cost.up_to), item.filename, 1
-                        )
-                        continue
-                except Damage as damage:
-                    self.note(item.filename, str(damage))
-                region = Region("host", "data", item.file_size, None, item.compress_size)
-                self.new_member(item.filename).regions.append(region)
-        own.regions.append(Region("host", "container", 0, None, remaining))
-        return "wheel"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from cudabloat.binary.containers import identify
 from cudabloat.binary.scan import ScanOptions, scan, scan_objects
-from cudabloat.binary.survey import identify
 from cudabloat.binary.window import HEAD_SIZE
 from cudabloat.build_tree.job import Job
 from cudabloat.build_tree.objects import device_objects, sources_of_objects

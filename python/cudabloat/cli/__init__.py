@@ -45,8 +45,8 @@ VERBS = {
 _OWN_OPTIONS = ("-h", "--help", "--cmake-dir", "--schema")
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
-`report` is the default verb. An INPUT is a library, executable, object, archive, wheel, fatbin,
-cubin, PTX file, manifest or folder.
+`report` is the default verb. An INPUT is a library, executable, object, archive, wheel, package,
+fatbin, cubin, PTX file, manifest or folder.
 
 exit status: 0 fine, 1 over budget, 2 could not tell
 """

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
+from cudabloat.binary.containers import is_package
 from cudabloat.files import printable
 from cudabloat.render.sheets import Printout, Sheet, display, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
@@ -77,7 +78,7 @@ class _Overview:
             else plural(len(artifacts), "file")
         )
         line = f"{name}, {size}" + (f" ({self.whole:,} B)" if not size.endswith(" B") else "")
-        if any(artifact.format == "wheel" for artifact in artifacts):
+        if any(map(is_package, artifacts)):
             line += f", {installed} installed"
         if not total["device_size"]:
             return [printable(line), "no device code"]
@@ -95,7 +96,7 @@ class _Overview:
     def _sheets(self) -> Iterator[Sheet]:
         table, focus = self.table, self.focus
         sizes = ["device_size", "file_size"]
-        if any(artifact.format == "wheel" for artifact in table.artifacts):
+        if any(map(is_package, table.artifacts)):
             sizes.insert(0, "installed_size")
         if any(artifact.build for artifact in table.artifacts):
             yield from target_sheets(targets_of(table))

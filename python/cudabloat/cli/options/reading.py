@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cudabloat.model import Artifact
     from cudabloat.render.advice import Advisor
 
-INPUT_HELP = "a binary, wheel, manifest or folder"
+INPUT_HELP = "a binary, wheel, package, manifest or folder"
 
 
 class Caching:
