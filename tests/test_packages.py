@@ -249,7 +249,8 @@ def test_an_image_costs_its_stretch_of_the_deflated_stream(padding, write):
     path, start = write(zipped({"a": data})), data.index(cubin)
     stream = path.read_bytes()[31:][: zipfile.ZipFile(path).getinfo("a").compress_size]
     exact = deflated_up_to(stream, start + len(cubin)) - deflated_up_to(stream, start)
-    assert images(path)["a"][0].file_size == pytest.approx(exact, rel=0.01)
+    error = abs(images(path)["a"][0].file_size - exact)
+    assert error <= 2 * streams.step_for(len(stream)) < exact / 20
 
 
 @pytest.mark.parametrize("method", COMPRESSORS)

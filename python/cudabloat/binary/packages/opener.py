@@ -99,43 +99,56 @@ class Opener:
         own_size, own_cost = len(window.data), _cost(window)
         for item in listing.items:
             stored = window.narrow(item.start, item.end - item.start)
-            own_size -= len(stored.data)
-            if own_cost is not None:
-                own_cost -= _cost(stored) or 0
             try:
-                self._add_item(stored, item, own, depth, installs)
+                if not self._add_item(stored, item, own, depth, installs):
+                    continue
             except Damage as damage:
                 if item.is_payload:
                     raise Damage(f"{item.name}: {damage}") from None
                 label = name_within(name, item.name)
                 self._ledger.note(label, str(damage))
                 self._add_whole(stored, label, item.size if installs else len(stored.data))
-        own.regions.append(Region("host", "container", 0 if installs else own_size, None, own_cost))
+            own_size -= len(stored.data)
+            if own_cost is not None:
+                own_cost -= _cost(stored) or 0
+        if installs:
+            own.regions.append(Region("host", "container", 0, None, own_cost))
+        else:
+            own.regions.append(Region("host", "data", own_size, None, own_cost))
         return listing.format
 
     def _add_item(
         self, stored: Window, item: Item, own: Member, depth: int, installs: bool
-    ) -> None:
+    ) -> bool:
+        """Add an item, and tell whether it was. If not, its bytes are the package's `own`."""
         name, size = name_within(own.name, item.name), item.size if installs else len(stored.data)
-        head = b"" if item.obstacle else self._peek(stored, item)
+        if item.obstacle:
+            self._add_whole(stored, name, size, item.obstacle)
+            return True
+        head = self._peek(stored, item)
         found = None if is_numpy_archive(item.name, head) else identify(head)
-        if item.is_payload and head and not any(head):  # The tar of a package without files.
-            own.regions.append(
-                Region("host", "container", 0 if installs else size, None, _cost(stored))
-            )
-            return
-        if not found:
-            unknown = "it is not a tar in any known compression" if item.is_payload else None
-            self._add_whole(stored, name, size, item.obstacle or unknown)
-            return
+        if found:
+            self._add_content(stored, item, found, own, depth, installs)
+        elif item.is_payload and any(head):
+            self._add_whole(stored, name, size, "it is not a tar in any known compression")
+        elif installs and not item.is_payload:
+            self._add_whole(stored, name, size)
+        else:
+            # The tar of a package without files, or one of a jar's many thousand classes.
+            return False
+        return True
 
+    def _add_content(
+        self, stored: Window, item: Item, found: str, own: Member, depth: int, installs: bool
+    ) -> None:
+        # Only damage or too many layers leave a compression unopened, and opening it says which.
         is_payload = item.is_payload and (found == "tar" or found in COMPRESSIONS)
         members, first = self._ledger.members, len(self._ledger.members)
         with self._content(stored, item) as content:
             if is_payload:
                 self._open(content, own.name, depth, installs)
             else:
-                self._add_file(content, name, depth + 1)
+                self._add_file(content, name_within(own.name, item.name), depth + 1)
         if item.unpack:
             settle(members[first:], _cost(stored), stays_packed=not installs)
         if is_payload and found == "tar":

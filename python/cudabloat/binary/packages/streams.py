@@ -4,6 +4,7 @@ import bz2
 import lzma
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from math import isqrt
 from typing import Any, NamedTuple
 
 import lz4.frame
@@ -14,7 +15,7 @@ from cudabloat.binary.damage import Buffer, Damage
 LONGEST_STEP = 1024
 """zstd makes up to 32 MiB of so many bytes, and takes no limit on its output."""
 
-_SHORTEST_STEP, _STEPS = 16, 4096
+_SHORTEST_STEP = 16
 _MOST_OUTPUT = 8 * 1024**2
 _MOST_MEMORY = 2 * 1024**3
 _DECODERS: dict[str, Callable[[], Any]] = {
@@ -38,7 +39,7 @@ class Chunk(NamedTuple):
 
 def step_for(packed_size: int) -> int:
     """Choose how many packed bytes to unpack at a time, which bounds the error of a cost."""
-    return min(max(packed_size // _STEPS, _SHORTEST_STEP), LONGEST_STEP)
+    return min(max(isqrt(packed_size) // 4, _SHORTEST_STEP), LONGEST_STEP)
 
 
 def unpack(method: str, source: Iterable[Buffer], step: int) -> Iterator[Chunk]:
