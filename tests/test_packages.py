@@ -249,8 +249,7 @@ def test_an_image_costs_its_stretch_of_the_deflated_stream(padding, write):
     path, start = write(zipped({"a": data})), data.index(cubin)
     stream = path.read_bytes()[31:][: zipfile.ZipFile(path).getinfo("a").compress_size]
     exact = deflated_up_to(stream, start + len(cubin)) - deflated_up_to(stream, start)
-    error = abs(images(path)["a"][0].file_size - exact)
-    assert error <= 2 * streams.step_for(len(stream)) < exact / 20
+    assert images(path)["a"][0].file_size == pytest.approx(exact, rel=0.01)
 
 
 @pytest.mark.parametrize("method", COMPRESSORS)
@@ -417,6 +416,24 @@ def test_mutated_packages(name, write):
     assert read(write(original)).symbols == ["put"]
     artifacts = [check_reading(write(mutated(original, rng))) for _ in range(60)]
     assert any(not artifact or artifact.problems for artifact in artifacts)
+
+
+def test_tar_headers_with_any_fields_and_a_right_checksum(write):
+    """The checksum stops nearly every blind mutation before a field is read."""
+    rng, outcomes = random.Random(0), set()
+    numbers = [b"%011o\0" % n for n in (0, 1, 80, 512, 513, 2**32)]
+    numbers += [b"\xff" * 12, b"\xff" * 10 + b"\xfe\0", b"\x80" + b"\x7f" * 11]
+    for _ in range(400):
+        data, start = bytearray(tarred({"a": PTX, "b": PTX, "c": PTX})), rng.choice([0, 1024])
+        data[start + 156] = rng.choice(b"0125LKSSSxgZ")
+        # The size, and then the map and the size of a sparse file.
+        for field in rng.sample([124, 386, 398, 410, 422, 483], rng.randrange(5)):
+            data[start + field : start + field + 12] = rng.choice(numbers[:5] * 2 + numbers)
+        data[start + 482] = rng.random() < 0.1
+        data[start + 148 : start + 156] = b" " * 8
+        data[start + 148 : start + 155] = b"%06o\0" % sum(data[start : start + 512])
+        outcomes.add(check_reading(write(data)) is None)
+    assert outcomes == {True, False}
 
 
 def test_a_plain_binary_loads_no_reader_of_packages(write):
