@@ -1,7 +1,9 @@
 """The manifest: an artifact as versioned JSON, which answers every query without the binary."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +11,7 @@ import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from cudabloat import __version__
+from cudabloat.binary.cubin_calls import POINTER
 from cudabloat.errors import InputError
 from cudabloat.files import write_atomically
 from cudabloat.model import RESOURCES, Artifact, Contents, Record
@@ -154,4 +157,11 @@ def _lines_up(contents: Contents) -> bool:
         is not None
         and "fatbin" not in {*contents.common, *contents.sizes}
         and all(len(column) == len(contents.symbols) for column in columns)
+        and all(0 <= index < len(contents.symbols) for index in _indexes_in_calls(contents))
     )
+
+
+def _indexes_in_calls(contents: Contents) -> Iterator[int]:
+    calls = contents.calls or {}
+    yield from {*calls, *contents.external_calls} - {POINTER}
+    yield from chain(contents.indirect_calls, *calls.values())

@@ -86,8 +86,9 @@ class Contents(Record):
 
     For the index of each SASS function that calls any, `calls` has the indexes of the functions and
     callees that it calls in this image, and `external_calls` the symbols of those elsewhere.
-    `indirect_calls` lists the functions that call through a pointer. Where `calls` is absent, none
-    of the three was recorded.
+    `indirect_calls` lists the functions that call through a pointer. The index -1 stands for such
+    a pointer, and calls the functions whose address is taken. Where `calls` is absent, none of the
+    three was recorded.
     """
 
     arch: str

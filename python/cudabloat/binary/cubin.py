@@ -15,6 +15,7 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cudabloat.arch import Arch
-from cudabloat.binary import digests, elf, nvinfo, opcodes, spills
-from cudabloat.binary.cubin_layout import CubinLayout
+from cudabloat.binary import cubin_calls, digests, elf, nvinfo, opcodes, spills
+from cudabloat.binary.cubin_layout import KERNEL_FLAG, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.spills import Spills
@@ -31,13 +32,17 @@ from cudabloat.model import UNKNOWN_OPCODE, Contents, DebugInfo
 from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
-KERNEL_FLAG = 0x10
 _UNBOUNDED = 0xFFFFFFFF
 # From sm_90, linking adds the driver's share to a kernel's shared memory; ptxas -v leaves it out.
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
-_FUNCTION_ATTRIBUTES = {nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, nvinfo.ANNOTATIONS}
+_LIST_ATTRIBUTES = (nvinfo.ANNOTATIONS, nvinfo.INDIRECT_BRANCHES, nvinfo.DRIVER_CALLS)
+_FUNCTION_ATTRIBUTES = {nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, *_LIST_ATTRIBUTES}
+_PTXAS_ROUTINE = b"$__internal_"
 _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
+
+_Records = dict[int, list[memoryview]]
+"""The records of one attribute, for each function that has any."""
 
 
 class _Code(NamedTuple):
@@ -70,15 +75,18 @@ class _Reader:
             bool(layout.symbols[number][2] & KERNEL_FLAG) for number in self.own_symbols
         ]
         self.unknown: dict[str, str] = {}
-        self.spilling_callees: dict[str, Spills] = {}
+        self.spilling_callees: dict[str, tuple[int, Spills]] = {}
+        """By their symbols, with the function that each lies in."""
 
     def read(self) -> Findings:
         layout = self.layout
         registers, stack = self._registers_and_stack()
         shared = self._shared()
         code = self._read_code(digests.surroundings(layout, shared))
-        launch_bounds, annotations = self._function_attributes()
-        spilled = self._spills(annotations, stack, code.opcodes)
+        launch_bounds, lists = self._function_attributes()
+        spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
+        graph = cubin_calls.CallGraph(layout)
+        graph.indirect.update(self._pointer_callers(lists, code.opcodes))
         contents = Contents(
             arch=str(self.arch),
             common=layout.common,
@@ -91,7 +99,7 @@ class _Reader:
             launch_bounds=launch_bounds,
             resources={
                 "registers": [*registers],
-                "stack": stack,
+                "stack": self._bounded(stack, graph),
                 "shared": [*shared],
                 "constant": [*self._owned_size(b".nv.constant")],
                 "spill_stores": [stores for stores, _ in spilled],
@@ -105,8 +113,10 @@ class _Reader:
             debug_info=self._debug_info(),
             asserts=b"\0__assertfail\0" in layout.strings,
         )
-        for callee in self.spilling_callees.values():
+        for caller, callee in self.spilling_callees.values():
+            graph.calls[caller].add(len(contents.roles))
             _add_callee(contents, callee)
+        graph.record_in(contents)
         return Findings(
             contents, [*map(decode, layout.functions), *self.spilling_callees], code.unnamed
         )
@@ -147,7 +157,7 @@ class _Reader:
         )
         return _Code(whole, unscheduled, columns, table.unnamed(self.code))
 
-    def _registers_and_stack(self) -> tuple[list[int], list[int | None]]:
+    def _registers_and_stack(self) -> tuple[list[int], list[int]]:
         values: dict[int, dict[int, int]] = {attribute: {} for attribute in _SYMBOL_ATTRIBUTES}
         for attribute, words in nvinfo.read_records(self.layout.named(b".nv.info"), values):
             if len(words) != 2:
@@ -155,16 +165,51 @@ class _Reader:
             values[attribute][words[0]] = words[1]
         frames, stacks, registers = values.values()
         # With the callees' frames once they are linked in; else the function's own frame.
-        stack: list[int | None] = [
+        stack = [
             (stacks if kernel and not self.relocatable else frames).get(symbol, 0)
             for symbol, kernel in zip(self.own_symbols, self.is_kernel)
         ]
-        if _UNBOUNDED in stack:
-            self.unknown["stack"] = "recursion or an indirect call leaves it unbounded"
-            stack = [None if size == _UNBOUNDED else size for size in stack]
         # Old toolkits have no attribute for the registers.
         in_header = [self.cubin.sections[i][elf.INFO] >> 24 for i in self.layout.code_sections]
         return list(map(registers.get, self.own_symbols, in_header)), stack
+
+    def _pointer_callers(
+        self, lists: dict[int, _Records], counts: dict[str, list[int]]
+    ) -> Iterator[int]:
+        """Yield the functions whose code calls through a pointer, and not to the driver."""
+        branches, to_driver = lists[nvinfo.INDIRECT_BRANCHES], lists[nvinfo.DRIVER_CALLS]
+        calls = _possible_calls(counts)
+        for function in calls if self.decodable else branches:
+            known = {offset for words in to_driver.get(function, ()) for offset in words}
+            if not self.decodable:
+                if not known.issuperset(cubin_calls.marked_pointer_calls(branches[function])):
+                    yield function
+            elif calls[function] > len(known) and not known.issuperset(
+                cubin_calls.pointer_calls(self.code[function])
+            ):
+                yield function
+
+    def _bounded(self, stack: list[int], graph: cubin_calls.CallGraph) -> list[int | None]:
+        """Return the stacks, with None for those without a bound, which ptxas may give as 0."""
+        sizes = [None if size == _UNBOUNDED else size for size in stack]
+        if not self.relocatable:
+            seeds = [*graph.indirect, *filter(self._recurses_inside, range(len(stack)))]
+            for function in cubin_calls.unbounded(graph.calls, seeds):
+                if function != cubin_calls.POINTER and self.is_kernel[function]:
+                    sizes[function] = None
+        if None in sizes:
+            self.unknown["stack"] = "recursion or an indirect call leaves it unbounded"
+        return sizes
+
+    def _recurses_inside(self, function: int) -> bool:
+        starts = [
+            start
+            for name_at, _, _, _, start, _ in self.callees[function]
+            if not self.layout.strings.startswith(_PTXAS_ROUTINE, name_at)
+        ]
+        return bool(starts) and cubin_calls.recurses_inside(
+            self.code[function], self.arch.number, starts
+        )
 
     def _owned_size(self, prefix: bytes) -> list[int]:
         sizes = [0] * len(self.code)
@@ -180,23 +225,23 @@ class _Reader:
             return sizes
         return [size - _RESERVED_SHARED if size >= _RESERVED_SHARED else size for size in sizes]
 
-    def _function_attributes(self) -> tuple[list[int | None], dict[int, list[memoryview]]]:
-        """Launch bounds, and the annotations of the functions that have any."""
+    def _function_attributes(self) -> tuple[list[int | None], dict[int, _Records]]:
+        """Return the launch bounds, and the records of each attribute that is a list."""
         threads: list[int | None] = [None] * len(self.code)
-        annotations: dict[int, list[memoryview]] = defaultdict(list)
+        lists: dict[int, _Records] = {attribute: {} for attribute in _LIST_ATTRIBUTES}
         for owner, section in self.layout.owned(b".nv.info."):
             records = nvinfo.read_records(self.layout.contents(section), _FUNCTION_ATTRIBUTES)
             for attribute, words in records:
-                if attribute == nvinfo.ANNOTATIONS:
-                    annotations[owner].append(words)
+                if attribute in lists:
+                    lists[attribute].setdefault(owner, []).append(words)
                 else:
                     threads[owner] = min(math.prod(words[:3]), _UNBOUNDED)
-        return threads, annotations
+        return threads, lists
 
     def _spills(
         self,
-        annotations: dict[int, list[memoryview]],
-        stack: list[int | None],
+        annotations: _Records,
+        stack: list[int],
         counts: dict[str, list[int]],
     ) -> list[Spills]:
         spilled, unknown = [Spills(0, 0)] * len(self.code), Spills(None, None)
@@ -228,7 +273,7 @@ class _Reader:
             ):
                 callee = string_at(layout.strings, name_at).split(b"$", 2)[-1]
                 name = decode(b"$%s$%s" % (layout.functions[function], callee))
-                self.spilling_callees[name] = spilled
+                self.spilling_callees[name] = function, spilled
                 own.append(marks[taken:first])
                 taken = last
         return spills.spill_bytes(code, np.concatenate([*own, marks[taken:]]))
@@ -262,6 +307,12 @@ class _Reader:
             if (start := strings.find(mark)) >= 0:
                 return source_of(strings[start : start + 300].partition(b"\0")[0].decode("latin1"))
         return None
+
+
+def _possible_calls(counts: dict[str, list[int]]) -> dict[int, int]:
+    """Count the instructions that are calls or have no name, in each function that has any."""
+    columns = [counts[name] for name in ("CALL", UNKNOWN_OPCODE) if name in counts]
+    return {function: count for function, count in enumerate(map(sum, zip(*columns))) if count}
 
 
 def _add_callee(contents: Contents, spilled: Spills) -> None:

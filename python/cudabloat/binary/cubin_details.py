@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cudabloat.binary import elf, nvinfo
-from cudabloat.binary.cubin import KERNEL_FLAG, read_cubin
-from cudabloat.binary.cubin_layout import NOBODY, CubinLayout
+from cudabloat.binary.cubin import read_cubin
+from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.errors import InputError, QueryError

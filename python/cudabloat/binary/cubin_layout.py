@@ -19,6 +19,7 @@ from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, string_at, 
 from cudabloat.binary.elf import Elf
 from cudabloat.model import Category
 
+KERNEL_FLAG = 0x10
 NOBODY = -1
 """The owner of what belongs to no function. As an index, it is the slot after the last one's."""
 
