@@ -2,11 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from msgspec import structs
 
 from cudabloat.advice import rules
 from cudabloat.advice.record import Advice
@@ -19,15 +16,17 @@ from cudabloat.arch import Arch, gpu_number
 from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.scan import ScanOptions
 from cudabloat.budgets import gate
+from cudabloat.budgets.choosing import as_targets, in_builds_like
+from cudabloat.budgets.conditions import told_facts
 from cudabloat.budgets.keys import parse_mode
 from cudabloat.budgets.policy import Policies
 from cudabloat.budgets.result import CheckResult, Problem
 from cudabloat.budgets.suggest import suggested_budgets
-from cudabloat.errors import ConfigError, unknown_name
+from cudabloat.errors import ConfigError
 from cudabloat.inputs import open_bytes, open_inputs, open_past
 from cudabloat.kernel import Kernel
 from cudabloat.library import Library, Names, Where, listed
-from cudabloat.model import Build, Verdict
+from cudabloat.model import Verdict
 from cudabloat.table.dimensions import dimension
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Node, parse_filter
@@ -94,7 +93,7 @@ def check(
     *paths: Source,
     config: StrPath | None = None,
     mode: str | None = None,
-    target: str | None = None,
+    target: Names | None = None,
     when: Mapping[str, str] | None = None,
     traces: "Sequence[Trace | StrPath]" = (),
     jobs: int | None = None,
@@ -118,7 +117,7 @@ def check(
 def accept(
     *paths: Source,
     config: StrPath | None = None,
-    target: str | None = None,
+    target: Names | None = None,
     when: Mapping[str, str] | None = None,
     traces: "Sequence[Trace | StrPath]" = (),
 ) -> list[tuple[str, str]]:
@@ -130,10 +129,12 @@ def accept(
     return accepted
 
 
-def suggest(*paths: Source, target: str | None = None, headroom: float = 0.1) -> str:
+def suggest(*paths: Source, target: Names | None = None, headroom: float = 0.1) -> str:
     """Return TOML with budgets that the inputs meet."""
     library = load(*paths)
-    return suggested_budgets(_as_target(library, target) if target else library, headroom)
+    if target:
+        library, _ = as_targets(library, listed(target))
+    return suggested_budgets(library, headroom)
 
 
 def diff(
@@ -173,13 +174,13 @@ def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
     return rules.advise(load(*paths, jobs=jobs), jobs)
 
 
-def coverage(*paths: Source, gpu: str) -> list[Covered]:
+def coverage(*paths: Source, gpu: Arch | str) -> list[Covered]:
     """Tell what a GPU gets for each kernel, the worst first, as `cudabloat advise --gpu` does.
 
     >>> {(one.gets, one.arch) for one in cudabloat.coverage("libkernels.so", gpu="sm_120")}
     {('ptx', 'compute_90')}
     """
-    number = gpu_number(gpu)
+    number = gpu_number(str(gpu))
     return covering.coverage(load(*paths).table, number)
 
 
@@ -207,6 +208,10 @@ def _open(sources: Sequence[Source], jobs: int | None) -> Library:
         raise TypeError("there must be at least one input")
     if len(sources) == 1 and isinstance(sources[0], Library):
         return sources[0]
+    if any(
+        isinstance(source, str) and "\n" in source and ".target" in source for source in sources
+    ):
+        raise TypeError("a string is taken for a path; give PTX as bytes, with encode()")
     options = ScanOptions(jobs)
     paths = [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
     inputs = open_inputs(paths, options)
@@ -238,14 +243,14 @@ def _for_gate(
     sources: Sequence[Source],
     config: StrPath | None,
     mode: str | None,
-    target: str | None,
+    target: Names | None,
     when: Mapping[str, str] | None,
     traces: "Sequence[Trace | StrPath]",
     jobs: int | None,
 ) -> tuple[Library, Policies, gate.Context]:
-    library = _open(sources, jobs)
-    if target:
-        library = _as_target(library, target)
+    told, targets = told_facts(when or {}), listed(target or ())
+    library = in_builds_like(_open(sources, jobs), told)
+    library, others = as_targets(library, targets) if targets else (library, [])
     if traces := traces or library.traces:
         library = _with_traces(library, traces)
         join_traces([part.table for part in library.parts], library.traces)
@@ -255,18 +260,4 @@ def _for_gate(
         mode=parse_mode(mode) if mode else None,
         home=tree.source_folder if tree else None,
     )
-    return library, policies, gate.Context(when or {}, is_one_target=bool(target))
-
-
-def _as_target(library: Library, target: str) -> Library:
-    """Pick a target from those that a build has made, or give its name to a single other file."""
-    if all(item.artifact.build for item in library.inputs):
-        found = [item for item in library.inputs if item.artifact.target == target]
-        if not found:
-            targets = sorted({item.artifact.target for item in library.inputs})
-            raise ConfigError(f"{library.origin}: {unknown_name('target', target, targets)}")
-        return library.with_inputs(found)
-    if len(library.inputs) > 1:
-        raise ConfigError(f"--target names one input, and there are {len(library.inputs)}")
-    renamed = structs.replace(library.artifact, build=Build(target))
-    return library.with_inputs([replace(library.input, artifact=renamed)])
+    return library, policies, gate.Context(told, singled_out=targets, left_out=others)

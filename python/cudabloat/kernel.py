@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,12 @@ class Opcodes(dict[str, int]):
             hint = did_you_mean(mnemonic, known_mnemonics() | self.keys())
             raise QueryError(f"no GPU that we know has the mnemonic '{mnemonic}'{hint}")
         return 0
+
+    def __contains__(self, mnemonic: object) -> bool:
+        return self[str(mnemonic)] > 0
+
+    def get(self, mnemonic: str, default: Any = None, /) -> Any:
+        return self[mnemonic] or default
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ Category = Literal[
 ]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
+HOST_KINDS: tuple[Kind, ...] = ("host", "host-lto", "unopened")
+"""Their bytes are not counted as device code, though the last two may hide some."""
 PARTS: tuple[Part, ...] = get_args(Part)
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 PART_OF: dict[Category, Part] = {
@@ -192,7 +194,7 @@ class Build(Record):
     """What the build knew about the artifact.
 
     `budgets` are those that its CMake code declared. `config_files` are the TOML files with the
-    others, from the top source folder.
+    others, from the top source folder. `mode` is the variable CUDABLOAT_MODE, where it was set.
     """
 
     target: str
@@ -200,6 +202,7 @@ class Build(Record):
     cuda: str | None = None
     budgets: list[Declaration] = []
     config_files: list[str] = []
+    mode: str | None = None
 
 
 class Contributor(Record):
@@ -277,7 +280,13 @@ class Artifact(Record):
     @property
     def device_size(self) -> int:
         regions = (region for member in self.members for region in member.regions)
-        return self.file_size - sum(r.file_size for r in regions if r.kind == "host")
+        items: list[Region | Image] = [*regions, *self.images]
+        return self.file_size - sum(item.file_size for item in items if item.kind in HOST_KINDS)
+
+    @property
+    def images(self) -> list[Image]:
+        fatbins = (fatbin for member in self.members for fatbin in member.fatbins)
+        return [image for fatbin in fatbins for image in fatbin.images]
 
     @property
     def shows_device_code(self) -> bool:

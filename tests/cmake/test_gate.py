@@ -1,5 +1,6 @@
 """The build, `cudabloat check` and Python are one gate."""
 
+import json
 import re
 import shutil
 
@@ -179,6 +180,8 @@ def test_each_configuration_has_its_own_budgets(either_project):
         ("Release", "debug_size", 0),
         ("Debug", "shared", 9999),
     }
+    assert output("check", project.build_dir).count("cudabloat: a (") == 2
+    assert output("check", project.build_dir, "--when=config=Debug").count("cudabloat: a:") == 1
 
 
 @pytest.mark.parametrize(("mode", "status"), [("warn", 0), ("error", 2)])
@@ -279,3 +282,45 @@ def test_a_tree_that_has_moved_with_its_sources(project, tmp_path, monkeypatch):
     run("strip", "--strip-all", "build/liba.a")
     assert "measured again" in cudabloat("build").err
     assert "1 kernel" in output("build")
+
+
+def test_single_targets_are_checked_with_the_others_in_mind(project):
+    toml = f'{BUDGET}where.kernel = "beta*"\n{WITHIN}'
+    project.create(TWO + "add_library(c alpha.cu)", "alpha", "beta", toml=toml)
+    project.configure()
+    project.build("--target", "a")
+    status, _, err = cudabloat("check", project.build_dir, "--target=a")
+    assert (status, "note: a: the kernel 'beta*' matches nothing" in err) == (0, True)
+    project.build()
+    assert cudabloat("check", project.build_dir, "--target=a")[::2] == (0, "")
+    project.write({"pyproject.toml": toml.replace("256", "255")})
+    status, out, _ = cudabloat("check", project.build_dir, "--target=b", "--target=a")
+    assert (status, out.count("cudabloat: ")) == (1, 2)
+    project.write({"pyproject.toml": toml.replace("beta", "bate")})
+    assert cudabloat("check", project.build_dir, "--target=a").status == 2
+
+
+def test_check_says_what_it_has_not_seen(project, tmp_path, monkeypatch):
+    toml = f'[tool.cudabloat]\nmode = "warn"\n{BUDGET}{WITHIN}'
+    project.create("add_library(a alpha.cu)", "alpha", toml=toml)
+    project.configure("-DCUDABLOAT_MODE=error", f"-DCUDABLOAT_OUTPUT_DIR={tmp_path}/kept")
+    project.build()
+    monkeypatch.chdir(project.source)
+    assert "apply only if you name" in cudabloat("check", project.find("liba.a")).err
+    project.write({"alpha.cu": kernel("changed")})
+    assert "older than their sources, and judged as they are: a" in (
+        cudabloat("check", project.build_dir).err
+    )
+    project.write({"pyproject.toml": toml.replace("256", "255")})
+    assert cudabloat("check", tmp_path / "kept").status == 1
+
+    # Release 0.1.0 copied the budgets into the plan, and did not record the projects.
+    plan = json.loads(project.find("a.plan").read_text())
+    plan |= {"projects": [], "budgets": [{"place": "part/pyproject.toml:1"}]}
+    project.find("a.plan").write_text(json.dumps(plan))
+    assert "configure again" in cudabloat("check", project.build_dir).err
+
+
+def test_one_metric_cannot_be_bounded_twice(project):
+    project.create("add_library(a a.cu)\ncudabloat_budget(a MAX stack=0 stack=9)", "a")
+    assert "MAX bounds stack twice" in project.configure(succeeds=False)

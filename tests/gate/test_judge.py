@@ -114,6 +114,8 @@ def truly_has_none(rows, budget, name, limit):
     if wanted:
         is_named = not all("*" in patterns for patterns in exceptions.values())
         return limit == 0 and is_named and all(is_excepted(row, budget) for row in wanted)
+    if name == "code_size" and "code" not in where.get("part", ["code"]):
+        return False
     kinds = KINDS_OF.get(name, {"sass"})
     if "kind" in where:
         kinds = {kind for kind in kinds if matches({"kind": kind}, {"kind": where["kind"]})}

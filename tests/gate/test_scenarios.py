@@ -87,3 +87,30 @@ def test_a_percentage_that_bounds_no_group_is_not_met(check):
     baseline.write_text(baseline.read_text().replace('\n"', '\n"old_'))
     status, _, err = check(budget, "--target=kernels", on="workload")
     assert (status, "and there is no other" in err) == (2, True)
+
+
+def test_when_does_not_overrule_what_a_build_recorded(check):
+    budget = BUDGET + 'when = { config = "Release", cuda = "13" }\nmax.file_size = 1'
+    assert check(budget, "--when=config=release", "--when=cuda=13", on="built").status == 1
+    for told in ("config=Debug", "cuda=12.8"):
+        for action in ((), ("--accept",)):
+            status, _, err = check(budget, f"--when={told}", *action, on="built")
+            assert (status, "and --when says" in err) == (2, True)
+
+
+def test_python_refuses_arguments_of_the_wrong_shape():
+    with pytest.raises(TypeError, match="takes a mapping"):
+        api.check(manifest("library"), when="config=Release")
+    with pytest.raises(TypeError, match="give PTX as bytes"):
+        api.load(".version 9.0\n.target sm_90\n")
+    library = api.load(manifest("library"))
+    assert api.coverage(library, gpu=api.Arch.parse("sm_90")) == api.coverage(library, gpu="sm_90")
+    opcodes = library.kernel("plain", arch="sm_90").opcodes
+    assert ("EXIT" in opcodes, "HGMMA" in opcodes, opcodes.get("HGMMA", 0)) == (True, False, 0)
+    for ask in (opcodes.get, opcodes.__contains__):
+        with pytest.raises(api.QueryError, match="did you mean 'DFMA'"):
+            ask("DFAM")
+
+
+def test_a_check_that_is_off_is_not_called_fine(check):
+    assert "not checked" in check(BUDGET + "max.spills = 0", "--mode=off", "-fmarkdown").out

@@ -48,7 +48,7 @@ class _Miss:
         """A budget that is skipped wherever there is device code is not for this build."""
         return bool(self.keys) and (self.met_device_code or not self.skipped_device_code)
 
-    def problem(self) -> Problem:
+    def problem(self, may_wait: bool) -> Problem:
         culprits = [one for one in self.verdicts if self.keys.intersection(one.patterns)]
         # One that names a pattern, and better still a near miss, is the most help.
         best = max(culprits, key=lambda one: ("did you mean" in one.message, not one.bound))
@@ -57,7 +57,8 @@ class _Miss:
         if self.waits_for:
             message += f"; it also covers {self.waits_for}, which is not built"
         message += " (optional = true allows that)"
-        return Problem(severity_in(best.mode), message, best.place, best.budget)
+        severity = "note" if may_wait and self.waits_for else severity_in(best.mode)
+        return Problem(severity, message, best.place, best.budget)
 
 
 class _Audit:
@@ -92,9 +93,11 @@ class _Audit:
                 miss.add(target, verdicts)
 
 
-def outside_a_build(outcomes: Sequence[Outcome], unbuilt: Iterable[Unbuilt]) -> list[Problem]:
-    """Audit the targets of one configuration. Nothing more will be built, so every miss counts."""
-    return [miss.problem() for miss in _Audit(outcomes, unbuilt).misses]
+def outside_a_build(
+    outcomes: Sequence[Outcome], others: Iterable[Outcome | Unbuilt], is_partial: bool
+) -> list[Problem]:
+    """Audit targets of one configuration. Only a check that `is_partial` can wait for others."""
+    return [miss.problem(may_wait=is_partial) for miss in _Audit(outcomes, others).misses]
 
 
 def during_a_build(
@@ -104,10 +107,8 @@ def during_a_build(
     audit = _Audit(outcomes, others)
     problems = []
     for miss in audit.misses:
-        problem = miss.problem()
-        if miss.waits_for:
-            problem = Problem("note", problem.message, problem.place, problem.budget)
-        elif not audit.saw_device_code:
+        problem = miss.problem(may_wait=True)
+        if not miss.waits_for and not audit.saw_device_code:
             problem = NO_DEVICE_CODE
         if is_last or problem.severity == "error":
             problems.append(problem)

@@ -44,12 +44,20 @@ def parse_condition(name: str, text: str) -> Condition:
     return _CudaVersions(text) if name == "cuda" else Pattern(text, ignore_case=True)
 
 
-def facts_of(artifact: Artifact, told: Mapping[str, str]) -> Facts:
-    """Return what the artifact records of its build, unless the user has `told` otherwise."""
+def told_facts(when: Mapping[str, str]) -> dict[str, str]:
+    """Check what the user says of a build."""
+    if not isinstance(when, Mapping):
+        raise TypeError(f"when takes a mapping, such as {{'config': 'Release'}}, not {when!r}")
+    told = {name: str(value) for name, value in when.items()}
     for name in told:
         _check_name(name)
     if "cuda" in told and not re.fullmatch(_VERSION, told["cuda"]):
         raise ConfigError(f"'{told['cuda']}' is not a CUDA version, such as 13.0 or 13.0.88")
+    return told
+
+
+def facts_of(artifact: Artifact, told: Mapping[str, str]) -> Facts:
+    """Return what the artifact records of its build, with what the user has `told`."""
     build, toolkits = artifact.build, artifact.toolkits
     cuda = toolkits[-1] if toolkits else None
     recorded = {"config": build.config, "cuda": build.cuda or cuda} if build else {"cuda": cuda}

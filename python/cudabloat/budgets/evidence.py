@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from cudabloat.arch import conceivable_labels
 from cudabloat.budgets.selection import OF_FUNCTIONS, Measurement, Selection, is_per_kernel
-from cudabloat.model import KINDS, Evidence, Kind
+from cudabloat.model import HOST_KINDS, KINDS, PARTS, Evidence, Kind, Part
 from cudabloat.patterns import matches_one_of
-from cudabloat.table.dimensions import ARCH, KERNEL, KIND, ROLE
-from cudabloat.table.metrics import Metric
+from cudabloat.table.dimensions import ARCH, KERNEL, KIND, PART, ROLE
+from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import Filter
 from cudabloat.table.rows import Mask, Table
 
@@ -23,19 +23,28 @@ class _Subject(NamedTuple):
 
     kinds: Collection[Kind]
     in_functions: bool = False
+    parts: Collection[Part] = PARTS
 
 
-_DEVICE = _Subject([kind for kind in KINDS if kind != "host"])
+_DEVICE = _Subject([kind for kind in KINDS if kind not in HOST_KINDS])
 _FUNCTIONS = _Subject(["sass", "ptx"], in_functions=True)
 _SASS_FUNCTIONS = _Subject(["sass"], in_functions=True)
 _SUBJECTS = {
     "file_size": _Subject(KINDS),
     "installed_size": _Subject(KINDS),
     "ptx_size": _Subject(["ptx"]),
-    "code_size": _SASS_FUNCTIONS,
+    "code_size": _Subject(["sass"], in_functions=True, parts=["code"]),
+    "debug_size": _DEVICE._replace(parts=["debug"]),
     **dict.fromkeys(("duplicate_size", "kernels", "copies", "launch_bounds"), _FUNCTIONS),
 }
-_KIND_OF_ARCH: dict[str, Kind] = {"sm": "sass", "compute": "ptx", "lto": "lto"}
+_ARCH_PREFIXES: dict[Kind, str] = {
+    "sass": "sm_",
+    "tile": "sm_",
+    "ptx": "compute_",
+    "optix": "compute_",
+    "lto": "lto_",
+    "amd": "gfx",
+}
 
 
 def judged_in(table: Table, metric: Metric, rows: Mask) -> Judged:
@@ -51,6 +60,9 @@ def judged_by_upper_bound(selection: Selection, found: Measurement, allows_none:
     """As `judged_in`, but to look through the whole file and find none can be evidence too."""
     table = selection.table
     judged = judged_in(table, found.metric, found.rows)
+    parts = selection.budget.where.get(PART)
+    if parts and not any(matches_one_of(parts, part) for part in _subject(found.metric).parts):
+        return judged._replace(amount=0)
     if not judged.amount and _is_true_zero(selection, found, allows_none):
         return Judged(table.artifacts[0].file_size, "bytes")
     return judged
@@ -73,7 +85,7 @@ def _is_true_zero(selection: Selection, found: Measurement, allows_none: bool) -
 def _can_select(where: Filter, kind: Kind) -> bool:
     if KIND in where and not matches_one_of(where[KIND], kind):
         return False
-    labels = (one for one in conceivable_labels() if _KIND_OF_ARCH[one.partition("_")[0]] == kind)
+    labels = (one for one in conceivable_labels() if one.startswith(_ARCH_PREFIXES.get(kind, ())))
     return ARCH not in where or any(matches_one_of(where[ARCH], label) for label in labels)
 
 
@@ -90,6 +102,8 @@ def _countable(table: Table, metric: Metric) -> Mask:
     # All that a callee has of its own is its spills.
     if not metric.name.startswith("spill"):
         rows &= ~ROLE.labels(table).equal("callee")
-    if subject is _SASS_FUNCTIONS and metric.rollup == "sum":
+    if subject.kinds == ["sass"] and metric.rollup == "sum":
         rows &= table.is_category("code")
+    if metric.name == "launch_bounds":
+        rows &= metric.column(table).values != NO_VALUE
     return rows

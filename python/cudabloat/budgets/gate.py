@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from cudabloat.budgets import audit, gpus, growth, limits
 from cudabloat.budgets.baseline import Baselines
@@ -28,8 +29,10 @@ from cudabloat.table.rows import Table
 class Context:
     when: Mapping[str, str] = field(default_factory=dict)
     """What the inputs do not record of their build."""
-    is_one_target: bool = False
-    """The user has singled out a target, so budgets for others are no mistake."""
+    singled_out: Sequence[str] = ()
+    """The targets that the user has named. Budgets for others are then no mistake."""
+    left_out: Sequence[Library] = ()
+    """The other targets, in which a budget may find what it misses in those."""
     step: Job | None = None
     """In a build, the step that asks. Other targets may be still to come."""
 
@@ -49,7 +52,7 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
         problems += _audit_in_build(context.step, outcomes[0], policies)
         return CheckResult(problems, [], targets)
 
-    roster = Roster(assigned, policies, context.is_one_target)
+    roster = Roster(assigned, policies, bool(context.singled_out))
     if not library.problems:
         problems += roster.problems()
     by_config = defaultdict(list)
@@ -57,8 +60,9 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
         by_config[outcome.config].append(outcome)
     for config, alike in by_config.items():
         # A file of no known configuration belongs with each.
-        others = outcomes if config is None else [*alike, *by_config.get(None, ())]
-        problems += audit.outside_a_build(others, roster.unbuilt_in(config))
+        judged = outcomes if config is None else [*alike, *by_config.get(None, ())]
+        left_out, unbuilt = _outcomes_left_out(config, policies, context), roster.unbuilt_in(config)
+        problems += audit.outside_a_build(judged, chain(left_out, unbuilt), bool(context.singled_out))
     return CheckResult(list(dict.fromkeys(problems)), roster.unbuilt_names, targets)
 
 
@@ -99,6 +103,14 @@ def _judge(part: Library, policy: Policy, context: Context) -> Outcome:
             verdicts += _verdicts(selection, part, baselines)
     config = artifact.build.config if artifact.build else None
     return Outcome(artifact.target, config, artifact.shows_device_code, verdicts)
+
+
+def _outcomes_left_out(
+    config: str | None, policies: Policies, context: Context
+) -> Iterator[Outcome]:
+    for part in context.left_out:
+        if part.artifact.build and part.artifact.build.config == config:
+            yield _judge(part, policies.of_input(part.input), context)
 
 
 def _select(table: Table, budget: Budget) -> Selection:

@@ -49,6 +49,11 @@ class Policies:
         self._in_build, self._chosen, self._mode, self._home = in_build, config, mode, home
         self._configs: dict[str, Config] = {}
 
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user has named a file to take the place of all others."""
+        return bool(self._chosen)
+
     def of_input(self, item: Input) -> Policy:
         artifact = item.artifact
         if item.job:
@@ -111,7 +116,8 @@ class Policies:
         else:
             path = self._find(USUAL_FILE)
             configs = [self._read(path, USUAL_FILE, str(path), must_exist=False)]
-        return {config: self._mode_of(config, "") for config in configs}
+        variable = recorded.mode if recorded else None
+        return {config: self._mode_of(config, variable or "") for config in configs}
 
     def _recorded(self, name: str, target: str) -> Config:
         path = self._find(name)

@@ -1,6 +1,7 @@
 """What the gate returns. This must import quickly."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -64,6 +65,11 @@ class CheckResult:
     def verdicts(self) -> list[Verdict]:
         """A verdict for each bound on each target."""
         return [verdict for _, outcome in self.targets for verdict in outcome.verdicts]
+
+    @cached_property
+    def configs(self) -> set[str]:
+        """The build configurations of the targets, where those are known."""
+        return {outcome.config for _, outcome in self.targets if outcome.config}
 
     def __bool__(self) -> bool:
         """`assert cudabloat.check(...)` must not pass whatever the outcome is."""

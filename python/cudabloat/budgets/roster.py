@@ -9,9 +9,9 @@ from cudabloat.budgets.policy import Policies, Policy
 from cudabloat.budgets.record import Budget
 from cudabloat.budgets.result import Problem, severity_in
 from cudabloat.build_tree.job import Job
-from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import did_you_mean
 from cudabloat.library import Library
+from cudabloat.manifest import SUFFIX
 from cudabloat.model import Mode
 from cudabloat.patterns import Pattern
 
@@ -45,31 +45,39 @@ class Roster:
     """The inputs of a check outside a build, and the targets that their build trees still lack."""
 
     def __init__(
-        self, assigned: Sequence[tuple[Library, Policy]], policies: Policies, is_one_target: bool
+        self, assigned: Sequence[tuple[Library, Policy]], policies: Policies, is_partial: bool
     ) -> None:
-        self._is_one_target = is_one_target
+        """A check `is_partial` if the user has singled out targets."""
+        self._is_partial = is_partial
         self._built = [(part.artifact.target, policy) for part, policy in assigned]
         inputs = [part.input for part, _ in assigned]
         self._trees = list(dict.fromkeys(item.tree for item in inputs if item.tree))
+        self._assigned, self._policies = assigned, policies
         present = {item.job for item in inputs if item.job}
-        self._unbuilt = [
+        configs = {job.config for job in present}
+        self._to_come = [
             (job, policy)
             for tree in self._trees
-            for job in _jobs_to_expect(tree, present)
-            if not is_one_target and (policy := policies.of_job(job)).mode != "off"
+            for job in tree.jobs
+            # Nobody need build every configuration, so only one that has been begun counts.
+            if job.config in configs or not configs
+            if job not in present and _is_unbuilt(job)
+            if (policy := policies.of_job(job)).mode != "off"
         ]
+        self._unbuilt = [] if is_partial else self._to_come
 
     @property
     def unbuilt_names(self) -> list[str]:
         return sorted({job.target for job, _ in self._unbuilt})
 
     def unbuilt_in(self, config: str | None) -> Iterator[Unbuilt]:
-        for job, policy in self._unbuilt:
+        for job, policy in self._to_come:
             if job.config == config:
                 yield Unbuilt(job.target, [budget.id for budget in policy.budgets])
 
     def problems(self) -> list[Problem]:
         problems = [*self._switched_off(), *self._other_targets(), *self._not_built()]
+        problems += (*self._outdated(), *self._unread_budgets())
         if all(problem.severity == "note" for problem in problems):
             problems += self._no_budget()
         return problems
@@ -90,7 +98,7 @@ class Roster:
                 under[setting].add(target)
         for config, mode in under:
             targets = sorted(set().union(*(under[key] for key in under if key[0] is config)))
-            if not self._is_one_target:
+            if not self._is_partial:
                 advice = f"the inputs go by {_listed(targets)}, and --target renames one"
                 advice = ONLY_CUDA_TARGETS if self._trees else advice
                 found = unknown_targets(config, mode, targets, targets, advice)
@@ -115,6 +123,26 @@ class Roster:
             message = f"could not tell, as this budget's target is not built: {_listed(targets)}"
             yield Problem(severity_in(budget.mode), message, budget.place, budget.id)
 
+    def _outdated(self) -> Iterator[Problem]:
+        jobs = (part.input.job for part, _ in self._assigned)
+        if names := [_name_of(job) for job in jobs if job and job.has_newer_sources]:
+            yield Problem(
+                "note", f"older than their sources, and judged as they are: {_listed(names)}"
+            )
+
+    def _unread_budgets(self) -> Iterator[Problem]:
+        for part, policy in self._assigned:
+            path, job = part.input.path, part.input.job
+            read = {config.name for config in policy.settings}
+            if job and not self._policies.is_chosen and job.budget_files_of_release_0_1 - read:
+                message = (
+                    f"{job.target} has budgets that an earlier release planned; configure again"
+                )
+                yield Problem("error", message)
+            elif not job and (manifest := path.with_name(path.name + SUFFIX)).is_file():
+                message = f"the budgets of {path.name}'s build apply only if you name {manifest}"
+                yield Problem("note", message)
+
     def _no_budget(self) -> Iterator[Problem]:
         configs = [config for _, policy in self._built for config in policy.settings]
         is_expected = any(budget.optional for config in configs for budget in config.budgets)
@@ -124,16 +152,8 @@ class Roster:
             yield Problem("error", message, configs[-1].label)
 
 
-def _jobs_to_expect(tree: BuildTree, present: Collection[Job]) -> list[Job]:
-    """Nobody need build every configuration, so only one that has been begun counts."""
-    begun = {job.config for job in tree.jobs if job in present}
-    jobs = (job for job in tree.jobs if job.config in begun or not begun)
-    return [job for job in jobs if job not in present and job.is_awaited and not _is_plain(job)]
-
-
-def _is_plain(job: Job) -> bool:
-    """Opening the tree has measured such a target, and has left it out as host-only."""
-    return job.is_linked and not job.manifest.exists()
+def _is_unbuilt(job: Job) -> bool:
+    return job.is_awaited and not job.is_linked and not job.manifest.exists()
 
 
 def _insists_on(budget: Budget, job: Job) -> bool:

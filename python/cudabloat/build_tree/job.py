@@ -15,6 +15,8 @@ from cudabloat.files import write_atomically
 
 STATE_FOLDER = Path("CMakeFiles", "CudaBloat")
 
+_COMPILED_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+
 
 class Project(TypedDict):
     """A CMake project that includes the module."""
@@ -120,6 +122,22 @@ class Job:
         """Whether it may bring device code. A tool that nobody builds must not be waited for."""
         is_likely = self.plan["is_expected"] or self.plan["is_in_all"] or self.manifest.exists()
         return is_likely and not self.is_host_only
+
+    @property
+    def has_newer_sources(self) -> bool:
+        """Whether a source has changed since the link. Headers are not looked at."""
+        try:
+            linked = max(file.stat().st_mtime_ns for file in self.files)
+            compiled = (one for one in self.sources if one.suffix in _COMPILED_SUFFIXES)
+            return any(source.stat().st_mtime_ns > linked for source in compiled)
+        except (OSError, ValueError):
+            return False
+
+    @property
+    def budget_files_of_release_0_1(self) -> set[str]:
+        """The TOML files whose budgets that release has copied into the plan."""
+        plan = json.loads(plan_path(self.state, self.target).read_bytes())
+        return {budget["place"].rpartition(":")[0] for budget in plan.get("budgets", ())}
 
     @property
     def compiler_folder(self) -> Path | None:

@@ -19,7 +19,7 @@ class Options(reading.Inputs, running.Traces, writing.Output):
     offered = formats.FOR_VERDICTS
     config: Path | None
     mode: str | None
-    target: str | None
+    target: list[str]
     when: list[tuple[str, str]]
     accept: bool
     suggest: bool
@@ -38,8 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
     parser.add_argument(
         "--target",
+        action="append",
+        default=[],
         metavar="NAME",
-        help="check only this target of a build, or check a file as this target",
+        help="check only these targets of a build, or check a file as this target",
     )
     parser.add_argument(
         "--when",
@@ -47,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="what a binary does not record, such as config=Release",
+        help="what a binary does not record, such as config=Release; it also picks a configuration",
     )
     parser.add_argument(
         "--accept", action="store_true", help="make the inputs the baseline of the growth budgets"
@@ -128,7 +130,6 @@ def _accept_command(options: Options) -> str:
     words += (f"--trace={path}" for path in options.trace)
     if options.config:
         words.append(f"--config={options.config}")
-    if options.target:
-        words.append(f"--target={options.target}")
+    words += (f"--target={target}" for target in options.target)
     words += (f"--when={name}={value}" for name, value in options.when)
     return shell_command("cudabloat", "check", *words, "--accept")

@@ -33,6 +33,7 @@ def check_target(job: Job) -> int:
     assert artifact.build
     artifact.build.budgets = list(policy.declarations)
     artifact.build.config_files = [one.name for one in policy.settings if one.has_settings]
+    artifact.build.mode = job.plan["projects"][0]["mode"] or None
     library = Library([Input(job.files[0], artifact, job.files, job)])
     try:
         result = gate.check(library, policies, gate.Context(step=job))

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 
+from msgspec.structs import replace
+
 from cudabloat.arch import arch_order
-from cudabloat.budgets.result import CheckResult, severity_in
+from cudabloat.budgets.result import CheckResult, Outcome, severity_in
 from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
@@ -19,7 +21,7 @@ _LONGEST_NAME = 160
 _MOST_ARCHS = 4
 
 
-def measured_line(library: Library, previous: Artifact | None = None) -> str:
+def measured_line(library: Library, previous: Artifact | None = None, name: str = "") -> str:
     """Sum up a library of one file, with its change since `previous`."""
     artifact = library.artifact
     before = previous or artifact
@@ -30,7 +32,7 @@ def measured_line(library: Library, previous: Artifact | None = None) -> str:
         count = figure(library.query(metrics="kernels"), METRICS["kernels"])
         built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
         facts.append(f"{count} {'kernel' if count == '1' else 'kernels'} for {built_for}")
-    return printable(f"cudabloat: {artifact.target}: {', '.join(facts)}")
+    return printable(f"cudabloat: {name or artifact.target}: {', '.join(facts)}")
 
 
 def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iterator[str]:
@@ -38,7 +40,8 @@ def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iter
     for library, outcome in result.targets:
         loose = [f"{one.slack} ({one.place})" for one in outcome.verdicts if one.slack]
         slack = f"; too loose: {', '.join(loose)}" if loose else ""
-        yield f"{measured_line(library, previous)}, {_tally(outcome.verdicts)}{printable(slack)}"
+        measured = measured_line(library, previous, _name_in(result, outcome))
+        yield f"{measured}, {_tally(outcome.verdicts)}{printable(slack)}"
 
 
 def accepted_lines(accepted: Iterable[tuple[str, str]]) -> Iterator[str]:
@@ -50,6 +53,7 @@ def diagnostics(result: CheckResult, accept: str, manifest: str | None = None) -
     for library, outcome in result.targets:
         # The one problem says why no budget can be judged on a damaged file.
         verdicts = [] if library.problems else outcome.verdicts
+        verdicts = [replace(one, target=_name_in(result, outcome)) for one in verdicts]
         # The bounds of one budget may all lack the same baseline.
         messages = dict.fromkeys("\n".join(_lines(one, accept, manifest)) for one in verdicts)
         yield from filter(None, messages)
@@ -88,6 +92,11 @@ def contributor_labels(contributor: Contributor) -> list[str]:
     if labels.keys() == {"kind", "part"}:
         return [f"({labels['kind']} {labels['part']})"]
     return list(map(printable, labels.values())) or ["(no source)"]
+
+
+def _name_in(result: CheckResult, outcome: Outcome) -> str:
+    has_configs = outcome.config and len(result.configs) > 1
+    return f"{outcome.target} ({outcome.config})" if has_configs else outcome.target
 
 
 def _size(size: int, before: int) -> str:

@@ -40,7 +40,8 @@ class CheckView(View):
         tally = [
             f"{counts[status]:,} {word}" for status, word in STATUS_WORDS.items() if counts[status]
         ]
-        heading = [f"CUDA budgets: {_HEADLINES[self.result.status]}", ", ".join(tally)]
+        headline = _HEADLINES[self.result.status] if self.result.targets else "not checked"
+        heading = [f"CUDA budgets: {headline}", ", ".join(tally)]
         # Above the table, which is the first to be cut.
         heading += (diagnostic(p.severity, p.message, p.place) for p in self.result.problems)
 
