@@ -99,7 +99,8 @@ def arch_order(label: str | None) -> tuple[int, int, str]:
 @cache
 def conceivable_labels() -> list[str]:
     """Labels of past and future GPUs, to tell a misspelt pattern from an unbuilt one."""
-    return [
+    amd = [f"gfx{major}{step:02x}" for major in range(6, 20) for step in range(0x80)]
+    return amd + [
         f"{prefix}_{number}{suffix}"
         for prefix in _PREFIXES
         for number in range(20, 1000)

@@ -16,6 +16,7 @@ from cudabloat.model import UNKNOWN_OPCODE, Contents
 from cudabloat.patterns import Pattern
 from cudabloat.sass.listing import Listing
 from cudabloat.table import bodies
+from cudabloat.table.calls import reach
 from cudabloat.table.code import Code
 from cudabloat.table.dimensions import Dimension
 from cudabloat.table.metrics import METRICS, NO_VALUE
@@ -86,6 +87,13 @@ class Kernel:
         """The newest PTX that its GPU could compile, or None if it was built without."""
         body = self._code.ptx_for(self._body)
         return None if body is None else self._code.ptx(body)
+
+    @cached_property
+    def callees(self) -> "list[Kernel]":
+        """The functions in its file that it calls or may call, which its own figures leave out."""
+        found = self._code.table.cached(reach).get(self._body)
+        called = sorted(found.certain + found.possible) if found else []
+        return list(_records(self._code, [[body] for body in called]))
 
     @cached_property
     def cubin(self) -> Cubin:

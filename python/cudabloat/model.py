@@ -43,6 +43,16 @@ Category = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HOST_KINDS: tuple[Kind, ...] = ("host", "host-lto", "unopened")
 """Their bytes are not counted as device code, though the last two may hide some."""
+OPAQUE_KINDS: dict[Kind, str] = {
+    "lto": "LTO-IR",
+    "tile": "Tile IR",
+    "optix": "OptiX IR",
+    "amd": "AMD code",
+    "host-lto": "an object in a host compiler's LTO form",
+    "unopened": "what could not be opened",
+    "other": "an entry of unknown kind",
+}
+"""The kinds of image that do not show their kernels, in words."""
 PARTS: tuple[Part, ...] = get_args(Part)
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 PART_OF: dict[Category, Part] = {

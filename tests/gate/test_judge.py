@@ -140,6 +140,8 @@ def judge(rows, budget, bound, name, limit):
         return 2, None
 
     measured = [r for r in selected if r["kind"] == "sass"] if name in PER_KERNEL else selected
+    if bound == "min" and budget["each"]:
+        measured = [row for row in measured if row["role"] != "callee"]
     groups = groups_of(measured, budget["each"])
     figures = [figure(group, name) for group in groups]
     has_judged = any(can_have(row, name) for group in groups for row in group)

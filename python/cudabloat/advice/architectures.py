@@ -8,6 +8,8 @@ from cudabloat.arch import TEGRA, Arch, arch_order
 from cudabloat.model import Artifact, Fatbin, Image
 
 _GPUS = {35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121}
+_OF_NVCC = ("sass", "ptx", "lto")
+"""The kinds of image that CMAKE_CUDA_ARCHITECTURES decides on."""
 
 
 def needless_ptx(subject: Subject) -> Iterator[Advice]:
@@ -62,7 +64,8 @@ def _older_sass(fatbin: Fatbin, gpu: int) -> str | None:
 
 def _own_fatbins(artifact: Artifact) -> list[Fatbin]:
     """Not the pre-link copies of a prebuilt library, which has architectures of its own."""
-    fatbins = [fatbin for member in artifact.members for fatbin in member.fatbins]
+    every = (fatbin for member in artifact.members for fatbin in member.fatbins)
+    fatbins = [one for one in every if all(image.kind in _OF_NVCC for image in one.images)]
     linked = {image.arch for fatbin in fatbins if not fatbin.prelink for image in fatbin.images}
     return [f for f in fatbins if all(i.arch in linked for i in f.images if i.kind == "sass")]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cudabloat.advice.record import Advice, Subject
+from cudabloat.model import HOST_KINDS
 from cudabloat.table.dimensions import KIND, MEMBER, PART
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
@@ -52,7 +53,7 @@ def link_limit_together(subjects: Sequence[Subject]) -> Iterator[Advice]:
 
 
 def _loaded(table: Table) -> Mask:
-    return ~KIND.labels(table).equal("host") | PART.labels(table).equal("code", "data")
+    return ~KIND.labels(table).equal(*HOST_KINDS) | PART.labels(table).equal("code", "data")
 
 
 def _warning(target: str, cmake_target: str, what: str, size: int) -> Iterator[Advice]:

@@ -12,7 +12,7 @@ from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
 from cudabloat.analysis.settings import other_settings
 from cudabloat.errors import CudaBloatError
 from cudabloat.library import Library
-from cudabloat.model import Artifact
+from cudabloat.model import OPAQUE_KINDS, Artifact
 from cudabloat.table.dimensions import (
     ARCH,
     KERNEL,
@@ -111,8 +111,10 @@ class Diff:
     def notes(self) -> list[str]:
         """How the builds' settings differ, and what could not be compared."""
         notes = self._settings.copy()
-        if any(KIND.labels(side.table).equal("lto")[side.rows].any() for side in self.sides):
-            notes.append("LTO-IR is opaque, so only its size was compared")
+        kinds = {kind for side in self.sides for kind in KIND.labels(side.table).present(side.rows)}
+        for kind, words in OPAQUE_KINDS.items():
+            if kind in kinds and kind != "other":
+                notes.append(f"{words} is opaque, so only its size was compared")
         for node in filter(None, (self.total.change.old, self.total.change.new)):
             notes += node.unknown_notes()
         return list(dict.fromkeys(notes))

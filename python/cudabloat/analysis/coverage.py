@@ -1,7 +1,8 @@
 """What a GPU gets for each kernel: native SASS, PTX to compile at load, a stub, or nothing.
 
 The driver takes one image of a fatbin: the newest SASS that runs on the GPU, or else the newest
-such PTX. After a device link the PTX lies only in the pre-link copies, which it links again.
+such PTX or Tile IR. After a device link the PTX lies only in the pre-link copies, which it links
+again.
 """
 
 from collections import defaultdict
@@ -14,16 +15,18 @@ from cudabloat.model import UNKNOWN_OPCODE, Contents, Fatbin, Idleness, Image, M
 from cudabloat.table import bodies
 from cudabloat.table.rows import Table
 
-Gets = Literal["none", "stub", "unknown", "ptx", "native"]
+Gets = Literal["none", "stub", "unknown", "tile", "ptx", "native"]
 DESCRIPTIONS: dict[Gets, str] = {
     "none": "nothing",
     "stub": "an empty stub",
     "unknown": "unknown",
+    "tile": "Tile IR, compiled at load",
     "ptx": "PTX, compiled at load",
     "native": "native SASS",
 }
 """From the worst to the best."""
 
+_BY_PREFERENCE = ("sass", "ptx", "tile")
 _Activity = Idleness | Literal["works", "unknown"]
 _MEMORY = ("LD", "ST", "ATOM", "RED", "SU", "TEX", "TLD", "UTMA", "UBLK")
 _PRIVATE_MEMORY = ("LDC", "LDCU", "LDL", "STL")
@@ -36,15 +39,21 @@ class Covered(NamedTuple):
     kernel: str | None
     """It is None for code that does not show its kernels."""
     gets: Gets
-    """It is `native`, `ptx`, `stub`, `none` or `unknown`."""
+    """It is `native`, `ptx`, `tile`, `stub`, `none` or `unknown`."""
     arch: str | None
     """The architecture of the code that the driver takes."""
 
 
 def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:
-    usable = [(arch, i) for i in images if (arch := Arch.parse(i.arch or "")) and arch.runs_on(gpu)]
-    best = max(usable, key=lambda pair: (pair[0].prefix == "sm", pair[0]), default=None)
-    return best[1] if best else None
+    usable = []
+    for image in images:
+        arch = Arch.parse(image.arch or "")
+        if not arch or image.kind not in _BY_PREFERENCE:
+            continue
+        # Tile IR is labelled as SASS is, but every later GPU compiles it.
+        if arch.number <= gpu if image.kind == "tile" else arch.runs_on(gpu):
+            usable.append((-_BY_PREFERENCE.index(image.kind), arch, image))
+    return max(usable, key=lambda item: item[:2])[2] if usable else None
 
 
 def coverage(table: Table, gpu: int) -> list[Covered]:
@@ -103,6 +112,9 @@ class _Kernels:
             # That PTX was not read, but the SASS that was made from it tells the same.
             image = next((i for i in fatbin.images if _number(i.arch) == _number(relinked)), None)
         every = {name: None for one in fatbin.images for name in self._of_image.get(id(one), ())}
+        if image and image.kind == "tile":
+            yield from ((name, "tile", arch) for name in every or [None])
+            return
         if not every and not arch and any(id(one) not in self._of_image for one in fatbin.images):
             yield None, "unknown", None
         activities = self._of_image.get(id(image)) or {}

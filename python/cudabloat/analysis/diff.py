@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cudabloat.model import Contents
+from cudabloat.model import HOST_KINDS, Contents
 from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
 from cudabloat.table.metrics import NO_VALUE, Column, Metric
 from cudabloat.table.query import Cells, Node, cells, query
@@ -68,7 +68,7 @@ def _code(scheduled: bool) -> Metric:
 def _substance(table: Table) -> Column:
     """The bytes that names, paths and the neighbours in a compressed image have no effect on."""
     steady = CATEGORY.labels(table).equal("code", "constant", "data", "ltoir", "other")
-    host = KIND.labels(table).equal("host")
+    host = KIND.labels(table).equal(*HOST_KINDS)
     # PTX text has the names in it, so it counts by its copies.
     copies = table.is_category("ptx")
     return Column(table.unpacked_size * steady + table.installed_size * host + copies)

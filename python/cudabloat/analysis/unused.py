@@ -5,6 +5,7 @@ from functools import cached_property
 
 from cudabloat.analysis.launched import gpus_of, taken_places
 from cudabloat.library import Library, Names, listed
+from cudabloat.model import HOST_KINDS
 from cudabloat.table.dimensions import ARCH, KIND, LAUNCHED, PART, dimension
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Filter, Node, query, select
@@ -59,7 +60,10 @@ class Unused:
     @cached_property
     def shares(self) -> dict[str, Mask]:
         table = self.library.table
-        launched, device = LAUNCHED.labels(table), self.rows & ~KIND.labels(table).equal("host")
+        launched, device = (
+            LAUNCHED.labels(table),
+            self.rows & ~KIND.labels(table).equal(*HOST_KINDS),
+        )
         taken = taken_places(table, self._gpu_numbers)[table.place]
         foreign = ARCH.applies(table) & ~taken & ~PART.labels(table).equal("prelink")
         return {

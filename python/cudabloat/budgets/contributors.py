@@ -51,10 +51,10 @@ def blame(
 
 
 def rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
-    rows, wanted = found.rows.copy(), {group.labels for group in groups}
+    rows, wanted = found.rows | found.callees, {group.labels for group in groups}
     if found.each:
         columns = (by.labels(table).take(rows.nonzero()[0]).tolist() for by in found.each)
-        rows[found.rows] = [labels in wanted for labels in zip(*columns)]
+        rows[rows.copy()] = [labels in wanted for labels in zip(*columns)]
     return rows
 
 

@@ -62,7 +62,9 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
         # A file of no known configuration belongs with each.
         judged = outcomes if config is None else [*alike, *by_config.get(None, ())]
         left_out, unbuilt = _outcomes_left_out(config, policies, context), roster.unbuilt_in(config)
-        problems += audit.outside_a_build(judged, chain(left_out, unbuilt), bool(context.singled_out))
+        problems += audit.outside_a_build(
+            judged, chain(left_out, unbuilt), bool(context.singled_out)
+        )
     return CheckResult(list(dict.fromkeys(problems)), roster.unbuilt_names, targets)
 
 
@@ -128,7 +130,11 @@ def _select(table: Table, budget: Budget) -> Selection:
 
 
 def _verdicts(selection: Selection, part: Library, baselines: Baselines) -> Iterator[Verdict]:
-    yield from selection.unmatched()
+    unmatched = list(selection.unmatched())
+    if unmatched and selection.may_hide_its_names:
+        yield selection.verdict("unknown", f"could not tell what it selects: {selection.opaque}")
+    else:
+        yield from unmatched
     if selection.is_void:
         return
     budget = selection.budget

@@ -44,11 +44,13 @@ def judge(selection: Selection, limit: Limit, library: Library) -> Verdict:
 def _measure(selection: Selection, limit: Limit, library: Library) -> Measurement:
     metric = limit.subject
     if not isinstance(metric, Metric):
-        metric = pattern_metric(metric, library.code, selection.rows)
+        callees = selection.calls.callees_of(selection.rows, limit.is_upper)
+        metric = pattern_metric(metric, library.code, selection.rows | callees)
     if limit.kind == "require":
         # Two copies of one name may differ, and the one must not cover for the other.
-        return selection.measure(metric, [KERNEL, ARCH, SOURCE, DIGEST], selection.kernel_rows)
-    return selection.measure(metric, selection.budget.each, selection.rows)
+        each = [KERNEL, ARCH, SOURCE, DIGEST]
+        return selection.measure(metric, each, selection.kernel_rows, is_upper=False)
+    return selection.measure(metric, selection.budget.each, selection.rows, limit.is_upper)
 
 
 def _broken(limit: Limit, found: Measurement, judged: Judged) -> list[Group]:

@@ -21,7 +21,7 @@ def missing_arch(selection: Selection) -> str | None:
     """Say that the build has none of the architectures in `where`, if it has only others."""
     patterns = selection.budget.where.get(ARCH, [])
     built = ARCH.labels(selection.table).present() if patterns else []
-    if not built or any(pattern.matches_any(built) for pattern in patterns):
+    if not built or selection.hidden or any(pattern.matches_any(built) for pattern in patterns):
         return None
     message = f"there is no code for {' or '.join(pattern.text for pattern in patterns)}"
     variants = (arch for arch in built if any(p.matches(arch.rstrip("af")) for p in patterns))

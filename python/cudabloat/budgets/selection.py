@@ -4,32 +4,39 @@ Every row ends in one of three ways: it is measured, the budget's own words leav
 makes the measurement unknown.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from cudabloat.budgets.callees import Calls
 from cudabloat.budgets.record import Budget, bound_key
-from cudabloat.model import BoundKind, Evidence, Status, Verdict
+from cudabloat.model import HOST_KINDS, OPAQUE_KINDS, BoundKind, Evidence, Kind, Status, Verdict
 from cudabloat.names import short_name
 from cudabloat.table.dimensions import (
     ARCH,
     DIGEST,
+    FILE,
     KERNEL,
     KIND,
     LAUNCHED,
+    MEMBER,
     NAMESPACE,
     ROLE,
     SOURCE,
     SYMBOL,
+    TARGET,
     TEMPLATE,
     Dimension,
 )
-from cudabloat.table.metrics import Metric
+from cudabloat.table.metrics import Metric, unsized_rows
 from cudabloat.table.query import nearest_label, query, select
 from cudabloat.table.rows import Mask, Place, Table
 
 OF_FUNCTIONS = (NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LAUNCHED, DIGEST)
 """The dimensions in which only functions have a label."""
+_OF_FILES = (TARGET, FILE, MEMBER)
 
 
 class Group(NamedTuple):
@@ -46,6 +53,8 @@ class Measurement(NamedTuple):
     groups: list[Group]
     """The largest first. Without `each`, the selection is the one group."""
     unknown: str | None
+    callees: Mask
+    """The rows outside `rows` that count too, as the selected functions call them."""
 
 
 def is_per_kernel(metric: Metric) -> bool:
@@ -64,7 +73,7 @@ class Selection:
 
     @cached_property
     def rows(self) -> Mask:
-        return self.wanted & ~self._excluded if self.budget.exclude else self.wanted
+        return self.wanted & ~self._excluded
 
     @cached_property
     def kernel_rows(self) -> Mask:
@@ -75,20 +84,40 @@ class Selection:
         """Whether it asks for things by their names, and is left with nothing."""
         return bool(self.budget.open_dimensions) and not self.rows.any()
 
-    def measure(self, metric: Metric, each: Sequence[Dimension], rows: Mask) -> Measurement:
+    @cached_property
+    def calls(self) -> Calls:
+        return Calls(self.table, self._excluded)
+
+    def measure(
+        self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
+    ) -> Measurement:
+        """Measure `rows` for an upper or a lower bound, with the functions that they call."""
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
+        if each and not is_upper:
+            # A callee inside a kernel's code has no figures of its own that could be too low.
+            rows = rows & ~ROLE.labels(self.table).equal("callee")
         for by in each:
             rows = self._in_groups(rows, by)
-        total = query(self.table, rows, each, [metric])
+        callees, added = np.zeros(len(rows), bool), {}
+        if metric.needs_sass and (is_upper or metric.rollup == "sum"):
+            callees = self.calls.callees_of(rows, is_upper)
+        # A callee adds to the sum of each group that calls it. For a maximum it can stand alone.
+        is_shared_out = bool(each) and metric.rollup == "sum" and metric.needs_sass
+        if is_shared_out:
+            added = self.calls.sums_of_callees(rows, each, metric, is_upper)
+        total = query(self.table, rows if is_shared_out else rows | callees, each, [metric])
+        name = metric.name
         groups = [
-            Group(labels, node.known(metric.name), metric.name not in node.unknown)
+            Group(labels, node.known(name) + added.get(labels, 0), name not in node.unknown)
             for labels, node in (total.leaves() if each else [((), total)])
         ]
         groups.sort(key=lambda group: -group.value)
-        unknown = total.unknown.get(metric.name)
-        cause = unknown.cause if unknown else self._out_of_reach(metric, each)
-        return Measurement(metric, rows, each, groups, cause)
+        unknown = total.unknown.get(name) or query(self.table, callees, [], [metric]).unknown.get(
+            name
+        )
+        cause = self._out_of_reach(metric, each) or (unknown.cause if unknown else None)
+        return Measurement(metric, rows, each, groups, cause, callees)
 
     def verdict(self, status: Status, message: str) -> Verdict:
         budget, artifact = self.budget, self.table.artifacts[0]
@@ -130,21 +159,49 @@ class Selection:
     @cached_property
     def opaque(self) -> str | None:
         """Why code that might hold selected kernels does not show them, if there is such code."""
-        table = self.table
-        rows = table.cached(_opaque_rows)
+        if not self._opaque_kinds:
+            return self.hidden
+        kind = self._opaque_kinds[0]
+        what = "has no SASS until it is linked" if kind == "lto" else "does not show its kernels"
+        return self.hidden or _with_remedy(f"{OPAQUE_KINDS[kind]} {what}", kind)
+
+    @cached_property
+    def hidden(self) -> str | None:
+        """Why the selection might hold device code of any kind and size, if it might."""
+        reasons, kinds = self.table.cached(unsized_rows), KIND.labels(self.table)
+        rows = self._might_select(kinds.equal(*HOST_KINDS) & (reasons.codes > 0), _OF_FILES)
         if not rows.any():
             return None
-        visible = {by: one for by, one in self.budget.where.items() if by not in OF_FUNCTIONS}
-        rows = rows & select(table, visible)
-        kinds = KIND.labels(table).present(rows & ~self._excluded if self.budget.exclude else rows)
-        if not kinds:
-            return None
-        what = "LTO-IR has no SASS until it is linked" if "lto" in kinds else "an image is opaque"
-        kind = "lto" if "lto" in kinds else kinds[0]
-        return f'{what}; leave it out with except = {{ kind = "{kind}" }}'
+        first = int(rows.argmax())
+        return _with_remedy(reasons[first] or "", kinds[first] or "")
+
+    @property
+    def may_hide_its_names(self) -> bool:
+        """Whether the names that match nothing here must be taken to lie in opaque code.
+
+        A later link turns LTO code into SASS, and a name that matches nowhere is then an error.
+        """
+        linked_later = set(self._opaque_kinds) <= {"lto", "host-lto"} and not self.budget.optional
+        return bool(self.opaque) and not linked_later
+
+    @cached_property
+    def _opaque_kinds(self) -> list[Kind]:
+        visible = [by for by in self.budget.where if by not in OF_FUNCTIONS]
+        rows = self._might_select(self.table.cached(_opaque_rows), visible)
+        present = KIND.labels(self.table).present(rows)
+        return [kind for kind in OPAQUE_KINDS if kind in present]
+
+    def _might_select(self, rows: Mask, visible: Collection[Dimension]) -> Mask:
+        """Narrow `rows` by those dimensions alone in which they show their labels."""
+        if not rows.any():
+            return rows
+        where = {by: patterns for by, patterns in self.budget.where.items() if by in visible}
+        return rows & select(self.table, where) & ~self._excluded
 
     @cached_property
     def _excluded(self) -> Mask:
+        if not self.budget.exclude:
+            return np.zeros(len(self.table), bool)
         return select(self.table, self.budget.exclude)
 
     def _in_groups(self, rows: Mask, by: Dimension) -> Mask:
@@ -164,7 +221,23 @@ class Selection:
         is_by_function = any(by in OF_FUNCTIONS for by in (*each, *self.budget.where))
         if (is_by_function or is_per_kernel(metric)) and self.opaque:
             return self.opaque
-        return self._uncompiled if metric.needs_sass else None
+        is_by_file = all(by in _OF_FILES for by in (*each, *self.budget.where))
+        if self.hidden and not (is_by_file and metric.name in ("file_size", "installed_size")):
+            return self.hidden
+        return (self._uncompiled or self._missing_callee) if metric.needs_sass else None
+
+    @cached_property
+    def _missing_callee(self) -> str | None:
+        """A budget on all of a file's functions leaves those of other files to their budgets."""
+        if not any(by in OF_FUNCTIONS for by in self.budget.where):
+            return None
+        missing = self.calls.missing_from(self.rows)
+        if not missing:
+            return None
+        return (
+            f"it calls {short_name(missing[0])}, which is not in this file; "
+            "give the budget the target that links both"
+        )
 
     @cached_property
     def _uncompiled(self) -> str | None:
@@ -177,6 +250,10 @@ class Selection:
             f"{short_name(without[0])} has only PTX, which the driver compiles; "
             'leave it out with where = { kind = "sass" }'
         )
+
+
+def _with_remedy(cause: str, kind: str) -> str:
+    return f'{cause}; leave it out with except = {{ kind = "{kind}" }}'
 
 
 def _opaque_rows(table: Table) -> Mask:

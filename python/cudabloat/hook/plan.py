@@ -82,7 +82,8 @@ class _Build:
     @cached_property
     def is_alone(self) -> bool:
         """Whether there is but one target, whose own step can then have the last word."""
-        return len(self.watched) == 1 and all(map(self._is_expected, self.watched))
+        is_expected = self.targets.has_likely_cuda and all(map(self._is_expected, self.watched))
+        return len(self.watched) == 1 and is_expected
 
     def refuse_unheard_budgets(self) -> None:
         """Refuse what CMake code asks of a target that will never be measured."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
 from cudabloat.files import printable
+from cudabloat.model import HOST_KINDS
+from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import Printout, Sheet, display, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.render.view import Style
@@ -80,12 +82,13 @@ class _Overview:
         if any(artifact.format == "wheel" for artifact in artifacts):
             line += f", {installed} installed"
         if not total["device_size"]:
-            return [printable(line), "no device code"]
+            return [printable(line), printable(absence_of_code(artifacts))]
         toolkits = ", ".join(dict.fromkeys(v for artifact in artifacts for v in artifact.toolkits))
         facts = [
             f"device code {device}",
             f"{unpacked} unpacked",
             f"{kernels} kernel{'s' * (kernels != '1')}",
+            *opaque_code(artifacts),
         ]
         return [
             printable(line),
@@ -136,14 +139,14 @@ class _Overview:
 
     def _parts(self) -> Sheet:
         host, metrics = (
-            KIND.labels(self.table).equal("host"),
+            KIND.labels(self.table).equal(*HOST_KINDS),
             _metrics("unpacked_size", "file_size"),
         )
         parts = self._groups(PART, self.focus.rows & ~host, metrics)
         hosts = self._groups(KIND, self.focus.rows & host, metrics)
         for node in hosts:
             node.values["unpacked_size"] = None
-        labels = [f"device {node.label}" for node in parts] + ["host"] * len(hosts)
+        labels = [f"device {node.label}" for node in parts] + [node.label or "" for node in hosts]
         return self._sheet("part", labels, parts + hosts, metrics)
 
     def _sheet(

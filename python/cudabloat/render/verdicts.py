@@ -12,6 +12,7 @@ from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.names import short_name
 from cudabloat.program import diagnostic
+from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import figure
 from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import METRICS
@@ -27,11 +28,13 @@ def measured_line(library: Library, previous: Artifact | None = None, name: str 
     before = previous or artifact
     size = _size(artifact.file_size, before.file_size)
     device = _size(artifact.device_size, before.device_size)
-    facts = [size, f"device {device}" if artifact.device_size else "no device code"]
+    facts = [size, f"device {device}" if artifact.device_size else absence_of_code([artifact])]
     if archs := sorted(ARCH.labels(library.table).present(), key=arch_order):
         count = figure(library.query(metrics="kernels"), METRICS["kernels"])
         built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
         facts.append(f"{count} {'kernel' if count == '1' else 'kernels'} for {built_for}")
+    if artifact.device_size:
+        facts += opaque_code([artifact])
     return printable(f"cudabloat: {name or artifact.target}: {', '.join(facts)}")
 
 

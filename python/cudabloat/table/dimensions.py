@@ -68,7 +68,7 @@ SECTION = Dimension(
 )
 KIND = Dimension(
     "kind",
-    "`host`, `sass`, `ptx`, `lto` or `other`",
+    "`host`, `sass`, `ptx`, or code that does not show its kernels, such as `lto`",
     lambda table: table.by_place(lambda place: place.item.kind),
     KINDS,
 )

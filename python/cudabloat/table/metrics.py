@@ -10,7 +10,7 @@ import numpy as np
 
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE, known_mnemonics
 from cudabloat.errors import QueryError, did_you_mean, unknown_name
-from cudabloat.model import UNKNOWN_OPCODE, Contents, Resource
+from cudabloat.model import HOST_KINDS, OPAQUE_KINDS, UNKNOWN_OPCODE, Contents, Resource
 from cudabloat.table import bodies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
 from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
@@ -51,15 +51,26 @@ class Metric:
         return table.cached(self.compute)
 
 
+def _reason(place: Place) -> str | None:
+    """Say why not even the extent of the device code in a place is known."""
+    if not place.image or not place.image.reason:
+        return None
+    return ": ".join(filter(None, (place.member.name, place.image.reason)))
+
+
 def _damage(place: Place) -> str | None:
-    return "an image is damaged" if place.image and place.image.damaged else None
+    return "an image is damaged" if place.image and place.image.damaged else _reason(place)
 
 
 def _opaque(place: Place) -> str | None:
     if place.image and not place.contents and not place.is_prelink:
-        what = "LTO-IR" if place.item.kind == "lto" else "an entry of unknown kind"
+        what = OPAQUE_KINDS.get(place.item.kind, "an image")
         return _damage(place) or f"{what} does not show its kernels"
     return None
+
+
+def unsized_rows(table: Table) -> Labels[str]:
+    return table.by_place(_reason)
 
 
 def _damaged_rows(table: Table) -> Labels[str]:
@@ -75,7 +86,7 @@ def _bytes_where(rows: Callable[[Table], Mask]) -> Callable[[Table], Column]:
 
 
 def _device(table: Table) -> Mask:
-    return ~KIND.labels(table).equal("host")
+    return ~KIND.labels(table).equal(*HOST_KINDS)
 
 
 def _repeated(table: Table) -> Mask:
@@ -183,8 +194,8 @@ METRICS = {
         ),
         _size(
             "device_size",
-            "bytes on disk that are not `host`",
-            lambda t: Column(t.file_size * _device(t)),
+            "bytes on disk of device code",
+            lambda t: Column(t.file_size * _device(t), t.cached(unsized_rows)),
         ),
         _size(
             "unpacked_size",

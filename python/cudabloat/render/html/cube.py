@@ -15,6 +15,7 @@ import numpy as np
 from cudabloat.analysis.diff import Side
 from cudabloat.analysis.occupancy import USUAL_THREADS, occupancy
 from cudabloat.arch import Arch
+from cudabloat.model import HOST_KINDS
 from cudabloat.table.dimensions import (
     ARCH,
     FILE,
@@ -40,7 +41,7 @@ def _content(table: Table) -> Labels[str]:
     names = {"prelink": "pre-link copies", "container": "headers and padding"}
     others = [name and names.get(name, f"common device {name}") for name in parts.names]
     codes = np.where(table.body >= 0, len(others), parts.codes)
-    codes[KIND.labels(table).equal("host")] = len(others) + 1
+    codes[KIND.labels(table).equal(*HOST_KINDS)] = len(others) + 1
     return Labels([*others, "device functions", "host code and data"], codes)
 
 

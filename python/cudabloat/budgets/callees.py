@@ -1,0 +1,72 @@
+"""The functions that a selection calls. However it was linked, a budget covers them too.
+
+An upper bound also covers those that may be called, as through a pointer. A lower bound can count
+only on those that are.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cudabloat.table.calls import Reach, reach
+from cudabloat.table.dimensions import Dimension
+from cudabloat.table.metrics import Metric
+from cudabloat.table.rows import Mask, Table
+
+GroupLabels = tuple[str | None, ...]
+
+
+class Calls:
+    def __init__(self, table: Table, excluded: Mask) -> None:
+        """`excluded` are the rows that the budget leaves out, whoever calls them."""
+        self._table = table
+        self._code = table.is_category("code") & (table.body >= 0) & ~excluded
+
+    def callees_of(self, rows: Mask, is_upper: bool) -> Mask:
+        """Select the code that the functions in `rows` call, outside `rows`."""
+        is_called = np.zeros(len(self._table.place_of_body) + 1, bool)
+        for _, found in self._callers(rows):
+            is_called[_reached(found, is_upper)] = True
+        callees: Mask = is_called[self._table.body] & self._code & ~rows
+        return callees
+
+    def sums_of_callees(
+        self, rows: Mask, each: Sequence[Dimension], metric: Metric, is_upper: bool
+    ) -> dict[GroupLabels, int]:
+        """Add up, for each group of `rows`, the functions that it calls and does not hold."""
+        table, columns = self._table, [by.labels(self._table) for by in each]
+
+        def labels_of(row: int) -> GroupLabels:
+            return tuple(column[row] for column in columns)
+
+        called: dict[GroupLabels, set[int]] = defaultdict(set)
+        for row, found in self._callers(rows):
+            called[labels_of(row)].update(_reached(found, is_upper))
+        if not called:
+            return {}
+        row_of = dict(zip(table.body[self._code].tolist(), self._code.nonzero()[0].tolist()))
+        values, sums = metric.column(table).values, {}
+        for labels, bodies in called.items():
+            reached = (row_of[body] for body in bodies if body in row_of)
+            outside = [row for row in reached if not rows[row] or labels_of(row) != labels]
+            sums[labels] = int(values[outside].sum())
+        return sums
+
+    def missing_from(self, rows: Mask) -> list[str]:
+        """Name the functions that those in `rows` call, and that lie in no image at hand."""
+        return sorted({name for _, found in self._callers(rows) for name in found.missing})
+
+    def _callers(self, rows: Mask) -> Iterator[tuple[int, Reach]]:
+        """Yield the row of code, and the reach, of each function in `rows` that calls any."""
+        table = self._table
+        reaches = table.cached(reach)
+        is_caller = np.zeros(len(table.place_of_body) + 1, bool)
+        is_caller[list(reaches)] = True
+        chosen = (rows & self._code & is_caller[table.body]).nonzero()[0]
+        for row, body in zip(chosen.tolist(), table.body[chosen].tolist()):
+            yield row, reaches[body]
+
+
+def _reached(found: Reach, is_upper: bool) -> list[int]:
+    return found.certain + found.possible if is_upper else found.certain

@@ -1,0 +1,108 @@
+"""A budget on a kernel covers what the kernel calls, however it was linked."""
+
+from pathlib import Path
+
+import pytest
+
+import cudabloat as api
+from support.cli import cudabloat, table
+from support.scenarios import BUDGET
+from support.toolchain import compiled, run, source
+
+pytestmark = pytest.mark.nvcc
+
+KERNELS = """
+    __device__ float middle(const float*, int);
+    __global__ void solve(float* x, int n) { x[0] = middle(x, n); }
+    __global__ void quiet(float* x) { x[0] = 1; }
+"""
+HELPERS = """
+    __device__ __noinline__ float crowded(const float* x, int n) {
+      float kept[280];
+      #pragma unroll
+      for (int i = 0; i < 280; ++i) kept[i] = x[i * n + threadIdx.x];
+      #pragma unroll 1
+      for (int round = 0; round < n; ++round) {
+        #pragma unroll
+        for (int i = 0; i < 280; ++i) kept[i] = kept[i] * kept[(i + 11) % 280] + 1;
+      }
+      double total = 0;
+      #pragma unroll
+      for (int i = 0; i < 280; ++i) total += kept[i];
+      return total;
+    }
+    __device__ __noinline__ float middle(const float* x, int n) { return crowded(x, n) * x[1]; }
+"""
+SOLVE = 'where.kernel = "solve(float*, int)"\n'
+
+
+def relocatable(name, text):
+    return compiled(
+        f"{name}.o", "-dc", "-arch=sm_90", "-Xcompiler=-fPIC", source(f"{name}.cu", text)
+    )
+
+
+@pytest.fixture(params=["whole program", "archive", "device-linked"])
+def binary(request, tmp_path):
+    objects = [relocatable("kernels", KERNELS), relocatable("helpers", HELPERS)]
+    if request.param == "whole program":
+        return compiled("whole.o", "-c", "-arch=sm_90", source("whole.cu", KERNELS + HELPERS))
+    if request.param == "device-linked":
+        return compiled("linked.so", "-shared", "-arch=sm_90", "-Xcompiler=-fPIC", *objects)
+    run("ar", "rcs", tmp_path / "both.a", *objects)
+    return tmp_path / "both.a"
+
+
+@pytest.fixture
+def judge(tmp_path):
+    def check(binary, budget):
+        Path(tmp_path, "budget.toml").write_text(BUDGET + budget)
+        return cudabloat("check", binary, "--config", tmp_path / "budget.toml")
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("budget", "status"),
+    [
+        (SOLVE + "max.spills = 0", 1),
+        (SOLVE + "max.stack = 64", 1),
+        (SOLVE + "max.registers = 200", 1),
+        (SOLVE + 'forbid = ["DADD"]', 1),
+        (SOLVE + 'forbid = ["F2F.F64.F32"]', 1),
+        (SOLVE + 'require = ["DADD"]', 0),
+        (SOLVE + 'each = "kernel"\nmax.instructions = 500', 1),
+        (SOLVE + 'each = "kernel"\nmin.instructions = 500', 0),
+        ('where.template = "solve"\neach = ["template", "arch"]\nmax."op.DADD" = 100', 1),
+        (SOLVE + 'except.kernel = "*crowded*"\nmax.spills = 0', 0),
+        ('where.kernel = "quiet*"\nmax.spills = 0\nforbid = ["DADD"]', 0),
+    ],
+)
+def test_a_budget_covers_the_callees(binary, budget, status, judge, nvdisasm):
+    result = judge(binary, budget)
+    assert result.status == status, result
+
+
+def test_the_failure_names_the_callee(binary, judge):
+    assert "crowded" in judge(binary, SOLVE + "max.spills = 0").err
+
+
+def test_sizes_count_each_byte_once(binary, judge):
+    sizes = table(binary, by="kernel", show="code_size", kind="sass")
+    own = sizes["solve(float*, int)"]
+    assert judge(binary, f"{SOLVE}max.code_size = {own}").status == 0
+    assert sum(sizes.values()) == api.load(binary).query(metrics="code_size")["code_size"]
+
+
+def test_python_lists_the_callees(binary):
+    library = api.load(binary)
+    (spilling,) = (one for one in library.kernel("solve").callees if one.spills)
+    assert ("crowded" in spilling.name, library.kernel("quiet").callees) == (True, [])
+
+
+def test_a_callee_in_another_file_cannot_be_judged(judge):
+    alone = relocatable("kernels", KERNELS)
+    status, _, err = judge(alone, SOLVE + "max.spills = 0")
+    assert (status, "it calls middle, which is not in this file" in err) == (2, True)
+    assert judge(alone, "max.spills = 0").status == 0
+    assert judge(alone, 'where.kernel = "quiet*"\nmax.spills = 0').status == 0
