@@ -41,6 +41,18 @@ Category = Literal[
 ]
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
+HOST_KINDS: tuple[Kind, ...] = ("host", "host-lto", "unopened")
+"""Their bytes are not counted as device code, though the last two may hide some."""
+OPAQUE_KINDS: dict[Kind, str] = {
+    "lto": "LTO-IR",
+    "tile": "Tile IR",
+    "optix": "OptiX IR",
+    "amd": "AMD code",
+    "host-lto": "an object in a host compiler's LTO form",
+    "unopened": "what could not be opened",
+    "other": "an entry of unknown kind",
+}
+"""The kinds of image that do not show their kernels, in words."""
 PARTS: tuple[Part, ...] = get_args(Part)
 RESOURCES: tuple[Resource, ...] = get_args(Resource)
 PART_OF: dict[Category, Part] = {
@@ -86,8 +98,9 @@ class Contents(Record):
 
     For the index of each SASS function that calls any, `calls` has the indexes of the functions and
     callees that it calls in this image, and `external_calls` the symbols of those elsewhere.
-    `indirect_calls` lists the functions that call through a pointer. Where `calls` is absent, none
-    of the three was recorded.
+    `indirect_calls` lists the functions that call through a pointer. The index -1 stands for such
+    a pointer, and calls the functions whose address is taken. Where `calls` is absent, none of the
+    three was recorded.
     """
 
     arch: str
@@ -191,7 +204,7 @@ class Build(Record):
     """What the build knew about the artifact.
 
     `budgets` are those that its CMake code declared. `config_files` are the TOML files with the
-    others, from the top source folder.
+    others, from the top source folder. `mode` is the variable CUDABLOAT_MODE, where it was set.
     """
 
     target: str
@@ -199,6 +212,7 @@ class Build(Record):
     cuda: str | None = None
     budgets: list[Declaration] = []
     config_files: list[str] = []
+    mode: str | None = None
 
 
 class Contributor(Record):
@@ -276,7 +290,13 @@ class Artifact(Record):
     @property
     def device_size(self) -> int:
         regions = (region for member in self.members for region in member.regions)
-        return self.file_size - sum(r.file_size for r in regions if r.kind == "host")
+        items: list[Region | Image] = [*regions, *self.images]
+        return self.file_size - sum(item.file_size for item in items if item.kind in HOST_KINDS)
+
+    @property
+    def images(self) -> list[Image]:
+        fatbins = (fatbin for member in self.members for fatbin in member.fatbins)
+        return [image for fatbin in fatbins for image in fatbin.images]
 
     @property
     def shows_device_code(self) -> bool:

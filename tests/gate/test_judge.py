@@ -114,6 +114,8 @@ def truly_has_none(rows, budget, name, limit):
     if wanted:
         is_named = not all("*" in patterns for patterns in exceptions.values())
         return limit == 0 and is_named and all(is_excepted(row, budget) for row in wanted)
+    if name == "code_size" and "code" not in where.get("part", ["code"]):
+        return False
     kinds = KINDS_OF.get(name, {"sass"})
     if "kind" in where:
         kinds = {kind for kind in kinds if matches({"kind": kind}, {"kind": where["kind"]})}
@@ -138,6 +140,8 @@ def judge(rows, budget, bound, name, limit):
         return 2, None
 
     measured = [r for r in selected if r["kind"] == "sass"] if name in PER_KERNEL else selected
+    if bound == "min" and budget["each"]:
+        measured = [row for row in measured if row["role"] != "callee"]
     groups = groups_of(measured, budget["each"])
     figures = [figure(group, name) for group in groups]
     has_judged = any(can_have(row, name) for group in groups for row in group)

@@ -10,9 +10,10 @@ from msgspec import structs
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
 from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
 from cudabloat.analysis.settings import other_settings
+from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
 from cudabloat.library import Library
-from cudabloat.model import Artifact
+from cudabloat.model import OPAQUE_KINDS, Artifact
 from cudabloat.table.dimensions import (
     ARCH,
     KERNEL,
@@ -111,8 +112,10 @@ class Diff:
     def notes(self) -> list[str]:
         """How the builds' settings differ, and what could not be compared."""
         notes = self._settings.copy()
-        if any(KIND.labels(side.table).equal("lto")[side.rows].any() for side in self.sides):
-            notes.append("LTO-IR is opaque, so only its size was compared")
+        kinds = {kind for side in self.sides for kind in KIND.labels(side.table).present(side.rows)}
+        for kind, words in OPAQUE_KINDS.items():
+            if kind in kinds and kind != "other":
+                notes.append(f"{words} is opaque, so only its size was compared")
         for node in filter(None, (self.total.change.old, self.total.change.new)):
             notes += node.unknown_notes()
         return list(dict.fromkeys(notes))
@@ -134,7 +137,7 @@ class Diff:
         sections = {}
         if len(artifacts) > len(self.sides):
             sections["target"] = labelled(TARGET, self.sides)
-        if any(artifact.format == "wheel" for artifact in artifacts):
+        if any(map(is_package, artifacts)):
             sections["member"] = labelled(MEMBER, self.sides)
         sections["arch"] = labelled(ARCH, self.sides)
         sections["part"] = self._compared([KIND, PART], self.sides)

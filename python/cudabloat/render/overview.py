@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
+from cudabloat.binary.containers import is_package
 from cudabloat.files import printable
+from cudabloat.model import HOST_KINDS
+from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import Printout, Sheet, display, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.render.view import Style
@@ -77,15 +80,16 @@ class _Overview:
             else plural(len(artifacts), "file")
         )
         line = f"{name}, {size}" + (f" ({self.whole:,} B)" if not size.endswith(" B") else "")
-        if any(artifact.format == "wheel" for artifact in artifacts):
+        if any(map(is_package, artifacts)):
             line += f", {installed} installed"
         if not total["device_size"]:
-            return [printable(line), "no device code"]
+            return [printable(line), printable(absence_of_code(artifacts))]
         toolkits = ", ".join(dict.fromkeys(v for artifact in artifacts for v in artifact.toolkits))
         facts = [
             f"device code {device}",
             f"{unpacked} unpacked",
             f"{kernels} kernel{'s' * (kernels != '1')}",
+            *opaque_code(artifacts),
         ]
         return [
             printable(line),
@@ -95,7 +99,7 @@ class _Overview:
     def _sheets(self) -> Iterator[Sheet]:
         table, focus = self.table, self.focus
         sizes = ["device_size", "file_size"]
-        if any(artifact.format == "wheel" for artifact in table.artifacts):
+        if any(map(is_package, table.artifacts)):
             sizes.insert(0, "installed_size")
         if any(artifact.build for artifact in table.artifacts):
             yield from target_sheets(targets_of(table))
@@ -136,14 +140,14 @@ class _Overview:
 
     def _parts(self) -> Sheet:
         host, metrics = (
-            KIND.labels(self.table).equal("host"),
+            KIND.labels(self.table).equal(*HOST_KINDS),
             _metrics("unpacked_size", "file_size"),
         )
         parts = self._groups(PART, self.focus.rows & ~host, metrics)
         hosts = self._groups(KIND, self.focus.rows & host, metrics)
         for node in hosts:
             node.values["unpacked_size"] = None
-        labels = [f"device {node.label}" for node in parts] + ["host"] * len(hosts)
+        labels = [f"device {node.label}" for node in parts] + [node.label or "" for node in hosts]
         return self._sheet("part", labels, parts + hosts, metrics)
 
     def _sheet(
