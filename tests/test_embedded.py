@@ -9,7 +9,7 @@ import zstandard
 from cudabloat.binary.embedded import _CHUNK_SIZE
 from cudabloat.look import may_hold_device_code
 from support import forge, samples
-from support.found import images_of, kinds, measured, written
+from support.found import kinds, measured, written
 from support.invariants import check_reading
 from support.programs import required
 from support.samples import PTX
@@ -42,7 +42,7 @@ def holding(tmp_path, data):
 
 
 def sizes(path):
-    return [(image.kind, image.file_size) for image in images_of(measured(path))]
+    return [(image.kind, image.file_size) for image in measured(path).images]
 
 
 @pytest.mark.nvcc
@@ -98,7 +98,7 @@ def test_magic_numbers_alone_are_host_data(tmp_path):
 
 def test_a_fatbin_in_a_zstd_frame_is_named(tmp_path):
     frame = zstandard.compress(forge.fatbin(forge.entry(PTX, forge.PTX)))
-    (image,) = images_of(measured(holding(tmp_path, frame)))
+    (image,) = measured(holding(tmp_path, frame)).images
     assert (image.kind, image.reason) == ("unopened", "it is a fatbin in a zstd frame")
 
 

@@ -8,7 +8,7 @@ import zstandard
 import cudabloat
 from support import forge, samples
 from support.cli import refusal
-from support.found import images_of, kinds, measured, written
+from support.found import kinds, measured, written
 from support.programs import required
 from support.toolchain import CUDA, compiled, run, source
 
@@ -35,7 +35,7 @@ def calling(function):
     ],
 )
 def test_each_kind_is_an_image_without_contents(kind, archs, has_reason, tmp_path):
-    images = images_of(measured(written(tmp_path, samples.opaque_files()[kind])))
+    images = measured(written(tmp_path, samples.opaque_files()[kind])).images
     assert [(image.kind, image.arch, image.contents, bool(image.reason)) for image in images] == [
         (kind, arch, None, has_reason) for arch in archs
     ]
@@ -66,7 +66,7 @@ def test_optix_ir_in_a_fatbin(tmp_path):
 def test_embedded_tile_ir_tells_its_own_length(wrap, tmp_path):
     code = wrap(samples.tile_ir().read_bytes())
     data = forge.elf_object({".rodata": b"odd" + code + b"more"})
-    (image,) = images_of(measured(written(tmp_path, data)))
+    (image,) = measured(written(tmp_path, data)).images
     assert (image.kind, image.file_size, image.reason) == ("tile", len(code), None)
 
 
@@ -82,10 +82,10 @@ def test_embedded_optix_ir_has_a_size_only_from_a_symbol(way, tmp_path):
         run("ld", "-r", "-b", "binary", "-z", "noexecstack", "code", "-o", "code.o", cwd=tmp_path)
     run("c++", source("main.cpp", "int main() {}"), "code.o", "-o", "app", cwd=tmp_path)
     for name in ("code.o", "app"):
-        (image,) = images_of(measured(tmp_path / name))
+        (image,) = measured(tmp_path / name).images
         assert (image.kind, image.file_size, image.reason) == ("optix", len(code), None)
     run("strip", tmp_path / "app")
-    (image,) = images_of(measured(tmp_path / "app"))
+    (image,) = measured(tmp_path / "app").images
     assert (image.kind, image.arch) == ("optix", "compute_80")
     assert "its length" in image.reason
 
@@ -143,7 +143,7 @@ def test_an_amd_code_object_bare_and_embedded(tmp_path):
     path = samples.clang_hip("k.hsaco", "-c", "--cuda-device-only", "--no-gpu-bundle-output")
     assert kinds(path) == [("amd", "gfx90a")]
     data = forge.elf_object({".rodata": b"odd" + path.read_bytes() + b"more"})
-    (image,) = images_of(measured(written(tmp_path, data)))
+    (image,) = measured(written(tmp_path, data)).images
     assert (image.kind, image.arch, image.file_size) == ("amd", "gfx90a", path.stat().st_size)
 
 
@@ -152,7 +152,7 @@ def test_compressed_bundles(version, method, tmp_path):
     packed = forge.compressed_bundle(BUNDLE, version, method)
     path = written(tmp_path, forge.elf_object({".hip_fatbin": packed + bytes(9) + packed}))
     assert kinds(path) == sorted(BOTH_GPUS * 2)
-    images = images_of(measured(path))
+    images = measured(path).images
     assert sum(image.file_size for image in images) == 2 * len(packed)
     assert [image.unpacked_size for image in images] == [900, 300] * 2
 
@@ -210,7 +210,7 @@ def test_a_program_whose_fatbin_is_missing(tmp_path):
     program = compiled("app", "--no-device-link", main, samples.object_file("first"))
     path = shutil.copy(program, tmp_path / "app")
     run("objcopy", "--remove-section=.nv_fatbin", path)
-    (image,) = images_of(measured(path))
+    (image,) = measured(path).images
     assert (image.kind, image.file_size) == ("unopened", 0)
     assert image.reason == "it registers a fatbin that could not be found"
 

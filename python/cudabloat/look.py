@@ -27,9 +27,11 @@ _CODE_MARKS = (
     b"\x7fTileIR",
 )
 _PTX_TARGET = b".target"
-# Only the analyzer can look into these: ar, zip, gzip, xz, bzip2, and the containers of compilers.
+# Only the analyzer can look into archives, compressed files and the containers of compilers.
 _CONTAINERS = (
-    *(b"!<", b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"BZh"),
+    *(b"!<", b"PK\x03\x04", b"7z\xbc\xaf", b"Rar!", b"\xed\xab\xee\xdb", b"07070"),
+    *(b"\x1f\x8b", b"\x1f\x9d", b"BZh", b"\xfd7zXZ", b"\x5d\0\0", b"LZIP", b"\x89LZO"),
+    *(b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18", b"MSCF", b"hsqs"),
     *(_FATBIN, b"\x10\xff\x10\xad", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"),
 )
 _FATBIN_SECTIONS = (b".nv_fatb", b"__nv_rel")

@@ -13,13 +13,8 @@ def measured(path):
     return artifact
 
 
-def images_of(artifact):
-    fatbins = (fatbin for member in artifact.members for fatbin in member.fatbins)
-    return [image for fatbin in fatbins for image in fatbin.images]
-
-
 def kinds(path):
-    return sorted((image.kind, image.arch) for image in images_of(measured(path)))
+    return sorted((image.kind, image.arch) for image in measured(path).images)
 
 
 def written(folder, data):

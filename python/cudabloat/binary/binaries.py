@@ -9,14 +9,8 @@ from cudabloat.binary.finds import Find, bare_image, end_of_padding
 from cudabloat.binary.layout import Layout, Span
 from cudabloat.binary.ledger import Ledger, add_region
 from cudabloat.binary.window import HEAD_SIZE, Window
-from cudabloat.model import Kind, Member, Part
+from cudabloat.model import OPAQUE_KINDS, Member, Part
 
-_OPAQUE_FORMATS: dict[Kind, str] = {
-    "lto": "LTO-IR",
-    "optix": "OptiX IR",
-    "tile": "Tile IR",
-    "amd": "AMD code object",
-}
 _FORMATS: dict[str, Callable[[Buffer], bool]] = {
     "cubin": elf.is_cubin,
     "elf": lambda head: head[:4] == elf.MAGIC,
@@ -32,7 +26,7 @@ _OFFLOAD_FORMATS = ("offload binary", "offload bundle")
 
 def identify_binary(head: Buffer) -> str | None:
     if named := opaque.identify(head):
-        return _OPAQUE_FORMATS[named[0]]
+        return OPAQUE_KINDS[named[0]]
     return next((name for name, matches in _FORMATS.items() if matches(head)), None)
 
 
