@@ -82,7 +82,7 @@ class Contents(Record):
     lies inside a kernel's code and spills. `private` functions have internal linkage.
     `digests` cover a function's code, constants and relocations; `unscheduled_digests` do the
     same without the control bits. A null resource is unknown, for the reason in `unknown`.
-    `idle` has the indexes of the PTX functions that touch no memory.
+    `idle` has the indexes of the PTX functions in which every instruction is known to be idle.
 
     For the index of each SASS function that calls any, `calls` has the indexes of the functions and
     callees that it calls in this image, and `external_calls` the symbols of those elsewhere.

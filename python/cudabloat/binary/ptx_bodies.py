@@ -18,8 +18,21 @@ _NUMBERED = {
     b"__unnamed_": re.compile(rb"unnamed_\d+"),
 }
 """By what a module's preamble must have for them to occur; fatbins keep no comments."""
-_MEMORY_ACCESS = re.compile(rb"\s(?:(?:ld|st)\.(?!param|local|const)|(?:atom|red|cp|tex|su..)\.)")
-_CALL = re.compile(rb"\scall[.\s]")
+
+# What may precede an instruction: braces, labels, a predicate, and `.loc`, which has no `;`.
+_BEFORE_INSTRUCTION = re.compile(
+    rb"(?:[\s{}]|[\w$%]+\s*:(?!:)|@\s*!?\s*[\w$%]+|\.loc(?:\s+\d+){3}"
+    rb"(?:\s*,\s*function_name[^,;]*,\s*inlined_at(?:\s+\d+){3})?)*"
+)
+# What a stub may hold: its variables, arithmetic, its own memory, and a message.
+_IDLE = re.compile(
+    rb"(?:\.(?:reg|param|local|shared|pragma)"
+    rb"|ret|exit|trap|bra|mov|cvta?|setp?|selp|and|or|xor|not|lop3|sh[lrf]|bf[ei]|prmt"
+    rb"|add|sub|mul|mad|fma|div|rem|neg|abs|min|max|popc|clz|brev"
+    rb"|ld\.(?:param|local|const)|st\.(?:param|local)"
+    rb"|call(?:\.uni)?\s*(?:\([^()]*\)\s*,\s*)?(?:vprintf|__assertfail)"
+    rb")(?![\w$])"
+)
 
 
 class Digester:
@@ -52,10 +65,16 @@ def _as_first_function(body: bytes) -> bytes:
 
 
 def idleness(body: bytes) -> Idleness | None:
-    """None for a function that touches memory, or may do so through a call."""
-    # A kernel ends with its stores, and a plain search from there is far quicker than the pattern.
-    if body.rfind(b"st.global") >= 0 or b"st.shared" in body or _MEMORY_ACCESS.search(body):
+    """Tell how a body without comments ends, if every instruction in it is known to be idle."""
+    # A kernel ends with its stores, and a plain search from there is far quicker than the patterns.
+    if body.rfind(b"st.global") >= 0:
         return None
-    if len(_CALL.findall(body)) > body.count(b"vprintf") + body.count(b"__assertfail"):
-        return None
-    return "traps" if b"trap;" in body and b"setp." not in body else "returns"
+    seen, position = set(), 0
+    while (end := body.find(b";", position)) >= 0:
+        before = _BEFORE_INSTRUCTION.match(body, position, end)
+        instruction = before and _IDLE.match(body, before.end(), end)
+        if not instruction:
+            return None
+        seen.add(instruction[0])
+        position = end + 1
+    return "traps" if b"trap" in seen and b"setp" not in seen else "returns"
