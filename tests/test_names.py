@@ -1,13 +1,18 @@
 """Stable names, sources and duplicates."""
 
 import json
+import os
+import re
 import shutil
+import sys
 
+import numpy
 import pytest
 
 import cudabloat
-from support import samples
+from support import ROOT, samples
 from support.cli import output, table
+from support.programs import required
 from support.toolchain import compiled, gencode, nvcc, run, source
 
 pytestmark = pytest.mark.nvcc
@@ -38,6 +43,64 @@ def test_a_variadic_kernel_over_120_types():
     kernel = cudabloat.load(compiled("v.cubin", "-cubin", source("v.cu", text))).kernel("variadic")
     assert len(kernel.symbol) > 1900
     assert kernel.name == f"variadic<{', '.join(types)}>()"
+
+
+def doubling(kernel, depth, leaf="i"):
+    """The symbol of `ns::kernel<Pair<Pair<leaf, leaf>, Pair<leaf, leaf>>>()`, at any depth."""
+
+    def reference(number):
+        return f"S{numpy.base_repr(number, 36)}_"
+
+    seconds = "".join(f"{reference(level + 2)}E" for level in range(depth - 1))
+    pairs = f"4PairI{'S1_I' * (depth - 1)}{leaf}{leaf}E{seconds}"
+    return f"_ZN2ns{len(kernel)}{kernel}I{pairs}EEvv"
+
+
+def spelled_out(depth):
+    return f"Pair<{', '.join([spelled_out(depth - 1)] * 2)}>" if depth else "int"
+
+
+# In a process of its own, so that a name without a bound ends in a failure and not in swapping.
+PRINT_SIGNATURES = """
+import resource, sys
+from cudabloat.names import signatures
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+print(*signatures(sys.argv[1:]), sep="\\n")
+"""
+
+
+@pytest.mark.parametrize("python", ["this", pytest.param("3.10", marks=pytest.mark.programs)])
+def test_names_that_double_at_each_level_are_bounded(python, tmp_path):
+    program, environment = sys.executable, None
+    if python == "3.10":
+        # The package's modules without its `__init__`, as that Python has no numpy.
+        program, environment = required("python3.10"), os.environ | {"PYTHONPATH": str(tmp_path)}
+        without_init = shutil.ignore_patterns("__init__.py")
+        shutil.copytree(ROOT / "python/cudabloat", tmp_path / "cudabloat", ignore=without_init)
+    long = [doubling("deep", depth, leaf) for depth in (15, 24, 40, 150) for leaf in "if"]
+    symbols = [doubling("deep", 2), doubling("AES256_", 14), "_Z1fS9_S8_" + "S1_S2_S3_" * 99, *long]
+    lines = run(program, "-c", PRINT_SIGNATURES, *symbols, env=environment).splitlines()
+    assert lines[:3] == [
+        f"void ns::deep<{spelled_out(2)}>()",
+        f"void ns::AES256_<{spelled_out(14)}>()",
+        symbols[2],
+    ]
+    assert all(re.fullmatch(r"ns::deep<\.\.\.>\(\.\.\.\) #\w{16}", line) for line in lines[3:])
+    assert len(set(lines[3:])) == len(long)
+
+
+def test_a_kernel_with_an_abbreviated_name_is_found_by_its_template():
+    text = """
+        template <class, class> struct Two {};
+        template <int n> struct Tree { using type = Two<typename Tree<n - 1>::type,
+                                                        typename Tree<n - 1>::type>; };
+        template <> struct Tree<0> { using type = char; };
+        namespace forest { template <class T> __global__ void grow(int* x) { *x = 1; } }
+        template __global__ void forest::grow<Tree<17>::type>(int*);
+    """
+    cubin = compiled("tree.cubin", "-cubin", source("tree.cu", text))
+    assert cudabloat.load(cubin).kernel("forest::grow").name.startswith("forest::grow<...>(...) #")
+    assert table(cubin, by="namespace,template", show="kernels")["forest", "forest::grow"] == 1
 
 
 @pytest.mark.parametrize("rdc", ["false", "true"])
