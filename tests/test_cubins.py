@@ -1,12 +1,16 @@
 """Resources, spills and opcodes, against ptxas and cuobjdump."""
 
 import re
+import struct
 
 import pytest
 
 import cudabloat
 from cudabloat.arch import Arch
-from cudabloat.binary import opcodes
+from cudabloat.binary import elf, opcodes
+from cudabloat.binary.cubin import read_cubin
+from cudabloat.binary.cubin_details import Cubin
+from cudabloat.binary.stripping import without_debug_info
 from support import oracles, released, samples
 from support.cli import output, table
 from support.toolchain import KERNELS, NVCC, NVDISASM, compiled, gencode, log_of, run, source
@@ -213,3 +217,50 @@ def test_digests_follow_code_and_constants_but_not_names_or_neighbours():
         names = "twice", "twice_again", "thrice", "reads", "reads_again", "reads_other"
         digests = [lib.kernel(name, arch=arch).digest for name in names]
         assert [digests.index(digest) for digest in digests] == [0, 0, 2, 3, 3, 5]
+
+
+def with_extended_numbers(data):
+    """The cubin as ptxas would number it among 65,000 sections, which takes ptxas a minute.
+
+    The second section of code gets the number 0xfff2, and the links to the first have it too.
+    """
+    cubin, header, stale = elf.Elf(data), struct.Struct("<IIQQQQIIQQ"), 0xFFF2
+    count, table = len(cubin.sections), cubin.find(elf.SHT_SYMTAB)
+    old = [[*header.unpack_from(data, cubin.sections_at + n * header.size)] for n in range(count)]
+    code = [n for n, section in enumerate(old) if section[elf.FLAGS] & elf.SHF_EXECINSTR]
+    places = {n: stale - 1 + rank for rank, n in enumerate(code)}
+    links = places | {code[0]: stale}
+
+    data, extension = bytearray(data), b""
+    for number, (*_, home, _, _) in enumerate(cubin.symbols(table)):
+        extension += struct.pack("<I", links.get(home, 0))
+        if home in links:
+            field = stale if links[home] == stale else elf.SHN_XINDEX
+            struct.pack_into("<H", data, old[table][elf.OFFSET] + number * 24 + 6, field)
+    sections = [[0] * 10 for _ in range(stale + len(code))]
+    for number, section in enumerate(old):
+        if number not in code:
+            section[elf.INFO] = links.get(section[elf.INFO], section[elf.INFO])
+        sections[places.get(number, number)] = section
+    sections[0][elf.SIZE] = len(sections)
+    sections[-1] = [0, elf.SHT_SYMTAB_SHNDX, 0, 0, len(data), len(extension), table, 0, 4, 4]
+    data += extension
+    struct.pack_into("<Q", data, 0x28, len(data))
+    struct.pack_into("<H", data, 0x3C, 0)
+    return bytes(data) + b"".join(header.pack(*section) for section in sections)
+
+
+@pytest.mark.parametrize("options", [(), ("-rdc=true",), ("-G",)])
+def test_extended_section_numbers_change_nothing(options):
+    path = compiled("numbers.cubin", "-cubin", "-arch=sm_90", *options, KERNELS / "resources.cu")
+    few = path.read_bytes()
+    many = with_extended_numbers(few)
+    expected, found = read_cubin(few), read_cubin(many)
+    found.contents.common = expected.contents.common
+    assert found == expected
+    assert len(many) - len(without_debug_info(many)) == len(few) - len(without_debug_info(few))
+    plain, extended = Cubin(few), Cubin(many)
+    assert extended.symbols == plain.symbols
+    for symbol in (symbol.name for symbol in plain.symbols if symbol.kind == "kernel"):
+        assert extended.resources(symbol) == plain.resources(symbol)
+        assert extended.attributes(symbol) == plain.attributes(symbol)

@@ -12,9 +12,11 @@ slower on one of a single kernel, of which libcufft has thousands.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from cudabloat.binary import elf
+from cudabloat.binary.cubin_numbering import Renumbering
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, string_at, take
 from cudabloat.binary.elf import Elf
 from cudabloat.model import Category
@@ -79,9 +81,13 @@ class CubinLayout:
         for index, label in enumerate(labels):
             self._by_label[label].append(index)
         self.code_sections = self._by_label[_CODE]
-        self.functions = self._function_names(names)
+        self.functions = self._section_names(names, self.code_sections, skip=len(_CODE))
         self.owners = self._find_owners()
         """For each section, the index of its function."""
+        self._renumbering = None
+        if len(labels) >= elf.SHN_LORESERVE:
+            self._renumbering = Renumbering(self._section_names(names, range(len(labels))))
+            self._renumbering.mend_owners(self.owners, labels, self.functions)
 
         self._sizes: dict[Category, list[int]] = defaultdict(self._zeros().copy)
         self.categories = list(map(_category, labels))
@@ -90,13 +96,13 @@ class CubinLayout:
         tables = [cubin.find(kind) for kind in (elf.SHT_SYMTAB, _MERC_SYMTAB)]
         if not tables[0]:
             raise Damage("the cubin has no symbol table")
-        self.symbols = cubin.symbols(tables[0])
         strings_index = cubin.sections[tables[0]][elf.LINK]
         self.strings = bytes(cubin.contents(strings_index))
+        self.symbols = self._symbols(tables[0])
         # Names that stand in the section names' table are counted already.
         self._claim_symbols("symbols", self.symbols, with_names=strings_index != cubin.names_index)
         if tables[1]:
-            self._claim_symbols("merc", cubin.symbols(tables[1]), with_names=False)
+            self._claim_symbols("merc", self._symbols(tables[1]), with_names=False)
 
     @property
     def sizes(self) -> dict[Category, list[int]]:
@@ -132,10 +138,16 @@ class CubinLayout:
     def _zeros(self) -> list[int]:
         return [0] * (len(self.functions) + 1)
 
-    def _function_names(self, strings: bytes) -> list[bytes]:
+    def _symbols(self, table: int) -> list[elf.Symbol]:
+        symbols = self.cubin.symbols(table)
+        if self._renumbering:
+            self._renumbering.mend_symbols(symbols, self.strings)
+        return symbols
+
+    def _section_names(self, strings: bytes, indexes: Iterable[int], skip: int = 0) -> list[bytes]:
         names, room = [], len(self.cubin.data)
-        for index in self.code_sections:
-            names.append(string_at(strings, self.cubin.sections[index][elf.NAME] + len(_CODE)))
+        for index in indexes:
+            names.append(string_at(strings, self.cubin.sections[index][elf.NAME] + skip))
             room -= len(names[-1])
             if room < 0:
                 raise Damage("the names of its sections overlap")

@@ -94,7 +94,9 @@ class Elf:
         """The section of a symbol, also in a file with more sections than its field can count."""
         if section < SHN_LORESERVE:
             return section
-        extension = self._extensions.get(table) if section == SHN_XINDEX else None
+        # ptxas leaves the index 0xfff2 in the field, where it would mean a common symbol. The
+        # extension has that index too, and has 0 for a symbol that is in no section.
+        extension = self._extensions.get(table)
         if extension is None:
             return 0
         return int.from_bytes(take(extension, number * 4, 4, "a symbol's section"), "little")
