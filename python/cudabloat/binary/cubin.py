@@ -15,7 +15,6 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
@@ -50,6 +49,8 @@ class _Code(NamedTuple):
     unscheduled_digests: list[str]
     opcodes: dict[str, list[int]]
     unnamed: dict[bytes, dict[int, int]]
+    pointer_callers: list[int]
+    """The functions that call through a pointer, and not to the driver."""
 
 
 def read_cubin(data: Buffer) -> Findings:
@@ -82,11 +83,11 @@ class _Reader:
         layout = self.layout
         registers, stack = self._registers_and_stack()
         shared = self._shared()
-        code = self._read_code(digests.surroundings(layout, shared))
         launch_bounds, lists = self._function_attributes()
+        code = self._read_code(digests.surroundings(layout, shared), lists)
         spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
         graph = cubin_calls.CallGraph(layout)
-        graph.indirect.update(self._pointer_callers(lists, code.opcodes))
+        graph.indirect.update(code.pointer_callers)
         contents = Contents(
             arch=str(self.arch),
             common=layout.common,
@@ -134,28 +135,39 @@ class _Reader:
         callees = [[symbols[number] for _, _, number in inside[1:]] for inside in ranked]
         return [inside[0][2] for inside in ranked], callees
 
-    def _read_code(self, seeds: list[int]) -> _Code:
+    def _read_code(self, seeds: list[int], lists: dict[int, _Records]) -> _Code:
+        to_driver = [0] * len(self.code)
+        for function, records in lists[nvinfo.DRIVER_CALLS].items():
+            to_driver[function] = sum(map(len, records))
         if not self.decodable:
             self.unknown["opcodes"] = self.too_old
             whole = list(map(digests.digest, self.code, seeds))
-            return _Code(whole, whole.copy(), {}, {})
+            pointer_callers = [
+                function
+                for function, branches in lists[nvinfo.INDIRECT_BRANCHES].items()
+                if cubin_calls.count_marked_pointer_calls(branches) > to_driver[function]
+            ]
+            return _Code(whole, whole.copy(), {}, {}, pointer_callers)
         table = opcodes.table_for(self.arch.number)
-        whole, unscheduled, counts = [], [], []
+        calls = cubin_calls.place_of_calls(table)
+        whole, unscheduled, counts, pointer_callers = [], [], [], []
         # All of one function at once, while it is in the CPU's cache.
-        for code, seed in zip(self.code, seeds):
+        for function, (code, seed, known) in enumerate(zip(self.code, seeds, to_driver)):
             if len(code) % opcodes.INSTRUCTION_SIZE:
                 raise Damage("the code of a function ends in the middle of an instruction")
             whole.append(digests.digest(code, seed))
             unscheduled.append(digests.unscheduled_digest(code, seed))
             counts.append(table.count(code))
+            if counts[-1][calls] > known and cubin_calls.count_pointer_calls(code) > known:
+                pointer_callers.append(function)
         columns = table.columns(counts)
         if UNKNOWN_OPCODE not in columns:
-            return _Code(whole, unscheduled, columns, {})
+            return _Code(whole, unscheduled, columns, {}, pointer_callers)
         self.unknown["opcodes"] = (
             f"{self.arch} has instructions that this release does not know; "
             "an nvdisasm that knows them would be asked (pip install nvidia-cuda-nvdisasm)"
         )
-        return _Code(whole, unscheduled, columns, table.unnamed(self.code))
+        return _Code(whole, unscheduled, columns, table.unnamed(self.code), pointer_callers)
 
     def _registers_and_stack(self) -> tuple[list[int], list[int]]:
         values: dict[int, dict[int, int]] = {attribute: {} for attribute in _SYMBOL_ATTRIBUTES}
@@ -173,27 +185,12 @@ class _Reader:
         in_header = [self.cubin.sections[i][elf.INFO] >> 24 for i in self.layout.code_sections]
         return list(map(registers.get, self.own_symbols, in_header)), stack
 
-    def _pointer_callers(
-        self, lists: dict[int, _Records], counts: dict[str, list[int]]
-    ) -> Iterator[int]:
-        """Yield the functions whose code calls through a pointer, and not to the driver."""
-        branches, to_driver = lists[nvinfo.INDIRECT_BRANCHES], lists[nvinfo.DRIVER_CALLS]
-        calls = _possible_calls(counts)
-        for function in calls if self.decodable else branches:
-            known = {offset for words in to_driver.get(function, ()) for offset in words}
-            if not self.decodable:
-                if not known.issuperset(cubin_calls.marked_pointer_calls(branches[function])):
-                    yield function
-            elif calls[function] > len(known) and not known.issuperset(
-                cubin_calls.pointer_calls(self.code[function])
-            ):
-                yield function
-
     def _bounded(self, stack: list[int], graph: cubin_calls.CallGraph) -> list[int | None]:
         """Return the stacks, with None for those without a bound, which ptxas may give as 0."""
         sizes = [None if size == _UNBOUNDED else size for size in stack]
         if not self.relocatable:
-            seeds = [*graph.indirect, *filter(self._recurses_inside, range(len(stack)))]
+            with_callees = compress(range(len(stack)), self.callees)
+            seeds = [*graph.indirect, *filter(self._recurses_inside, with_callees)]
             for function in cubin_calls.unbounded(graph.calls, seeds):
                 if function != cubin_calls.POINTER and self.is_kernel[function]:
                     sizes[function] = None
@@ -307,12 +304,6 @@ class _Reader:
             if (start := strings.find(mark)) >= 0:
                 return source_of(strings[start : start + 300].partition(b"\0")[0].decode("latin1"))
         return None
-
-
-def _possible_calls(counts: dict[str, list[int]]) -> dict[int, int]:
-    """Count the instructions that are calls or have no name, in each function that has any."""
-    columns = [counts[name] for name in ("CALL", UNKNOWN_OPCODE) if name in counts]
-    return {function: count for function, count in enumerate(map(sum, zip(*columns))) if count}
 
 
 def _add_callee(contents: Contents, spilled: Spills) -> None:

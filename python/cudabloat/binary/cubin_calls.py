@@ -25,6 +25,7 @@ import struct
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -47,7 +48,7 @@ _LAUNCH = re.compile(rb"(?:cuda|__cudaCDP\d)(?:LaunchDevice|GetParameterBuffer)\
 _RELATIVE_CALL, _CAL = 0x944, 0xE26
 _IS_POINTER_CALL = np.isin(np.arange(opcodes.CODES), (0x343, 0x344, 0xB43))
 _FIRST_SM_WITH_CAL, _FIRST_SM_WITH_SPLIT_DISTANCE = 50, 90
-_BRANCH_IS_CALL = 1
+_BRANCH_IS_CALL, _FIRST_OLD_OFFSET = 1, 8
 
 
 class CallGraph:
@@ -121,22 +122,24 @@ def unbounded(calls: Mapping[int, Collection[int]], seeds: Iterable[int] = ()) -
     return {function for function, count in waiting.items() if count}
 
 
-def pointer_calls(code: Buffer) -> list[int]:
-    """Return the offsets of the calls through a pointer, from sm_70."""
-    codes = np.frombuffer(code, "<i8")[::2] & (opcodes.CODES - 1)
-    found: list[int] = _IS_POINTER_CALL.take(codes).nonzero()[0].tolist()
-    return [index * opcodes.INSTRUCTION_SIZE for index in found]
+@cache
+def place_of_calls(table: opcodes.OpcodeTable) -> int:
+    """Return where `table.count` has the calls, which for a new GPU is among the unnamed."""
+    return int(table.count(_RELATIVE_CALL.to_bytes(opcodes.INSTRUCTION_SIZE, "little")).argmax())
 
 
-def marked_pointer_calls(branches: Iterable[memoryview]) -> Iterator[int]:
-    """Yield the offsets of the calls among a function's indirect branches, before sm_70."""
-    for words in branches:
-        position = 0
-        while position + 3 <= len(words):
-            offset, kind, targets = words[position : position + 3]
-            if kind & 0xFFFF == _BRANCH_IS_CALL:
-                yield offset
-            position += 3 + targets
+def count_pointer_calls(code: Buffer) -> int:
+    """Count the calls through a pointer, from sm_70."""
+    codes = np.frombuffer(code, "<u2")[::8] & (opcodes.CODES - 1)
+    return int(np.count_nonzero(_IS_POINTER_CALL.take(codes)))
+
+
+def count_marked_pointer_calls(branches: Iterable[memoryview]) -> int:
+    """Count the calls among a function's indirect branches, before sm_70."""
+    # Every SYNC is listed, so walking the list would take longer than all the rest of the cubin.
+    # A 1 is a kind if an offset precedes it, and a count if a kind does.
+    words = np.frombuffer(b"".join(branches), "<u4")
+    return int(np.count_nonzero((words[1:] == _BRANCH_IS_CALL) & (words[:-1] >= _FIRST_OLD_OFFSET)))
 
 
 def recurses_inside(code: Buffer, sm: int, callee_starts: Iterable[int]) -> bool:

@@ -81,6 +81,7 @@ class CubinLayout:
         for index, label in enumerate(labels):
             self._by_label[label].append(index)
         self.code_sections = self._by_label[_CODE]
+        self._function_labels = [label for label in self._by_label if label.endswith(b".")]
         self.functions = self._section_names(names, self.code_sections, skip=len(_CODE))
         self.owners = self._find_owners()
         """For each section, the index of its function."""
@@ -121,9 +122,9 @@ class CubinLayout:
         owners, sections = self.owners, self.cubin.sections
         return [
             (owners[index], sections[index])
-            for label, indexes in self._by_label.items()
+            for label in self._function_labels
             if label.startswith(prefix)
-            for index in indexes
+            for index in self._by_label[label]
             if sections[index][elf.SIZE] and owners[index] != NOBODY
         ]
 
@@ -162,11 +163,10 @@ class CubinLayout:
             direct[index] = direct.get(code, NOBODY)
         owners = [NOBODY] * len(sections)
         # Relocations last, as they may belong to a function's constant bank.
-        for label in sorted(self._by_label, key=lambda label: b"rel" in label):
-            if label.endswith(b"."):
-                for index in self._by_label[label]:
-                    parent = index if index in direct else sections[index][elf.INFO]
-                    owners[index] = direct[index] = direct.get(parent, NOBODY)
+        for label in sorted(self._function_labels, key=lambda label: b"rel" in label):
+            for index in self._by_label[label]:
+                parent = index if index in direct else sections[index][elf.INFO]
+                owners[index] = direct[index] = direct.get(parent, NOBODY)
         return owners
 
     def _count_sections(self) -> None:
@@ -203,12 +203,14 @@ class CubinLayout:
     ) -> None:
         entries, names = self._zeros(), self._zeros()
         owners, count, find, seen = self.owners, len(self.owners), self.strings.find, {0}
+        entry_size = elf.SYMBOL.size
         for name, _, _, section, _, _ in symbols:
             if section < count and (owner := owners[section]) != NOBODY:
-                entries[owner] += elf.SYMBOL.size
+                entries[owner] += entry_size
                 if with_names and name not in seen:
                     seen.add(name)
-                    names[owner] += max(find(0, name, name + MAX_NAME_LENGTH) + 1 - name, 0)
+                    if (end := find(0, name, name + MAX_NAME_LENGTH)) >= 0:
+                        names[owner] += end + 1 - name
         self._claim(category, entries)
         self._claim("symbols", names)
 

@@ -4,6 +4,8 @@ They cover what is the same wherever a function is compiled: its code, shared me
 banks, and relocations by the names of their targets.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 
@@ -48,8 +50,13 @@ def _target(layout: CubinLayout, number: int) -> tuple[int, int]:
     if number >= len(layout.symbols):
         raise Damage("a relocation names a symbol that does not exist")
     symbol = layout.symbols[number]
-    name = comparable(decode(string_at(layout.strings, symbol[0])))
-    return layout.owner_of(symbol), xxh32_intdigest(name.encode())
+    return layout.owner_of(symbol), _name_hash(string_at(layout.strings, symbol[0]))
+
+
+@lru_cache(maxsize=1024)
+def _name_hash(name: bytes) -> int:
+    """Hash a name without its volatile marks. Each architecture's cubin has the same names."""
+    return xxh32_intdigest(comparable(decode(name)).encode())
 
 
 def digest(code: Buffer, surroundings: int) -> str:

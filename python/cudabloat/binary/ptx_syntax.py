@@ -102,7 +102,8 @@ def _without_comments_and_strings(text: bytes) -> bytes:
         found = text.find(mark, start)
         return found if found >= 0 else len(text)
 
-    pieces, copied = [], 0
+    pieces: list[bytes] = []
+    copied = 0
     slash, quote = next_of(b"/", 0), next_of(b'"', 0)
     while (start := min(slash, quote)) < len(text):
         end = start + 1
