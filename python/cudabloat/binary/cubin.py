@@ -191,9 +191,10 @@ class _Reader:
         if not self.relocatable:
             with_callees = compress(range(len(stack)), self.callees)
             seeds = [*graph.indirect, *filter(self._recurses_inside, with_callees)]
-            for function in cubin_calls.unbounded(graph.calls, seeds):
-                if function != cubin_calls.POINTER and self.is_kernel[function]:
-                    sizes[function] = None
+            if seeds or graph.calls:
+                for function in cubin_calls.unbounded(graph.calls, seeds):
+                    if function != cubin_calls.POINTER and self.is_kernel[function]:
+                        sizes[function] = None
         if None in sizes:
             self.unknown["stack"] = "recursion or an indirect call leaves it unbounded"
         return sizes

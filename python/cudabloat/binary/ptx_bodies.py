@@ -21,7 +21,7 @@ _NUMBERED = {
 
 # What may precede an instruction: braces, labels, a predicate, and `.loc`, which has no `;`.
 _BEFORE_INSTRUCTION = re.compile(
-    rb"(?:[\s{}]|[\w$%]+\s*:(?!:)|@\s*!?\s*[\w$%]+|\.loc(?:\s+\d+){3}"
+    rb"(?:[\s{}]+|[\w$%]+\s*:(?!:)|@[\s!]*[\w$%]+|\.loc(?:\s+\d+){3}"
     rb"(?:\s*,\s*function_name[^,;]*,\s*inlined_at(?:\s+\d+){3})?)*"
 )
 # What a stub may hold: its variables, arithmetic, its own memory, and a message.
@@ -60,7 +60,7 @@ def _as_first_function(body: bytes) -> bytes:
     label = _LABEL.search(body, first) if (first := body.find(b"$", start)) >= 0 else None
     for numbered in (depot, label):
         if numbered and numbered[2] != b"0":
-            body = body.replace(numbered[0], numbered.expand(rb"\g<1>0\g<3>"))
+            body = body.replace(numbered[0], numbered[1] + b"0" + numbered[3])
     return body
 
 

@@ -98,23 +98,21 @@ class Outline:
 
 
 def _without_comments_and_strings(text: bytes) -> bytes:
-    def next_of(mark: bytes, start: int) -> int:
-        found = text.find(mark, start)
-        return found if found >= 0 else len(text)
-
     pieces: list[bytes] = []
     copied = 0
-    slash, quote = next_of(b"/", 0), next_of(b'"', 0)
-    while (start := min(slash, quote)) < len(text):
+    # The next of each, or -1. Inline assembly leaves thousands of comments, so the loop is tight.
+    slash, quote = text.find(b"/"), text.find(b'"')
+    while slash >= 0 or quote >= 0:
+        start = slash if quote < 0 or 0 <= slash < quote else quote
         end = start + 1
         if match := _COMMENT_OR_STRING.match(text, start):
             end = match.end()
             pieces += (text[copied:start], b" " * (end - start))
             copied = end
-        if slash < end:
-            slash = next_of(b"/", end)
-        if quote < end:
-            quote = next_of(b'"', end)
+        if 0 <= slash < end:
+            slash = text.find(b"/", end)
+        if 0 <= quote < end:
+            quote = text.find(b'"', end)
     return b"".join([*pieces, text[copied:]])
 
 

@@ -39,9 +39,10 @@ def marked_offsets(annotations: list[memoryview]) -> NDArray[np.uint32]:
 
 def spill_bytes(code: Buffer, offsets: NDArray[np.uint32]) -> Spills:
     """The bytes that the instructions at `offsets` store to and load from local memory."""
-    if (offsets % INSTRUCTION_SIZE).any() or offsets.max(initial=0) >= len(code):
+    if (offsets & (INSTRUCTION_SIZE - 1)).any() or offsets.max(initial=0) >= len(code):
         raise Damage("a spill mark lies outside its function")
-    halves = np.frombuffer(code, "<u2")
-    codes, widths = halves[offsets // 2] & (CODES - 1), _WIDTHS[halves[offsets // 2 + 4] >> 9 & 7]
+    halves, starts = np.frombuffer(code, "<u2"), offsets.astype(np.intp) >> 1
+    codes = halves.take(starts) & (CODES - 1)
+    widths = _WIDTHS.take(halves.take(starts + 4) >> 9 & 7)
     stores = (codes == _STL) | (codes == _UNIFORM_STL)
     return Spills(int(widths @ stores), int(widths @ (codes == _LDL)))
