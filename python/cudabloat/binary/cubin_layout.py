@@ -12,9 +12,11 @@ slower on one of a single kernel, of which libcufft has thousands.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from cudabloat.binary import elf
+from cudabloat.binary.cubin_numbering import Renumbering
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Buffer, Damage, string_at, take
 from cudabloat.binary.elf import Elf
 from cudabloat.model import Category
@@ -79,9 +81,14 @@ class CubinLayout:
         for index, label in enumerate(labels):
             self._by_label[label].append(index)
         self.code_sections = self._by_label[_CODE]
-        self.functions = self._function_names(names)
+        self._function_labels = [label for label in self._by_label if label.endswith(b".")]
+        self.functions = self._section_names(names, self.code_sections, skip=len(_CODE))
         self.owners = self._find_owners()
         """For each section, the index of its function."""
+        self._renumbering = None
+        if len(labels) >= elf.SHN_LORESERVE:
+            self._renumbering = Renumbering(self._section_names(names, range(len(labels))))
+            self._renumbering.mend_owners(self.owners, labels, self.functions)
 
         self._sizes: dict[Category, list[int]] = defaultdict(self._zeros().copy)
         self.categories = list(map(_category, labels))
@@ -90,13 +97,13 @@ class CubinLayout:
         tables = [cubin.find(kind) for kind in (elf.SHT_SYMTAB, _MERC_SYMTAB)]
         if not tables[0]:
             raise Damage("the cubin has no symbol table")
-        self.symbols = cubin.symbols(tables[0])
         strings_index = cubin.sections[tables[0]][elf.LINK]
         self.strings = bytes(cubin.contents(strings_index))
+        self.symbols = self._symbols(tables[0])
         # Names that stand in the section names' table are counted already.
         self._claim_symbols("symbols", self.symbols, with_names=strings_index != cubin.names_index)
         if tables[1]:
-            self._claim_symbols("merc", cubin.symbols(tables[1]), with_names=False)
+            self._claim_symbols("merc", self._symbols(tables[1]), with_names=False)
 
     @property
     def sizes(self) -> dict[Category, list[int]]:
@@ -115,9 +122,9 @@ class CubinLayout:
         owners, sections = self.owners, self.cubin.sections
         return [
             (owners[index], sections[index])
-            for label, indexes in self._by_label.items()
+            for label in self._function_labels
             if label.startswith(prefix)
-            for index in indexes
+            for index in self._by_label[label]
             if sections[index][elf.SIZE] and owners[index] != NOBODY
         ]
 
@@ -132,10 +139,16 @@ class CubinLayout:
     def _zeros(self) -> list[int]:
         return [0] * (len(self.functions) + 1)
 
-    def _function_names(self, strings: bytes) -> list[bytes]:
+    def _symbols(self, table: int) -> list[elf.Symbol]:
+        symbols = self.cubin.symbols(table)
+        if self._renumbering:
+            self._renumbering.mend_symbols(symbols, self.strings)
+        return symbols
+
+    def _section_names(self, strings: bytes, indexes: Iterable[int], skip: int = 0) -> list[bytes]:
         names, room = [], len(self.cubin.data)
-        for index in self.code_sections:
-            names.append(string_at(strings, self.cubin.sections[index][elf.NAME] + len(_CODE)))
+        for index in indexes:
+            names.append(string_at(strings, self.cubin.sections[index][elf.NAME] + skip))
             room -= len(names[-1])
             if room < 0:
                 raise Damage("the names of its sections overlap")
@@ -150,11 +163,10 @@ class CubinLayout:
             direct[index] = direct.get(code, NOBODY)
         owners = [NOBODY] * len(sections)
         # Relocations last, as they may belong to a function's constant bank.
-        for label in sorted(self._by_label, key=lambda label: b"rel" in label):
-            if label.endswith(b"."):
-                for index in self._by_label[label]:
-                    parent = index if index in direct else sections[index][elf.INFO]
-                    owners[index] = direct[index] = direct.get(parent, NOBODY)
+        for label in sorted(self._function_labels, key=lambda label: b"rel" in label):
+            for index in self._by_label[label]:
+                parent = index if index in direct else sections[index][elf.INFO]
+                owners[index] = direct[index] = direct.get(parent, NOBODY)
         return owners
 
     def _count_sections(self) -> None:
@@ -191,12 +203,14 @@ class CubinLayout:
     ) -> None:
         entries, names = self._zeros(), self._zeros()
         owners, count, find, seen = self.owners, len(self.owners), self.strings.find, {0}
+        entry_size = elf.SYMBOL.size
         for name, _, _, section, _, _ in symbols:
             if section < count and (owner := owners[section]) != NOBODY:
-                entries[owner] += elf.SYMBOL.size
+                entries[owner] += entry_size
                 if with_names and name not in seen:
                     seen.add(name)
-                    names[owner] += max(find(0, name, name + MAX_NAME_LENGTH) + 1 - name, 0)
+                    if (end := find(0, name, name + MAX_NAME_LENGTH)) >= 0:
+                        names[owner] += end + 1 - name
         self._claim(category, entries)
         self._claim("symbols", names)
 
