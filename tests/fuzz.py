@@ -69,7 +69,7 @@ def seeds(folder):
     # Written anew, a manifest has no checksum that would refuse every mutation.
     unsealed = json.dumps(json.loads((folder / "manifest.json").read_bytes())).encode()
     return {
-        binary: files.values(),
+        binary: (files | samples.embedding_files() | samples.opaque_files()).values(),
         package: packing.small_packages(files["cubin"], files["ptx"]).values(),
         manifest: [unsealed],
         config: [BUDGET.encode()],

@@ -130,7 +130,7 @@ class Image(Record):
     """One cubin, PTX module or opaque entry.
 
     It takes `header_size` and `stored_size` bytes of its member, and `zipped_size` bytes of a
-    wheel. `contents` is a key of the artifact's contents; it is absent where the payload is
+    package. `contents` is a key of the artifact's contents; it is absent where the payload is
     opaque, damaged or a pre-link copy that was left packed. A `grouped` image is compressed
     together with others, and its sizes on disk are its share. The kind `unopened` is a packed
     member that could not be looked into, for the `reason` given.
@@ -177,7 +177,7 @@ class Region(Record):
 
 
 class Member(Record):
-    """A file in an archive or a wheel. The one without a name is the artifact itself.
+    """A file in an archive or a package. The one without a name is the artifact itself.
 
     `loads_modules` is set where it has no image, and yet calls the driver to load device code.
     """

@@ -106,3 +106,31 @@ def test_a_callee_in_another_file_cannot_be_judged(judge):
     assert (status, "it calls middle, which is not in this file" in err) == (2, True)
     assert judge(alone, "max.spills = 0").status == 0
     assert judge(alone, 'where.kernel = "quiet*"\nmax.spills = 0').status == 0
+
+
+def test_the_stack_of_unlinked_code_is_what_the_link_will_give(judge, tmp_path):
+    def framed(name, callee):
+        return f"""
+            __device__ int {callee}(int);
+            __device__ __noinline__ int {name}(int n) {{
+              volatile int kept[50];
+              kept[n] = n;
+              return n ? {callee}(kept[n / 2]) + 1 : 0;
+            }}
+        """
+
+    def archive(*objects):
+        run("ar", "rcs", path := tmp_path / f"{objects[-1].stem}.a", *objects)
+        return path
+
+    start = "__device__ int first(int); __global__ void solve(int* x) { *x = first(*x); }"
+    objects = [relocatable("start", start), relocatable("first", framed("first", "second"))]
+    end = relocatable("end", framed("second", "last") + "__device__ int last(int n) { return n; }")
+    linked = compiled("chain.so", "-shared", "-arch=sm_90", "-Xcompiler=-fPIC", *objects, end)
+    stack, budget = api.load(linked).kernel("solve").stack, 'where.kernel = "solve*"\nmax.stack = '
+    statuses = [judge(archive(*objects, end), f"{budget}{n}").status for n in (stack - 1, stack)]
+    assert (stack > 400, statuses) == (True, [1, 0])
+
+    again = relocatable("again", framed("second", "first"))
+    status, _, err = judge(archive(*objects, again), f"{budget}99999")
+    assert (status, "recursive" in err) == (2, True)

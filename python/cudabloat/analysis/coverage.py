@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple
 
 from cudabloat.arch import Arch
 from cudabloat.binary.layout import FATBIN_SECTIONS
-from cudabloat.model import UNKNOWN_OPCODE, Contents, Fatbin, Idleness, Image, Member
+from cudabloat.model import Fatbin, Image, Member
 from cudabloat.table import bodies
 from cudabloat.table.rows import Table
+from cudabloat.table.stubs import Activity, activities
 
 Gets = Literal["none", "stub", "unknown", "tile", "ptx", "native"]
 DESCRIPTIONS: dict[Gets, str] = {
@@ -27,9 +28,6 @@ DESCRIPTIONS: dict[Gets, str] = {
 """From the worst to the best."""
 
 _BY_PREFERENCE = ("sass", "ptx", "tile")
-_Activity = Idleness | Literal["works", "unknown"]
-_MEMORY = ("LD", "ST", "ATOM", "RED", "SU", "TEX", "TLD", "UTMA", "UBLK")
-_PRIVATE_MEMORY = ("LDC", "LDCU", "LDL", "STL")
 
 
 class Covered(NamedTuple):
@@ -93,11 +91,11 @@ class _Kernels:
 
     def __init__(self, table: Table) -> None:
         names = iter(table.cached(bodies.kernels).tolist())
-        self._of_image: dict[int, dict[str, _Activity]] = {}
+        self._of_image: dict[int, dict[str, Activity]] = {}
         self._working: dict[str, set[int]] = defaultdict(set)
         for place in table.places:
             if contents := place.contents:
-                functions = zip(contents.roles, _activities(contents), names)
+                functions = zip(contents.roles, activities(contents), names)
                 own = {name: does for role, does, name in functions if role == "kernel" and name}
                 self._of_image[id(place.item)] = own
                 for name in (name for name, does in own.items() if does == "works"):
@@ -117,9 +115,9 @@ class _Kernels:
             return
         if not every and not arch and any(id(one) not in self._of_image for one in fatbin.images):
             yield None, "unknown", None
-        activities = self._of_image.get(id(image)) or {}
+        own = self._of_image.get(id(image)) or {}
         for name in every:
-            does = activities.get(name, "unknown" if relinked and not image else None)
+            does = own.get(name, "unknown" if relinked and not image else None)
             elsewhere = self._working.get(name, set()) - {_number(arch)}
             if not does:
                 yield name, "none", None
@@ -132,31 +130,3 @@ class _Kernels:
 def _number(label: str | None) -> int:
     arch = Arch.parse(label or "")
     return arch.number if arch else 0
-
-
-def _activities(contents: Contents) -> list[_Activity]:
-    count = len(contents.symbols)
-    if not contents.resources:
-        idle = {index: how for how, indexes in contents.idle.items() for index in indexes}
-        return [idle.get(index, "works") for index in range(count)]
-    if not contents.opcodes:
-        return ["unknown"] * count
-
-    def having(names: Iterable[str]) -> list[bool]:
-        return list(
-            map(any, zip([0] * count, *(contents.opcodes.get(n) or [0] * count for n in names)))
-        )
-
-    memory = (n for n in contents.opcodes if n.startswith(_MEMORY) and n not in _PRIVATE_MEMORY)
-    # Elsewhere a callee lies inside the kernel, and a call out of it is to printf or assert.
-    calls_out = contents.relocatable or "function" in contents.roles
-    columns = (
-        having(memory),
-        having([UNKNOWN_OPCODE, *["CALL"] * calls_out]),
-        having(["BPT"]),
-        having(name for name in contents.opcodes if "SETP" in name),
-    )
-    return [
-        "works" if works else "unknown" if hidden else "traps" if traps and not tests else "returns"
-        for works, hidden, traps, tests in zip(*columns)
-    ]

@@ -6,13 +6,14 @@ only on those that are.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cudabloat.table.calls import Reach, reach
 from cudabloat.table.dimensions import Dimension
-from cudabloat.table.metrics import Metric
-from cudabloat.table.rows import Mask, Table
+from cudabloat.table.metrics import METRICS, Column, Metric
+from cudabloat.table.rows import Labels, Mask, Table
 
 GroupLabels = tuple[str | None, ...]
 
@@ -66,6 +67,31 @@ class Calls:
         chosen = (rows & self._code & is_caller[table.body]).nonzero()[0]
         for row, body in zip(chosen.tolist(), table.body[chosen].tolist()):
             yield row, reaches[body]
+
+
+def _stack_of_chains(table: Table) -> Column:
+    """Add the deepest chain of callees to each relocatable function, as a device link will."""
+    frames, causes = METRICS["stack"].column(table)
+    in_function = table.body >= 0
+    own = np.zeros(len(table.place_of_body) + 1, np.int64)
+    own[table.body[in_function]] = frames[in_function]
+    deepest, is_recursive = own.copy(), np.zeros(len(own), bool)
+    reaches = table.cached(reach)
+    # Short of recursion, a callee reaches fewer functions than its caller.
+    for body in sorted(reaches, key=lambda body: len(reaches[body].certain)):
+        contents, called = table.places[table.place_of_body[body]].contents, reaches[body].certain
+        if contents and contents.relocatable and called:
+            deepest[body] = own[body] + deepest[called].max()
+            is_recursive[body] = any(
+                body in reaches[one].certain for one in called if one in reaches
+            )
+    assert causes
+    codes = np.where(is_recursive[table.body], len(causes.names), causes.codes)
+    unknown = Labels([*causes.names, "it is recursive"], codes)
+    return Column(np.where(in_function, deepest[table.body], frames), unknown)
+
+
+STACK_OF_CHAINS = replace(METRICS["stack"], compute=_stack_of_chains)
 
 
 def _reached(found: Reach, is_upper: bool) -> list[int]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudabloat.budgets.callees import Calls
+from cudabloat.budgets.callees import STACK_OF_CHAINS, Calls
 from cudabloat.budgets.record import Budget, bound_key
 from cudabloat.model import HOST_KINDS, OPAQUE_KINDS, BoundKind, Evidence, Kind, Status, Verdict
 from cudabloat.names import short_name
@@ -92,6 +92,8 @@ class Selection:
         self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
     ) -> Measurement:
         """Measure `rows` for an upper or a lower bound, with the functions that they call."""
+        if metric.name == STACK_OF_CHAINS.name:
+            metric = STACK_OF_CHAINS
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
         if each and not is_upper:

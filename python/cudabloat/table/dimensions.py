@@ -57,7 +57,7 @@ TARGET = Dimension(
 FILE = Dimension("file", "input file", lambda table: table.by_place(lambda p: p.artifact.file))
 MEMBER = Dimension(
     "member",
-    "member of an archive, a wheel or an OBJECT library",
+    "member of an archive, a package or an OBJECT library",
     lambda table: table.by_place(lambda place: place.member.name),
 )
 SOURCE = Dimension(

@@ -185,11 +185,13 @@ METRICS = {
     metric.name: metric
     for metric in (
         _size(
-            "file_size", "bytes on disk; in a wheel, of the wheel", lambda t: Column(t.file_size)
+            "file_size",
+            "bytes on disk; in a wheel or package, of that",
+            lambda t: Column(t.file_size),
         ),
         _size(
             "installed_size",
-            "bytes on disk once a wheel is unzipped",
+            "bytes on disk once a wheel or package is unpacked",
             lambda t: Column(t.installed_size),
         ),
         _size(
