@@ -129,12 +129,17 @@ def accept(
     return accepted
 
 
-def suggest(*paths: Source, target: Names | None = None, headroom: float = 0.1) -> str:
-    """Return TOML with budgets that the inputs meet."""
-    library = load(*paths)
-    if target:
-        library, _ = as_targets(library, listed(target))
-    return suggested_budgets(library, headroom)
+def suggest(
+    *paths: Source,
+    config: StrPath | None = None,
+    target: Names | None = None,
+    headroom: float = 0.1,
+) -> str:
+    """Return TOML with budgets that the inputs meet, to append to their TOML file."""
+    existing = config if config and Path(config).exists() else None
+    library, policies, _ = _for_gate([load(*paths)], existing, "error", target, None, (), None)
+    *_, outermost = policies.of_input(library.inputs[0]).settings
+    return suggested_budgets(library, outermost, headroom)
 
 
 def diff(

@@ -31,6 +31,10 @@ class ConfigError(CudaBloatError):
     """A budget or a setting that cannot be applied."""
 
 
+class BaselineError(ConfigError):
+    """A baseline's file that cannot be read."""
+
+
 class QueryError(CudaBloatError):
     """A dimension, metric, pattern or kernel that does not exist."""
 

@@ -224,7 +224,7 @@ class Contributor(Record):
 
 
 Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]
-Mode = Literal["error", "warn", "off"]
+Mode = Literal["error", "maintainer", "warn", "off"]
 Evidence = Literal["kernels", "bytes"]
 BoundKind = Literal["max", "min", "growth", "require", "forbid", "gpus"]
 
@@ -239,7 +239,7 @@ class Verdict(Record):
 
     `unmatched` means that the budget's `patterns`, or bounds, found nothing in this target. That
     is an error unless the budget is `optional`, or they find something in another target. In the
-    `mode` warn, no verdict stops a build.
+    `mode` maintainer only a failure stops a build, and in warn no verdict does.
 
     `scope` is what the budget selects, in words. `slack` describes a budget that is far too loose,
     and `acceptable` marks a failure that a new baseline would end. `bodies` are the functions
@@ -302,6 +302,12 @@ class Artifact(Record):
     def shows_device_code(self) -> bool:
         """Whether it has an image, readable or not, or loads some from elsewhere."""
         return any(member.fatbins or member.loads_modules for member in self.members)
+
+    @property
+    def archs(self) -> set[str]:
+        """Those that it was built for. A library's pre-link copies may have others."""
+        fatbins = (one for member in self.members for one in member.fatbins if not one.prelink)
+        return {image.arch for fatbin in fatbins for image in fatbin.images if image.arch}
 
     @property
     def toolkits(self) -> list[str]:

@@ -37,7 +37,7 @@ def run_program(work: Callable[[], int]) -> int:
         return Exit.COULD_NOT_TELL  # The reader, such as `head`, has left.
     except Exception as error:
         with suppress(OSError):
-            _explain(error)
+            explain(error)
         return Exit.COULD_NOT_TELL
     finally:
         _drop_unwritten(sys.stdout)
@@ -54,6 +54,21 @@ def complain(severity: str, message: str, place: str | None = None) -> None:
     print(diagnostic(severity, message, place), file=sys.stderr)
 
 
+def explain(error: Exception, severity: str = "error") -> None:
+    if isinstance(error, CudaBloatError):
+        complain(severity, error.message, error.place)
+    elif isinstance(error, OSError):
+        cause = error.strerror or str(error)
+        complain(severity, f"{error.filename}: {cause}" if error.filename else cause)
+    elif isinstance(error, MemoryError):
+        complain(severity, "out of memory")
+    elif os.environ.get("CUDABLOAT_TRACEBACK"):
+        complain(severity, "a bug in cudabloat")
+        sys.excepthook(type(error), error, error.__traceback__)
+    else:
+        complain(severity, f"a bug in cudabloat, {error!r}; CUDABLOAT_TRACEBACK=1 shows where")
+
+
 def _prepared(stream: TextIO | None) -> TextIO:
     if stream is None:
         # It was closed before the start. Writing to this one fails, as it would have there.
@@ -61,21 +76,6 @@ def _prepared(stream: TextIO | None) -> TextIO:
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="backslashreplace", line_buffering=True)
     return stream
-
-
-def _explain(error: Exception) -> None:
-    if isinstance(error, CudaBloatError):
-        complain("error", error.message, error.place)
-    elif isinstance(error, OSError):
-        cause = error.strerror or str(error)
-        complain("error", f"{error.filename}: {cause}" if error.filename else cause)
-    elif isinstance(error, MemoryError):
-        complain("error", "out of memory")
-    elif os.environ.get("CUDABLOAT_TRACEBACK"):
-        complain("error", "a bug in cudabloat")
-        sys.excepthook(type(error), error, error.__traceback__)
-    else:
-        complain("error", f"a bug in cudabloat, {error!r}; CUDABLOAT_TRACEBACK=1 shows where")
 
 
 def _drop_unwritten(stream: TextIO) -> None:

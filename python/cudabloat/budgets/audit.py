@@ -13,8 +13,11 @@ import msgspec
 from cudabloat.budgets.result import Outcome, Problem, severity_in
 from cudabloat.build_tree.job import Job
 from cudabloat.model import Verdict
+from cudabloat.units import plural
 
 NO_DEVICE_CODE = Problem("note", "this build has no device code, so no budget on kernels applies")
+
+_MOST_CAUSES = 3
 
 
 class Unbuilt(NamedTuple):
@@ -113,6 +116,31 @@ def during_a_build(
         if is_last or problem.severity == "error":
             problems.append(problem)
     return list(dict.fromkeys(problems))
+
+
+def is_left_to_one_note(verdict: Verdict) -> bool:
+    return verdict.mode == "maintainer" and verdict.status in ("skipped", "unknown")
+
+
+def with_one_note(problems: Sequence[Problem], outcomes: Sequence[Outcome]) -> list[Problem]:
+    """Fold all that the budgets cannot speak to, in a whole build, into one note."""
+    notes = [problem for problem in dict.fromkeys(problems) if problem.severity == "note"]
+    others = [problem for problem in dict.fromkeys(problems) if problem.severity != "note"]
+    if NO_DEVICE_CODE in notes:
+        return [*others, NO_DEVICE_CODE]
+    verdicts = [one for outcome in outcomes for one in outcome.verdicts if is_left_to_one_note(one)]
+    if not verdicts and len(notes) < 2:
+        return others + notes
+    # One cause for each budget will do, as its targets mostly share it.
+    causes = {one.budget: f"{one.place}: {one.target}: {one.message}" for one in verdicts}
+    causes |= {note.budget or note.message: f"{note.place}: {note.message}" for note in notes}
+    lines = [f"{plural(len(causes), 'budget')} cannot speak to all of this build"]
+    lines += list(causes.values())[:_MOST_CAUSES]
+    if len(causes) > _MOST_CAUSES:
+        lines.append("cudabloat check lists the rest")
+    if any(verdict.acceptable for verdict in verdicts):
+        lines.append("the target cudabloat_accept makes this build a baseline")
+    return [*others, Problem("note", "\n    ".join(lines))]
 
 
 def share_outcome(job: Job, outcome: Outcome) -> None:

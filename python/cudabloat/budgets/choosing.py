@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cudabloat.budgets.conditions import parse_condition
+from cudabloat.budgets.conditions import CudaVersions
 from cudabloat.errors import ConfigError, unknown_name
 from cudabloat.inputs import Input
 from cudabloat.library import Library
@@ -50,6 +50,6 @@ def _conflict(item: Input, told: Mapping[str, str]) -> str | None:
     config, cuda = told.get("config"), told.get("cuda")
     if config and build.config and config.lower() != build.config.lower():
         return f"it was built as {build.config}, and --when says {config}"
-    if cuda and build.cuda and not parse_condition("cuda", cuda).matches(build.cuda):
+    if cuda and build.cuda and not CudaVersions(cuda).matches(build.cuda):
         return f"it was built with CUDA {build.cuda}, and --when says {cuda}"
     return None

@@ -2,16 +2,18 @@
 
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
+from cudabloat.arch import arch_order, conceivable_labels
 from cudabloat.errors import ConfigError, nearest, unknown_name
 from cudabloat.model import Artifact
-from cudabloat.patterns import Pattern
+from cudabloat.patterns import Pattern, matches_one_of
 
 CONDITIONS = {
     "config": "the build's configuration, such as `Release`",
     "cuda": "the toolkit's version, such as `13`, `13.0` or `>=12.6,<13`",
+    "archs": "all the architectures of the build, such as `sm_80` and `sm_90`",
 }
 
 Facts = Mapping[str, str | None]
@@ -39,9 +41,14 @@ class Condition(Protocol):
     def matches(self, fact: str, /) -> bool: ...
 
 
-def parse_condition(name: str, text: str) -> Condition:
+def parse_conditions(name: str, texts: Sequence[str]) -> list[Condition]:
+    """Return the alternatives, of which one must hold."""
     _check_name(name)
-    return _CudaVersions(text) if name == "cuda" else Pattern(text, ignore_case=True)
+    if name == "archs":
+        return [_Architectures(texts)]
+    if name == "cuda":
+        return list(map(CudaVersions, texts))
+    return [Pattern(text, ignore_case=True) for text in texts]
 
 
 def told_facts(when: Mapping[str, str]) -> dict[str, str]:
@@ -51,6 +58,8 @@ def told_facts(when: Mapping[str, str]) -> dict[str, str]:
     told = {name: str(value) for name, value in when.items()}
     for name in told:
         _check_name(name)
+    if "archs" in told:
+        raise ConfigError("every file records its archs, so they cannot be given")
     if "cuda" in told and not re.fullmatch(_VERSION, told["cuda"]):
         raise ConfigError(f"'{told['cuda']}' is not a CUDA version, such as 13.0 or 13.0.88")
     return told
@@ -61,7 +70,8 @@ def facts_of(artifact: Artifact, told: Mapping[str, str]) -> Facts:
     build, toolkits = artifact.build, artifact.toolkits
     cuda = toolkits[-1] if toolkits else None
     recorded = {"config": build.config, "cuda": build.cuda or cuda} if build else {"cuda": cuda}
-    return {**dict.fromkeys(CONDITIONS), **recorded, **told}
+    archs = "+".join(sorted(artifact.archs, key=arch_order))
+    return {**dict.fromkeys(CONDITIONS), "archs": archs, **recorded, **told}
 
 
 def misspelt_config(text: str, actual: str) -> str | None:
@@ -83,7 +93,34 @@ def _check_name(name: str) -> None:
         raise ConfigError(unknown_name("condition", name, CONDITIONS))
 
 
-class _CudaVersions:
+class _Architectures:
+    """Patterns for a build's whole list. One that starts with `!` must match nothing."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.text = "+".join(texts)
+        self._wanted = [Pattern(text) for text in texts if not text.startswith("!")]
+        self._unwanted = [Pattern(text[1:]) for text in texts if text.startswith("!")]
+        for pattern in (*self._wanted, *self._unwanted):
+            if not pattern.matches_any(conceivable_labels()):
+                raise ConfigError(
+                    f"no architecture can match '{pattern.text}'; they read sm_90a or compute_90"
+                )
+
+    def matches(self, fact: str) -> bool:
+        """Whoever lists only SASS does not mean that the build has no PTX."""
+        built = fact.split("+") if fact else []
+        if any(pattern.matches_any(built) for pattern in self._unwanted):
+            return False
+        if not all(pattern.matches_any(built) for pattern in self._wanted):
+            return False
+        listed = {arch for arch in built if matches_one_of(self._wanted, arch)}
+        kinds = {arch.partition("_")[0] for arch in listed}
+        if self._wanted:
+            kinds.add("sm")
+        return all(arch in listed for arch in built if arch.partition("_")[0] in kinds)
+
+
+class CudaVersions:
     """Comparisons such as `>=12.6,<13`, or a pattern. Only the parts that are written count."""
 
     def __init__(self, text: str) -> None:

@@ -8,6 +8,7 @@ from itertools import chain
 from cudabloat.budgets import audit, gpus, growth, limits
 from cudabloat.budgets.baseline import Baselines
 from cudabloat.budgets.conditions import Facts, facts_of
+from cudabloat.budgets.keys import MODES
 from cudabloat.budgets.obstacles import asks_for_presence, missing_arch, obstacle
 from cudabloat.budgets.policy import Policies, Policy
 from cudabloat.budgets.record import Budget
@@ -182,11 +183,12 @@ def _about_inputs(assigned: Sequence[tuple[Library, Policy]]) -> Iterator[Proble
             yield Problem("note", note)
         if damage := part.input.damage:
             modes = [policy.mode, *(budget.mode for budget in policy.budgets)]
-            yield Problem(severity_in("error" if "error" in modes else "warn"), damage)
+            yield Problem(severity_in(min(modes, key=MODES.index)), damage)
 
 
 def _audit_in_build(step: Job, outcome: Outcome, policies: Policies) -> list[Problem]:
     # Each step shares before it reads, so of two that end together at least one sees both.
     audit.share_outcome(step, outcome)
     others = audit.shared_outcomes(step.others(), policies.budget_ids)
-    return audit.during_a_build([outcome], others, is_last=step.plan["is_alone"])
+    problems = audit.during_a_build([outcome], others, is_last=step.plan["is_alone"])
+    return audit.with_one_note(problems, [outcome]) if step.plan["is_alone"] else problems

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, Generic, TypeVar, get_args
 
 from cudabloat.arch import gpu_number
-from cudabloat.budgets.conditions import CONDITIONS, Condition, parse_condition
+from cudabloat.budgets.conditions import CONDITIONS, Condition, parse_conditions
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
 from cudabloat.model import Mode
 from cudabloat.patterns import Pattern
@@ -89,8 +89,7 @@ def _filter(value: object) -> Filter:
 
 def _conditions(value: object) -> dict[str, list[Condition]]:
     return {
-        name: [parse_condition(name, text) for text in _texts(texts)]
-        for name, texts in _expect(value, dict).items()
+        name: parse_conditions(name, _texts(texts)) for name, texts in _expect(value, dict).items()
     }
 
 
@@ -157,7 +156,7 @@ FLAG = Value("true or false", lambda value: _expect(value, bool), {"type": "bool
 SENTENCE = Value("text", lambda value: " ".join(_expect(value, str).split()), _STRING)
 FOLDER = Value("a folder", _folder_name, _STRING)
 MODE: Value[Mode | None] = Value(
-    "`error`, `warn` or `off`",
+    "`error`, `maintainer`, `warn` or `off`",
     parse_mode,
     {"anyOf": [{"enum": list(MODES)}, {**_STRING, "pattern": f"^({_in_any_case(*MODES)})$"}]},
 )

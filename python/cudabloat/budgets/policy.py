@@ -148,8 +148,8 @@ class Policies:
 
     def _mode_of(self, config: Config, variable: str) -> Mode | None:
         """A build is relaxed to get through to its end, so only a build follows a laxer mode."""
-        if self._mode or not variable:
-            return self._mode or config.mode
-        if self._in_build:
-            return parse_mode(variable)
-        return min(parse_mode(variable), config.mode or "error", key=MODES.index)
+        mode = self._mode or config.mode
+        if variable and not self._mode:
+            given = parse_mode(variable)
+            mode = given if self._in_build else min(given, mode or "error", key=MODES.index)
+        return "error" if mode == "maintainer" and not self._in_build else mode

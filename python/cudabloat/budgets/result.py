@@ -16,7 +16,16 @@ Severity = Literal["error", "warning", "note"]
 
 
 def severity_in(mode: Mode) -> Severity:
+    """Tell how grave it is that a budget could not be judged."""
+    if mode == "maintainer":
+        return "note"
     return "error" if mode == "error" else "warning"
+
+
+def severity_of(verdict: Verdict) -> Severity:
+    """Tell how grave a verdict is that failed, or could not tell."""
+    is_broken = verdict.status == "failed" and verdict.mode == "maintainer"
+    return "error" if is_broken else severity_in(verdict.mode)
 
 
 @dataclass(frozen=True)
@@ -54,7 +63,7 @@ class CheckResult:
     @property
     def status(self) -> int:
         """The exit status: 0 for fine, 1 for over budget, and 2 for could not tell."""
-        fatal = {verdict.status for verdict in self.verdicts if verdict.mode == "error"}
+        fatal = {verdict.status for verdict in self.verdicts if severity_of(verdict) == "error"}
         if "failed" in fatal:
             return Exit.OVER_BUDGET.value
         if "unknown" in fatal or any(problem.severity == "error" for problem in self.problems):

@@ -10,6 +10,7 @@ from cudabloat.budgets.record import Budget
 from cudabloat.budgets.result import Problem, severity_in
 from cudabloat.build_tree.job import Job
 from cudabloat.errors import did_you_mean
+from cudabloat.file_names import is_package_name
 from cudabloat.library import Library
 from cudabloat.manifest import SUFFIX
 from cudabloat.model import Mode
@@ -30,8 +31,11 @@ def unknown_targets(
     advice: str,
 ) -> Iterator[tuple[Pattern, Problem]]:
     """Find the `target` patterns of a file that match none of the `measured` among `every` one."""
+    has_packages = any(map(is_package_name, every))
     for budget in config.budgets:
         for pattern in () if budget.optional else budget.targets:
+            if is_package_name(pattern.text) and not has_packages:
+                continue  # It is made after the build.
             if not pattern.matches_any(measured):
                 near = "" if pattern.matches_any(every) else did_you_mean(pattern.text, every)
                 message = f"the target '{pattern.text}' matches nothing{near or f'; {advice}'}"
@@ -39,6 +43,11 @@ def unknown_targets(
                     pattern,
                     Problem(severity_in(mode or "error"), message, budget.place, budget.id),
                 )
+
+
+def is_budgeted_package(target: str, policy: Policy) -> bool:
+    """Tell whether it has a budget of its own, in a file whose others may be for the build."""
+    return is_package_name(target) and any(budget.names(target) for budget in policy.budgets)
 
 
 class Roster:
@@ -52,6 +61,7 @@ class Roster:
         self._built = [(part.artifact.target, policy) for part, policy in assigned]
         inputs = [part.input for part, _ in assigned]
         self._trees = list(dict.fromkeys(item.tree for item in inputs if item.tree))
+        self._is_about_packages = all(is_budgeted_package(*pair) for pair in self._built)
         self._assigned, self._policies = assigned, policies
         present = {item.job for item in inputs if item.job}
         configs = {job.config for job in present}
@@ -98,7 +108,7 @@ class Roster:
                 under[setting].add(target)
         for config, mode in under:
             targets = sorted(set().union(*(under[key] for key in under if key[0] is config)))
-            if not self._is_partial:
+            if not self._is_partial and not self._is_about_packages:
                 advice = f"the inputs go by {_listed(targets)}, and --target renames one"
                 advice = ONLY_CUDA_TARGETS if self._trees else advice
                 found = unknown_targets(config, mode, targets, targets, advice)

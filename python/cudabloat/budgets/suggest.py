@@ -3,30 +3,67 @@
 import glob
 import json
 import math
+import os
 from collections.abc import Iterator
 
+from cudabloat.arch import arch_order, conceivable_labels
+from cudabloat.budgets.conditions import facts_of
+from cudabloat.budgets.config import Config
+from cudabloat.file_names import unversioned
 from cudabloat.library import Library
+from cudabloat.model import Artifact
 from cudabloat.table.dimensions import KIND
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
 from cudabloat.table.rows import Table
 
+_MODE = 'mode = "maintainer"  # stops your own builds, and never those of your users'
 _MOST_REGISTERS = 255
 # Warps get their registers in steps of 8 per thread, so the rest of a step is free.
 _REGISTER_STEP = 8
 
 
-def suggested_budgets(library: Library, headroom: float) -> str:
-    """Return TOML that the library's files pass, to be appended to a pyproject.toml."""
-    heading = f"\n# The measured figures, with {headroom:.0%} headroom on sizes."
-    return heading + "".join(_for_one(part.table, headroom) for part in library.parts)
+def suggested_budgets(library: Library, config: Config, headroom: float) -> str:
+    """Return TOML that the library's files pass, to be appended to the file `config`."""
+    lines = [""]
+    # TOML allows a table's header only once.
+    if not config.has_settings:
+        lines += ["[tool.cudabloat]", _MODE, ""]
+    elif not config.mode:
+        lines += ["# Add this to [tool.cudabloat]:", f"# {_MODE}", ""]
+    lines.append(f"# The measured figures, with {headroom:.0%} headroom on sizes.")
+    return "\n".join(lines) + "".join(_for_one(part.table, headroom) for part in library.parts)
+
+
+def _conditions(artifact: Artifact) -> Iterator[str]:
+    """Tie the figures to the build that they are of."""
+    facts = facts_of(artifact, {})
+    if facts["config"] is not None:
+        yield f"config = {_string(glob.escape(facts['config']) or 're:^$')}"
+    if facts["cuda"]:
+        yield f"cuda = {_string('.'.join(facts['cuda'].split('.')[:2]))}"
+    archs = sorted(artifact.archs.intersection(conceivable_labels()), key=arch_order)
+    if archs and len(archs) == len(artifact.archs):
+        if not any(arch.startswith("compute_") for arch in archs):
+            archs.append("!compute_*")
+        yield f"archs = {json.dumps(archs)}"
+
+
+def _target_pattern(artifact: Artifact) -> str:
+    """Spell a pattern that the next release of a package matches too."""
+    name, kept = artifact.target, unversioned(artifact.target)
+    if artifact.build or kept == name:
+        return glob.escape(name)
+    start = len(os.path.commonprefix([name, kept]))  # noqa: RUF071
+    end = kept[start:] if name.endswith(kept[start:]) else ""
+    return f"{glob.escape(name[:start])}*{glob.escape(end)}"
 
 
 def _for_one(table: Table, headroom: float) -> str:
     artifact = table.artifacts[0]
-    scope = [f"target = {_string(glob.escape(artifact.target))}"]
-    if artifact.build and artifact.build.config:
-        scope.append(f"when = {{ config = {_string(artifact.build.config)} }}")
+    scope = [f"target = {_string(_target_pattern(artifact))}"]
+    if conditions := ", ".join(_conditions(artifact)):
+        scope.append(f"when = {{ {conditions} }}")
 
     def tables() -> Iterator[list[str]]:
         sizes = query(table, None, [], [METRICS["file_size"], METRICS["device_size"]])

@@ -35,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the TOML file (default: those that the build used, or else pyproject.toml)",
     )
-    parser.add_argument("--mode", choices=("error", "warn", "off"), help="override the file's mode")
+    parser.add_argument(
+        "--mode", choices=("error", "maintainer", "warn", "off"), help="override the file's mode"
+    )
     parser.add_argument(
         "--target",
         action="append",
@@ -122,7 +124,10 @@ def _accept(library: "Library", options: Options) -> None:
 def _suggest(library: "Library", options: Options) -> None:
     from cudabloat import api
 
-    print(api.suggest(library, target=options.target, headroom=options.headroom), end="")
+    toml = api.suggest(
+        library, config=options.config, target=options.target, headroom=options.headroom
+    )
+    print(toml, end="")
 
 
 def _accept_command(options: Options) -> str:

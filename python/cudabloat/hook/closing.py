@@ -8,7 +8,7 @@ import msgspec
 from cudabloat.budgets import audit
 from cudabloat.budgets.result import CheckResult, Outcome, Problem
 from cudabloat.build_tree.job import Job, write_depfile
-from cudabloat.hook.checking import check_jobs
+from cudabloat.hook.checking import check_jobs, with_way_out
 from cudabloat.program import complain
 
 AGENDA = "agenda.json"
@@ -59,9 +59,9 @@ def close_build(state: Path, config: str) -> int:
     problems = audit.during_a_build(outcomes, others, is_last=True)
     to_come = [job.target for job in excluded if job.is_awaited]
     problems += _remaining_doubts(agenda, outcomes, to_come)
-    for problem in dict.fromkeys(problems):
+    for problem in audit.with_one_note(problems, outcomes):
         complain(problem.severity, problem.message, problem.place)
-    return CheckResult(problems).status
+    return with_way_out(CheckResult(problems).status)
 
 
 def _remaining_doubts(

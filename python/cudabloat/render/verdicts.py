@@ -6,7 +6,8 @@ from itertools import chain, repeat, zip_longest
 from msgspec.structs import replace
 
 from cudabloat.arch import arch_order
-from cudabloat.budgets.result import CheckResult, Outcome, severity_in
+from cudabloat.budgets.audit import is_left_to_one_note
+from cudabloat.budgets.result import CheckResult, Outcome, severity_of
 from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
@@ -118,12 +119,14 @@ def _tally(verdicts: Sequence[Verdict]) -> str:
 
 
 def _lines(verdict: Verdict, accept: str, manifest: str | None) -> Iterator[str]:
+    if is_left_to_one_note(verdict):
+        return
     if verdict.status == "skipped":
         yield diagnostic(
             "note", f"{verdict.target}: budget skipped: {verdict.message}", verdict.place
         )
     elif verdict.status in ("failed", "unknown"):
-        yield diagnostic(severity_in(verdict.mode), full_message(verdict), verdict.place)
+        yield diagnostic(severity_of(verdict), full_message(verdict), verdict.place)
         details = list(contributor_lines(verdict))
         if verdict.acceptable:
             details.append(f"to accept this build as the baseline: {accept}")
