@@ -72,6 +72,7 @@ DECOYS = [".entry decoy() { ret; }", "{", "}", ";", ".target sm_75", ".maxntid 9
 ODD = {
     "a kernel in a comment": MODULE + "/*\n.entry gone()\n{\nret;\n}\n*/",
     "a comment without a newline": MODULE + "// {",
+    "empty comments": MODULE + "\n//\n" * 99 + "///\n/* //\n*///\n.entry one() { //\n ret; }",
     "comments in each other": MODULE + '// /* "\n.entry one() { ret; } /* // " */ .entry two() {}',
     "a long comment first": f"/* .target sm_75 {'licence ' * 900}*/" + MODULE,
     "a brace in a string": MODULE + '.file 1 "}{{.cu"',

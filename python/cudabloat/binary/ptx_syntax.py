@@ -30,6 +30,7 @@ _PRAGMA = re.compile(rb"\.pragma[\s,]*;")
 _END_OF_DECLARATION = re.compile(rb"[;=]|\.section")
 _BRACE_STEPS = np.zeros(256, np.intp)
 _BRACE_STEPS[list(b"{}")] = 1, -1
+_BANNER_SIZE = 1024
 _NOT_CLOSED = "truncated: a function is not closed"
 
 
@@ -98,9 +99,10 @@ class Outline:
 
 
 def _without_comments_and_strings(text: bytes) -> bytes:
+    text = _without_empty_comments(text)
     pieces: list[bytes] = []
     copied = 0
-    # The next of each, or -1. Inline assembly leaves thousands of comments, so the loop is tight.
+    # The next of each, or -1.
     slash, quote = text.find(b"/"), text.find(b'"')
     while slash >= 0 or quote >= 0:
         start = slash if quote < 0 or 0 <= slash < quote else quote
@@ -114,6 +116,18 @@ def _without_comments_and_strings(text: bytes) -> bytes:
         if 0 <= quote < end:
             quote = text.find(b'"', end)
     return b"".join([*pieces, text[copied:]])
+
+
+def _without_empty_comments(text: bytes) -> bytes:
+    """Blank all at once the thousands of bare `//` that a fatbin leaves of nvcc's comments."""
+    if text.find(b"/", _BANNER_SIZE) < 0:
+        return text
+    characters = np.frombuffer(bytearray(text), np.uint8)
+    starts = (characters[1:-2] == ord("/")).nonzero()[0] + 1
+    is_empty = (characters[starts + 1] == ord("/")) & (characters[starts + 2] == ord("\n"))
+    starts = starts[is_empty & (characters[starts - 1] <= ord(" "))]
+    characters[starts] = characters[starts + 1] = ord(" ")
+    return characters.tobytes()
 
 
 def _outermost_braces(code: bytes) -> Iterator[slice]:
