@@ -10,7 +10,7 @@ from support.toolchain import KERNELS, compiled, source
 
 pytestmark = pytest.mark.nvcc
 
-BASELINE = Path("ci/baseline/kernels/Release,cuda-13.5,sm_90.toml")
+BASELINE = Path("ci/baseline/kernels/Release,cuda-13.5")
 
 
 def with_a_new_spill():
@@ -37,7 +37,8 @@ def check(tmp_path, monkeypatch):
 def test_old_spills_stay_and_new_ones_are_forbidden(check):
     budget = "growth = { spills = 0 }"
     accepted = check(budget, samples.cubin(), "--accept")
-    assert accepted == (0, f"cudabloat: kernels: accepted as {BASELINE}\n", "")
+    said = f"cudabloat: kernels: accepted as {BASELINE}\n    new: spills for sm_90\n"
+    assert accepted == (0, said, "")
     assert check(budget, samples.cubin())[::2] == (0, "")
 
     status, _, err = check(budget, with_a_new_spill())
@@ -46,26 +47,19 @@ def test_old_spills_stay_and_new_ones_are_forbidden(check):
     assert message.startswith("pyproject.toml:3: error: kernels: spills grew from 0 B to ")
     assert contributor.startswith("    fresh  sm_90  0 B -> ")
     assert remedy.endswith("--target=kernels --when=config=Release --accept")
-    check(budget, with_a_new_spill(), "--accept")
+    assert "spills  fresh  sm_90  0 B -> " in check(budget, with_a_new_spill(), "--accept").out
+    assert "no figure has changed" in check(budget, with_a_new_spill(), "--accept").out
     assert check(budget, with_a_new_spill()).status == 0
 
 
 def test_a_baseline_is_small_sorted_text(check):
-    budget = 'growth = { spills = 0, kernels = "5%" }\nwhere = { kernel = "*spilling*" }'
-    check(budget, samples.cubin(), "--accept")
-    assert [line.partition(" = ")[0] for line in BASELINE.read_text().splitlines()] == [
-        "format_version",
-        "",
-        '["kernels where kernel=*spilling*"]',
-        '"total"',
-        "",
-        '["kernels where kernel=*spilling*, by template"]',
-        *('"calls_spilling"', '"spilling"', '"spilling_doubles"'),
-        "",
-        '["spills for each kernel and arch where kernel=*spilling*, unless zero"]',
-        '"calls_spilling -> crowded(float*, int) | sm_90"',
-        '"spilling | sm_90"',
-        '"spilling_doubles | sm_90"',
+    check('growth = { spills = 0 }\nwhere = { kernel = "spilling*" }', samples.cubin(), "--accept")
+    assert sorted(path.name for path in BASELINE.iterdir()) == ["@measures.toml", "@rest.toml"]
+    lines = ["kernel_digest", "kernel_size", '"spills;each=arch,kernel;where.kernel=spilling*"']
+    text = (BASELINE / "@rest.toml").read_text()
+    assert [line.partition(" = ")[0] for line in text.splitlines()] == [
+        *("[spilling]", *lines, ""),
+        *("[spilling_doubles]", *lines),
     ]
 
 
@@ -102,29 +96,31 @@ def test_a_missing_or_mismatched_baseline_is_never_a_pass(check):
     budget = "growth = { spills = 0 }"
     assert f"there is no baseline {BASELINE}" in explanation(budget, samples.cubin())
     check(budget, samples.cubin(), "--accept")
-    was = "is for Release,cuda-13.5,sm_90, and this build is "
-    assert was + "Release,cuda-13.5,sm_80" in explanation(budget, samples.cubin("sm_80"))
-    assert was + "Debug," in explanation(budget, samples.cubin(), "--when=config=Debug")
-    assert was + "Release,cuda-12.9," in explanation(budget, samples.cubin(), "--when=cuda=12.9.86")
-    assert "lacks 'stack'" in explanation("growth = { stack = 0 }", samples.cubin())
+    assert "lacks spills for sm_80" in explanation(budget, samples.cubin("sm_80"))
+    was = "is for Release,cuda-13.5, and this build is Debug,"
+    assert was in explanation(budget, samples.cubin(), "--when=config=Debug")
+    assert "is for CUDA 13.5" in explanation(budget, samples.cubin(), "--when=cuda=12.9.86")
+    assert "lacks stack" in explanation("growth = { stack = 0 }", samples.cubin())
     assert "lacks" in explanation('growth = { spills = "1%" }', samples.cubin())
     assert "lacks" in explanation(f'where.kernel = "s*"\n{budget}', samples.cubin())
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("name", "text", "cause"),
     [
-        ("", "has no format_version"),
-        ("format_version = 2", "newer format version 2"),
-        ("<<<<<<< HEAD", "invalid TOML"),
-        ('format_version = 1\n[stack]\ntotal = "9"', "not a whole number"),
+        ("@measures.toml", "", "has no format_version"),
+        ("@measures.toml", "format_version = 3", "newer format version 3"),
+        ("@measures.toml", "format_version = 2\n[stack]", "missing required field"),
+        ("@rest.toml", "<<<<<<< HEAD", "merge conflict; keep either side"),
+        ("@rest.toml", "[total", "invalid TOML"),
+        ("@rest.toml", '[total]\nstack = { sm_90 = "9" }', "Expected `int`"),
     ],
 )
-def test_a_damaged_baseline_is_refused(text, cause, check):
+def test_a_damaged_baseline_is_refused(name, text, cause, check):
     check("growth = { stack = 0 }", samples.cubin(), "--accept")
-    BASELINE.write_text(text)
+    (BASELINE / name).write_text(text)
     status, _, err = check("growth = { stack = 0 }", samples.cubin())
-    assert (status, err.startswith(str(BASELINE)), cause in err) == (2, True, True)
+    assert (status, err.startswith(str(BASELINE / name)), cause in err) == (2, True, True)
 
 
 @pytest.mark.download
@@ -142,7 +138,7 @@ def test_the_name_of_a_target_stays_inside_the_folder(check, tmp_path):
             check("growth = { stack = 0 }", samples.cubin(), "--accept", f"--target={name}").status
             == 0
         )
-    assert len(list(tmp_path.glob("ci/baseline/*/*.toml"))) == 3
+    assert len(list(tmp_path.glob("ci/baseline/*/*/@measures.toml"))) == 3
 
 
 def test_a_loose_budget_is_pointed_out_in_the_one_line(check):

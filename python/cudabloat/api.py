@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from cudabloat.arch import Arch, gpu_number
 from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.scan import ScanOptions
 from cudabloat.budgets import gate
+from cudabloat.budgets.accepting import AcceptResult
 from cudabloat.budgets.choosing import as_targets, in_builds_like
 from cudabloat.budgets.conditions import told_facts
 from cudabloat.budgets.keys import parse_mode
@@ -95,6 +97,7 @@ def check(
     mode: str | None = None,
     target: Names | None = None,
     when: Mapping[str, str] | None = None,
+    against: Source | None = None,
     traces: "Sequence[Trace | StrPath]" = (),
     jobs: int | None = None,
 ) -> CheckResult:
@@ -111,7 +114,10 @@ def check(
     >>> [(one.metric, one.status, one.judged, one.judged_unit) for one in result.verdicts]
     [('spills', 'failed', 13, 'kernels')]
     """
-    return gate.check(*_for_gate(paths, config, mode, target, when, traces, jobs))
+    library, policies, context = _for_gate(paths, config, mode, target, when, traces, jobs)
+    if against is not None:
+        context = replace(context, against=_open_past(against, jobs))
+    return gate.check(library, policies, context)
 
 
 def accept(
@@ -120,13 +126,13 @@ def accept(
     target: Names | None = None,
     when: Mapping[str, str] | None = None,
     traces: "Sequence[Trace | StrPath]" = (),
-) -> list[tuple[str, str]]:
-    """Make the inputs the baseline of their growth budgets, and list each target and its file."""
+) -> AcceptResult:
+    """Make the inputs the baseline of their growth budgets."""
     # Whatever the mode is, there are baselines to write.
-    accepted = gate.accept(*_for_gate(paths, config, "error", target, when, traces, None))
-    if not accepted:
+    result = gate.accept(*_for_gate(paths, config, "error", target, when, traces, None))
+    if not result.accepted and not result.stale:
         raise ConfigError("no growth budget applies, so there is no baseline to write")
-    return accepted
+    return result
 
 
 def suggest(
@@ -165,9 +171,7 @@ def diff(
     """
     grouping, shown = list(map(dimension, listed(by))), list(map(metric, listed(metrics)))
     selection = parse_filter(where or {})
-    if isinstance(old, str | os.PathLike):
-        old = Library(open_past(Path(old), ScanOptions(jobs)), named=[Path(old)])
-    return Diff(load(old, jobs=jobs), load(new, jobs=jobs), grouping, selection, shown)
+    return Diff(_open_past(old, jobs), load(new, jobs=jobs), grouping, selection, shown)
 
 
 def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
@@ -229,6 +233,12 @@ def _open(sources: Sequence[Source], jobs: int | None) -> Library:
         elif not isinstance(source, str | os.PathLike):
             raise TypeError(f"an input is a path, bytes or a library, not {type(source).__name__}")
     return Library(inputs, named=paths if len(paths) == len(sources) else ())
+
+
+def _open_past(source: Source, jobs: int | None) -> Library:
+    if isinstance(source, str | os.PathLike):
+        source = Library(open_past(Path(source), ScanOptions(jobs)), named=[Path(source)])
+    return load(source, jobs=jobs)
 
 
 def _with_traces(library: Library, traces: "Sequence[Trace | StrPath]") -> Library:

@@ -46,6 +46,7 @@ class Library:
         self.inputs, self._near, self._cached = inputs, near, cached
         self.named = named or [item.path for item in inputs]
         self.traces: Sequence[Trace] = ()
+        self.new_kernel_names: Mapping[str, str] = {}
         self.problems: list[str] = [damage for item in inputs if (damage := item.damage)]
         """What could not be read, with one message for each damaged file."""
 
@@ -103,7 +104,7 @@ class Library:
 
     @cached_property
     def table(self) -> Table:
-        return Table([item.artifact for item in self.inputs])
+        return Table([item.artifact for item in self.inputs], self.new_kernel_names)
 
     @cached_property
     def code(self) -> Code:

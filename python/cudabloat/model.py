@@ -205,6 +205,7 @@ class Build(Record):
 
     `budgets` are those that its CMake code declared. `config_files` are the TOML files with the
     others, from the top source folder. `mode` is the variable CUDABLOAT_MODE, where it was set.
+    `borrows_code` marks a program whose device code all comes from the build's other targets.
     """
 
     target: str
@@ -213,6 +214,7 @@ class Build(Record):
     budgets: list[Declaration] = []
     config_files: list[str] = []
     mode: str | None = None
+    borrows_code: bool = False
 
 
 class Contributor(Record):

@@ -164,3 +164,24 @@ def test_a_budget_for_a_target_that_turns_out_host_only_is_an_error(project):
     project.configure()
     assert "the target 'plain' matches nothing" in project.build(succeeds=False)
     assert cudabloat("check", project.build_dir).status == 2
+
+
+def test_what_only_the_link_can_tell_is_left_to_it(project):
+    code = """
+        set(CMAKE_CUDA_SEPARABLE_COMPILATION ON)
+        add_library(caller OBJECT caller.cu)
+        add_library(callee OBJECT callee.cu)
+        add_library(whole SHARED)
+        target_link_libraries(whole PRIVATE caller callee)
+    """
+    toml = f'{BUDGET}where.kernel = "outer*"\nforbid = "DFMA"'
+    project.create(code, toml=toml)
+    caller = "__device__ double inner(double); __global__ void outer(double* x) { *x = inner(*x); }"
+    project.write(
+        {"caller.cu": caller, "callee.cu": "__device__ double inner(double x) { return -x; }"}
+    )
+    project.configure()
+    project.build()
+    assert cudabloat("check", project.build_dir).status == 0
+    project.write({"callee.cu": "__device__ double inner(double x) { return x * x + 3; }"})
+    assert "error: whole: DFMA is forbidden" in project.build(succeeds=False)

@@ -1,7 +1,11 @@
 """Growth budgets in a build."""
 
+import shutil
+
+import pytest
+
 from support.cli import cudabloat, records
-from support.project import BUDGET, CUDA_VERSION
+from support.project import BUDGET, CUDA_VERSION, kernel
 
 RATCHET = f'[tool.cudabloat]\nbaseline = "ci/base line"\n{BUDGET}growth = {{ shared = 0 }}'
 
@@ -15,15 +19,13 @@ def test_accept_after_a_failed_build(some_project):
     project.create("add_library(kernels SHARED alpha.cu)", "alpha", toml=RATCHET)
     project.configure()
     log = project.build(succeeds=False)
-    assert (
-        f"there is no baseline ci/base line/kernels/Release,cuda-{CUDA_VERSION},sm_90.toml" in log
-    )
+    assert f"there is no baseline ci/base line/kernels/Release,cuda-{CUDA_VERSION}" in log
     assert log.count("to accept this build as the baseline") == 1
     assert "--target cudabloat_accept" in log
     assert "kernels: accepted as " in project.build("--target", "cudabloat_accept")
     assert "1 budget met" in project.build()
 
-    (baseline,) = project.source.glob("ci/*/kernels/*.toml")
+    (baseline,) = project.source.glob("ci/*/kernels/*/alpha.cu.toml")
     accepted, name = baseline.read_text(), str(baseline.relative_to(project.source))
     project.write({name: accepted.replace("256", "255")})
     log = project.build("--target", "kernels", succeeds=False)
@@ -31,7 +33,7 @@ def test_accept_after_a_failed_build(some_project):
     project.write({name: accepted})
     project.build()
     assert "cudabloat" not in project.build().replace("kernels_cudabloat", "")
-    baseline.unlink()
+    shutil.rmtree(baseline.parent)
     assert "there is no baseline" in project.build("--target", "kernels", succeeds=False)
 
 
@@ -65,3 +67,84 @@ def test_the_line_shows_the_change_since_the_last_link(project, tmp_path):
     assert "no target has a growth budget" in project.build(
         "--target", "cudabloat_accept", succeeds=False
     )
+
+
+def test_accept_refuses_what_is_older_than_its_sources(some_project):
+    project = some_project
+    code = "add_library(a alpha.cu)\nadd_library(b beta.cu)\n"
+    project.create(code, "beta", toml=RATCHET)
+    project.write({"alpha.cu": '#include "my size.h"\n' + kernel("alpha"), "my size.h": ""})
+    project.configure("-DCUDABLOAT_MODE=warn")
+    project.build()
+
+    def refuses_a():
+        assert "build them first: a\n" in project.build(
+            "--target", "cudabloat_accept", succeeds=False
+        )
+        assert cudabloat("check", project.build_dir, "--accept", "--target=a").status == 2
+        assert not list(project.source.glob("ci/*/a"))
+        project.build()
+
+    project.write({"my size.h": "// Another branch."})
+    refuses_a()
+    project.create(code + "target_compile_definitions(a PRIVATE OTHER)")
+    refuses_a()
+    assert "b: accepted" not in cudabloat("check", project.build_dir, "--accept", "--target=a").out
+    assert "budget met" in project.build("--target", "a")
+
+
+def test_a_test_that_only_links_kernels_needs_no_baseline(project):
+    code = """
+        add_library(kernels STATIC alpha.cu)
+        add_executable(tests main.cpp)
+        target_link_libraries(tests PRIVATE kernels)
+    """
+    project.create(code, "alpha", toml=RATCHET)
+    project.write({"main.cpp": "void run_alpha(); int main() { run_alpha(); }"})
+    project.configure()
+    project.build(succeeds=False)
+    project.build("--target", "cudabloat_accept")
+    assert "cudabloat: tests: " in project.build()
+    assert cudabloat("check", project.build_dir)[::2] == (0, "")
+    assert "tests" not in cudabloat("check", project.build_dir, "--accept").out
+    project.write({"pyproject.toml": RATCHET + '\ntarget = "tests"'})
+    assert "there is no baseline" in project.build(succeeds=False)
+
+
+@pytest.mark.nvcc_only
+@pytest.mark.parametrize("targets", ["a", "ab"], ids=len)
+def test_what_a_maintainers_budgets_cannot_speak_to_is_one_note(targets, project):
+    toml = RATCHET.replace("baseline =", 'mode = "maintainer"\nbaseline =')
+    toml += f'\n{BUDGET}where.kernel = "optional_feature*"\nmax.spills = 0'
+    toml += f'\n{BUDGET}when.cuda = "11"\nmax.device_size = 1'
+    project.create("".join(f"add_library({one} alpha.cu)\n" for one in targets), "alpha", toml=toml)
+    project.configure()
+
+    def one_note(cause):
+        log = project.build()
+        assert (log.count("note:"), "warning" in log, cause in log) == (1, False, True), log
+
+    one_note("there is no baseline")
+    assert cudabloat("check", project.build_dir).status == 2
+    project.build("--target", "cudabloat_accept")
+    project.configure("-DCMAKE_CUDA_ARCHITECTURES=80-real;90-real")
+    one_note("no figures for sm_80")
+
+    grow(project)
+    log = project.build(succeeds=False)
+    assert ("error: a: shared grew" in log, "-DCUDABLOAT_MODE=off" in log) == (True, True)
+    project.write({"alpha.cu": kernel("alpha")})
+    project.configure("-DCUDABLOAT_MODE=error", "-DCMAKE_CUDA_ARCHITECTURES=80-real;90-real")
+    assert "error: a: could not tell the growth" in project.build(succeeds=False)
+
+
+def test_warn_stops_only_for_a_budget_that_cannot_be_parsed(project):
+    project.create("add_library(a alpha.cu)", "alpha", toml=RATCHET)
+    project.configure("-DCUDABLOAT_MODE=warn")
+    project.build()
+    project.build("--target", "cudabloat_accept")
+    (baseline,) = project.source.glob("ci/*/a/*/alpha.cu.toml")
+    project.write({str(baseline): "<<<<<<< HEAD"})
+    assert "warning: the baseline has a merge conflict" in project.build()
+    project.write({"pyproject.toml": f'{BUDGET}forbid = "LDG.E.182"'})
+    assert "did you mean" in project.build(succeeds=False)

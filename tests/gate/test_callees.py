@@ -103,7 +103,7 @@ def test_python_lists_the_callees(binary):
 def test_a_callee_in_another_file_cannot_be_judged(judge):
     alone = relocatable("kernels", KERNELS)
     status, _, err = judge(alone, SOLVE + "max.spills = 0")
-    assert (status, "it calls middle, which is not in this file" in err) == (2, True)
+    assert (status, "it calls middle, which has no SASS in this file" in err) == (2, True)
     assert judge(alone, "max.spills = 0").status == 0
     assert judge(alone, 'where.kernel = "quiet*"\nmax.spills = 0').status == 0
 
@@ -134,3 +134,36 @@ def test_the_stack_of_unlinked_code_is_what_the_link_will_give(judge, tmp_path):
     again = relocatable("again", framed("second", "first"))
     status, _, err = judge(archive(*objects, again), f"{budget}99999")
     assert (status, "recursive" in err) == (2, True)
+
+
+def test_an_older_architecture_may_hold_the_callee(judge, tmp_path):
+    newer = compiled("newer.o", "-dc", "-arch=sm_90a", source("kernels.cu", KERNELS))
+    run("ar", "rcs", tmp_path / "mixed.a", newer, relocatable("helpers", HELPERS))
+    assert judge(tmp_path / "mixed.a", SOLVE + "max.spills = 0").status == 1
+
+
+def test_a_pointer_in_unlinked_code_may_lead_anywhere(judge):
+    text = "__global__ void solve(float* x, float (*f)(float)) { *x = f(*x); }"
+    status, _, err = judge(relocatable("pointer", text), 'where.kernel = "solve*"\nforbid = "DFMA"')
+    assert (status, "through a pointer" in err) == (2, True)
+
+
+def test_shared_memory_of_unlinked_code_is_what_the_link_will_give(judge):
+    text = """
+        __shared__ float everywhere[100];
+        __device__ __noinline__ float staged(int i) {
+          __shared__ float own[200];
+          own[i] = i;
+          __syncthreads();
+          return own[i + 1];
+        }
+        template <int N> __global__ void solve(float* x, int i) {
+          __shared__ float tile[N];
+          tile[i] = everywhere[i] = staged(i);
+          __syncthreads();
+          *x = tile[i + 1] + everywhere[i + 2];
+        }
+        template __global__ void solve<400>(float*, int);
+    """
+    unlinked = relocatable("staged", text)
+    assert [judge(unlinked, f"max.shared = {n}").status for n in (2799, 2800)] == [1, 0]

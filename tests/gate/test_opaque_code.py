@@ -9,6 +9,7 @@ import cudabloat as api
 from support import forge, samples
 from support.cli import cudabloat, output, table
 from support.scenarios import BUDGET
+from support.toolchain import KERNELS, compiled
 
 pytestmark = pytest.mark.nvcc
 
@@ -100,3 +101,37 @@ def test_the_driver_compiles_tile_ir(judge):
     }
     assert gets == {"sm_75": "none", "sm_86": "native", "sm_90": "tile"}
     assert judge("tile.fatbin", 'gpus = ["sm_90"]\nmax.registers = 255').status == 0
+
+
+def test_suggested_budgets_are_met_beside_hidden_code(judge):
+    Path("pyproject.toml").write_text(output("check", beside_a_cubin("unopened"), "--suggest"))
+    assert cudabloat("check", "both.whl").status == 0
+
+
+@pytest.mark.parametrize(
+    "licence", [b"// A licence.\n" * 999, b"/*" + b" A licence." * 999 + b"*/"], ids=len
+)
+def test_ptx_behind_a_long_comment(licence, judge):
+    Path("folder").mkdir()
+    Path("folder/long.ptx").write_bytes(licence + samples.PTX)
+    Path("folder/long.h").write_bytes(licence + b"int x;")
+    with zipfile.ZipFile("long.whl", "w") as wheel:
+        wheel.write("folder/long.ptx")
+        wheel.write("folder/long.h")
+    for path in ("folder/long.ptx", "folder", "long.whl"):
+        assert list(table(path, by="file", show="kernels").values()) == [1]
+    assert cudabloat("folder/long.h").status == 2
+
+
+def test_cubins_that_are_joined(judge):
+    Path("joined").write_bytes(samples.cubin("sm_80").read_bytes() + samples.cubin().read_bytes())
+    assert table("joined", by="arch", show="images", kind="sass") == {"sm_80": 1, "sm_90": 1}
+
+
+def test_sass_of_a_namesake_does_not_speak_for_ptx(judge):
+    ptx = compiled("resources.ptx", "-ptx", "-arch=sm_90", KERNELS / "resources.cu")
+    for name, status in (("same.ptx", 0), ("other.ptx", 2)):
+        with zipfile.ZipFile("both.whl", "w") as wheel:
+            wheel.write(samples.cubin(), "same.cubin")
+            wheel.write(ptx, name)
+        assert judge("both.whl", "max.registers = 255").status == status

@@ -83,8 +83,8 @@ def test_a_percentage_that_bounds_no_group_is_not_met(check):
     budget = BUDGET + 'each = "kernel"\ngrowth.code_size = "1%"'
     check(budget, "--target=kernels", "--accept", on="workload")
     assert check(budget, "--target=kernels", on="workload").status == 0
-    (baseline,) = Path().glob("cudabloat-baseline/*/*.toml")
-    baseline.write_text(baseline.read_text().replace('\n"', '\n"old_'))
+    for baseline in Path().glob("cudabloat-baseline/*/*/[!@]*.toml"):
+        baseline.unlink()
     status, _, err = check(budget, "--target=kernels", on="workload")
     assert (status, "and there is no other" in err) == (2, True)
 

@@ -4,12 +4,12 @@ The releases' folders are never edited: a failure here is a broken promise.
 """
 
 import csv
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-import tomli
 
 from support import ROOT, pinned
 from support.cli import cudabloat, output
@@ -18,7 +18,13 @@ from support.cli import cudabloat, output
 CORRECTED = {
     # The kernels without a source are a group too, which the old baseline lacks.
     "check stripped.cudabloat.json --config=growth.toml": {"diagnostics": ["12 note 1"]},
+    # The message names the measure that the baseline lacks, and no longer the baseline's key.
+    "check rdc.cudabloat.json --config=growth.toml": {
+        "diagnostics": [*["4 error 13.5 80 90"] * 3, "12 error 13.5 80 90"]
+    },
 }
+# A kernel that was removed and added under two names is now one, so only the totals are the same.
+NOW_PAIRED = "diff archive.cudabloat.json mixed_lto.cudabloat.json"
 
 
 def recorded_commands():
@@ -53,6 +59,10 @@ def comparable(observed, rules):
 def test_a_command_gives_what_it_gave(folder, command, expected, monkeypatch):
     monkeypatch.chdir(folder)
     observed = pinned.observe(command)
+    if command.startswith(NOW_PAIRED):
+        totals = [one.get("json", {}).get("total") for one in (observed, expected)]
+        assert (observed["status"], totals[0]) == (expected["status"], totals[1])
+        return
     rules = pinned.read(folder, "surface")["advice rules"]
     old = comparable(expected | CORRECTED.get(command, {}), rules)
     assert known_part(comparable(observed, rules), old) == old
@@ -70,12 +80,11 @@ def check(release, tmp_path, monkeypatch):
 
 def test_accepting_again_keeps_every_figure_of_the_baseline(check):
     (path,) = Path("baseline").rglob("*.toml")
-    old = tomli.loads(path.read_text())
-    path.unlink()
-    output(*check, "--accept")
-    new = tomli.loads(path.read_text())
-    del old["format_version"]
-    assert {title: new.get(title) for title in old} == old
+    before = json.loads(output(*check, "--format=json"))["verdicts"]
+    assert "no figure has changed" in output(*check, "--accept")
+    after = json.loads(output(*check, "--format=json"))["verdicts"]
+    assert not path.exists()
+    assert [one["limit"] for one in after] == [one["limit"] for one in before]
 
 
 def test_every_measure_of_the_baseline_is_read(check):

@@ -1,19 +1,18 @@
 """The result of a diff: the total, and the lists that explain it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from msgspec import structs
-
+from cudabloat.analysis.alignment import Renamed, aligned
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
 from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
 from cudabloat.analysis.settings import other_settings
 from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
 from cudabloat.library import Library
-from cudabloat.model import OPAQUE_KINDS, Artifact
+from cudabloat.model import OPAQUE_KINDS
 from cudabloat.table.dimensions import (
     ARCH,
     KERNEL,
@@ -75,7 +74,7 @@ class Diff:
         where: Filter,
         metrics: Sequence[Metric],
     ) -> None:
-        self.libraries = _with_comparable_sources(old, new)
+        self.libraries, self._renamed = aligned(old, new)
         self.sides = [Side(one.table, select(one.table, where)) for one in self.libraries]
         self.by, self.shown = by, metrics
         self._settings = other_settings(*(side.table for side in self.sides))
@@ -100,6 +99,12 @@ class Diff:
     def rows(self) -> list[DiffRow]:
         """The groups that differ, the largest change first."""
         return self.asked.rows
+
+    @property
+    def renamed(self) -> list[Renamed]:
+        """The `old` and `new` name of each kernel that has another. The rows have the new one."""
+        selected = set(KERNEL.labels(self.sides[1].table).present(self.sides[1].rows))
+        return [one for one in self._renamed if one.new in selected]
 
     @cached_property
     def opcodes(self) -> list[OpcodeChange]:
@@ -205,26 +210,3 @@ def _section(by: Sequence[Dimension], metrics: Sequence[Metric], leaves: list[_L
         old, new = (dict(zip(names, side)) for side in zip(*map(change.values, metrics)))
         rows.append(DiffRow(dict(zip(dimensions, labels)), change.status, old, new, change))
     return Section(by, metrics, rows)
-
-
-def _with_comparable_sources(*libraries: Library) -> list[Library]:
-    """Only a build knows the sources' folders, so drop them unless all artifacts are built."""
-    if all(item.artifact.build for library in libraries for item in library.inputs):
-        return list(libraries)
-    return [
-        library.with_inputs(
-            [replace(item, artifact=_without_folders(item.artifact)) for item in library.inputs]
-        )
-        for library in libraries
-    ]
-
-
-def _without_folders(artifact: Artifact) -> Artifact:
-    members = []
-    for member in artifact.members:
-        fatbins = [
-            structs.replace(fatbin, source=fatbin.source and fatbin.source.rpartition("/")[2])
-            for fatbin in member.fatbins
-        ]
-        members.append(structs.replace(member, fatbins=fatbins))
-    return structs.replace(artifact, members=members)

@@ -50,7 +50,7 @@ class Change(Struct, gc=False):
 
     @property
     def code_differs(self) -> bool:
-        return not self.old or not self.new or self.old[_CODE.name] != self.new[_CODE.name]
+        return not self.old or not self.new or self.old[CODE.name] != self.new[CODE.name]
 
 
 def _code(scheduled: bool) -> Metric:
@@ -74,7 +74,7 @@ def _substance(table: Table) -> Column:
     return Column(table.unpacked_size * steady + table.installed_size * host + copies)
 
 
-_CODE, _INSTRUCTIONS = _code(scheduled=True), _code(scheduled=False)
+CODE, _INSTRUCTIONS = _code(scheduled=True), _code(scheduled=False)
 _SUBSTANCE = Metric("substance", "", "bytes", "sum", _substance)
 
 
@@ -93,7 +93,7 @@ def compare(
     def status_of(old: Node | None, new: Node | None) -> Status | None:
         if not old or not new:
             return "added" if new else "removed"
-        if old[_CODE.name] != new[_CODE.name]:
+        if old[CODE.name] != new[CODE.name]:
             same = old[_INSTRUCTIONS.name] == new[_INSTRUCTIONS.name]
             return "rescheduled" if same else "changed"
         differs = any(old[m] != new[m] or old.known(m) != new.known(m) for m in deciding)
@@ -108,7 +108,7 @@ def compare(
         # A group whose parts are all the same has no row to show.
         return Change(label, status if children or not olds | news else None, old, new, children)
 
-    wanted = [*metrics, _CODE, _INSTRUCTIONS, *[_SUBSTANCE] * bool(noisy)]
+    wanted = [*metrics, CODE, _INSTRUCTIONS, *[_SUBSTANCE] * bool(noisy)]
     if by:
         old, new = _differing(old, new, by, wanted)
     return join(None, *(query(side.table, side.rows, by, wanted) for side in (old, new)))

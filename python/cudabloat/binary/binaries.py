@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cudabloat.binary import elf, fatbin, host_coff, host_elf, offload, opaque, ptx, signs
+from cudabloat.binary.cubin_layout import end_of_cubin
 from cudabloat.binary.damage import Buffer, Damage
 from cudabloat.binary.embedded import find_device_code
 from cudabloat.binary.finds import Find, bare_image, end_of_padding
@@ -33,7 +34,7 @@ def identify_binary(head: Buffer) -> str | None:
 def add_binary(ledger: Ledger, window: Window, member: Member) -> str:
     """Account for the bytes of a file that holds no other files, and return its format."""
     data = window.data
-    found = identify_binary(data[:HEAD_SIZE])
+    found = identify_binary(data[:HEAD_SIZE]) or ("ptx" if ptx.is_ptx(data) else None)
     if found and (image := _whole_image(data, found)):
         ledger.add_find(window, member, image, None)
         return found
@@ -59,7 +60,7 @@ def add_binary(ledger: Ledger, window: Window, member: Member) -> str:
 def _whole_image(data: memoryview, found: str) -> Find | None:
     """Return the image that a file of this format is, if it is a single one."""
     if found == "cubin":
-        return bare_image("sass", 0, len(data))
+        return None if _is_followed_by_more(data) else bare_image("sass", 0, len(data))
     if found == "ptx":
         try:
             ptx.check_complete(data)
@@ -70,6 +71,14 @@ def _whole_image(data: memoryview, found: str) -> Find | None:
         kind, arch = named
         return bare_image(kind, 0, len(data), arch)
     return None
+
+
+def _is_followed_by_more(cubin: memoryview) -> bool:
+    """Tell whether other files have been joined to a cubin, and not just padding."""
+    try:
+        return bool(bytes(cubin[end_of_cubin(cubin) :]).strip(b"\0"))
+    except Damage:
+        return False  # Its reader will say what is wrong.
 
 
 def _read_layout(data: memoryview, found: str | None) -> Layout:

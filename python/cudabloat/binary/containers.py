@@ -5,6 +5,8 @@ import re
 from cudabloat.binary import archive
 from cudabloat.binary.binaries import identify_binary
 from cudabloat.binary.damage import Buffer
+from cudabloat.binary.ptx_syntax import is_all_comments
+from cudabloat.binary.window import HEAD_SIZE
 from cudabloat.model import Artifact
 
 _PACKAGES = {"zip": rb"PK\x03\x04", "deb": rb"!<arch>\ndebian-binary[/ ]"}
@@ -33,6 +35,8 @@ _MAGICS = _PACKAGES | _COMPRESSIONS | _UNREADABLE
 _MAGIC = re.compile(b"|".join(b"(%b)" % magic for magic in _MAGICS.values()), re.DOTALL)
 _TAR_CHECKSUM = re.compile(rb" *([0-7]{3,7})[\0 ]")
 
+COMMENTS = "comments"
+"""Text of which only the whole file can tell whether it is PTX."""
 PACKAGES = frozenset({*_PACKAGES, "tar"})
 COMPRESSIONS = frozenset(_COMPRESSIONS)
 UNREADABLE = frozenset(_UNREADABLE)
@@ -48,7 +52,11 @@ def identify(head: Buffer) -> str | None:
         return list(_MAGICS)[(match.lastindex or 0) - 1]
     if head[:8] in (archive.MAGIC, archive.THIN_MAGIC):
         return "archive"
-    return identify_binary(head) or ("tar" if head[257:263] == b"ustar\0" else None)
+    if found := identify_binary(head):
+        return found
+    if len(head) >= HEAD_SIZE and is_all_comments(head):
+        return COMMENTS
+    return "tar" if head[257:263] == b"ustar\0" else None
 
 
 def _has_tar_checksum(head: Buffer) -> bool:

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from cudabloat.arch import Arch
 from cudabloat.binary import cubin_calls, digests, elf, nvinfo, opcodes, spills
-from cudabloat.binary.cubin_layout import KERNEL_FLAG, CubinLayout
+from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.spills import Spills
@@ -32,6 +32,8 @@ from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
 _UNBOUNDED = 0xFFFFFFFF
+# In a symbol's `st_other`.
+_SPACE, _SHARED_SPACE = 0xE0, 0x40
 # From sm_90, linking adds the driver's share to a kernel's shared memory; ptxas -v leaves it out.
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
@@ -101,7 +103,7 @@ class _Reader:
             resources={
                 "registers": [*registers],
                 "stack": self._bounded(stack, graph),
-                "shared": [*shared],
+                "shared": [*self._with_unplaced_variables(shared)],
                 "constant": [*self._owned_size(b".nv.constant")],
                 "spill_stores": [stores for stores, _ in spilled],
                 "spill_loads": [loads for _, loads in spilled],
@@ -222,6 +224,26 @@ class _Reader:
         if self.arch.number < _FIRST_RESERVING_SM or self.relocatable:
             return sizes
         return [size - _RESERVED_SHARED if size >= _RESERVED_SHARED else size for size in sizes]
+
+    def _with_unplaced_variables(self, shared: list[int]) -> list[int]:
+        """Add the shared variables that a function uses, and that only a link will place."""
+        layout = self.layout
+        if not self.relocatable:
+            return shared
+        unplaced = {
+            number: symbol[5]
+            for number, symbol in enumerate(layout.symbols)
+            if symbol[2] & _SPACE == _SHARED_SPACE
+            and symbol[3]
+            and layout.owner_of(symbol) == NOBODY
+        }
+        used = defaultdict(set)
+        for owner, section in layout.owned(b".rel") if unplaced else ():
+            used[owner].update(digests.relocations(layout, section)["symbol"].tolist())
+        return [
+            size + sum(unplaced[number] for number in used[function] & unplaced.keys())
+            for function, size in enumerate(shared)
+        ]
 
     def _function_attributes(self) -> tuple[list[int | None], dict[int, _Records]]:
         """Return the launch bounds, and the records of each attribute that is a list."""

@@ -7,6 +7,7 @@ banks, and relocations by the names of their targets.
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 
 from cudabloat.binary import elf
@@ -27,10 +28,7 @@ def surroundings(layout: CubinLayout, shared: list[int]) -> list[int]:
         hashes[owner] += xxh3_64_intdigest(layout.contents(bank))
     targets: dict[int, tuple[int, int]] = {}
     for owner, section in layout.owned(b".rel"):
-        table, row = layout.contents(section), _RELOCATIONS.get(section[elf.TYPE])
-        if not row or len(table) % row.itemsize:
-            raise Damage("a relocation table has the wrong type or size")
-        rows = np.frombuffer(table, row)
+        rows = relocations(layout, section)
         rows = rows.take(np.lexsort((rows["type"], rows["offset"])))
         symbols = rows["symbol"].tolist()
         names = {}
@@ -43,6 +41,13 @@ def surroundings(layout: CubinLayout, shared: list[int]) -> list[int]:
         rows["symbol"] = list(map(names.__getitem__, symbols))
         hashes[owner] += xxh3_64_intdigest(rows.tobytes())
     return [value % 2**64 for value in hashes]
+
+
+def relocations(layout: CubinLayout, section: elf.Section) -> NDArray[np.void]:
+    table, row = layout.contents(section), _RELOCATIONS.get(section[elf.TYPE])
+    if not row or len(table) % row.itemsize:
+        raise Damage("a relocation table has the wrong type or size")
+    return np.frombuffer(table, row)
 
 
 def _target(layout: CubinLayout, number: int) -> tuple[int, int]:

@@ -45,10 +45,20 @@ class Function(NamedTuple):
 
 
 def starts_with_version(head: Buffer) -> bool:
+    return _after_comments(head) == b".version"
+
+
+def is_all_comments(head: Buffer) -> bool:
+    """Tell whether PTX might still start after `head`, as it does behind a long licence."""
+    rest = _after_comments(head)
+    return rest == b"/" or b".version".startswith(rest)
+
+
+def _after_comments(head: Buffer) -> bytes:
     position = 0
     while skipped := _BEFORE_VERSION.match(head, position):
         position = skipped.end()
-    return head[position : position + len(b".version")] == b".version"
+    return bytes(head[position : position + len(b".version")])
 
 
 class Outline:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from cudabloat.binary import archive
 from cudabloat.binary.archive import name_within
 from cudabloat.binary.binaries import add_binary
-from cudabloat.binary.containers import COMPRESSIONS, PACKED, identify
+from cudabloat.binary.containers import COMMENTS, COMPRESSIONS, PACKED, identify
 from cudabloat.binary.damage import MAX_NESTING, Damage, Excess
 from cudabloat.binary.ledger import Ledger, add_region
+from cudabloat.binary.ptx import is_ptx
 from cudabloat.binary.window import HEAD_SIZE, Window, map_file
 from cudabloat.errors import InputError
 from cudabloat.files import printable, read_head
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 def is_input(path: Path) -> bool:
     """Tell whether a file could hold device code. Compressed text and data cannot."""
     found = identify(read_head(path, HEAD_SIZE))
+    if found == COMMENTS:
+        return is_ptx(map_file(path).data)
     if found not in COMPRESSIONS:
         return bool(found)
     from cudabloat.binary.packages.allowance import Allowance

@@ -7,6 +7,7 @@ what is asked     `keys`, `record`, `conditions`: one budget, from the table tha
 the judging       `selection`, `evidence`: what a budget selects, and whether that is anything
                   `callees`: the functions that a selection calls
                   `limits`, `growth`, `gpus`: the verdict on each kind of bound
+                  `baseline`, `accepting`: what growth is measured from, and how that is renewed
                   `audit`: what a budget has found in none of its targets
 the one call      `gate`, which returns the records of `result`
 """

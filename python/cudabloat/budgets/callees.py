@@ -13,7 +13,7 @@ import numpy as np
 from cudabloat.table.calls import Reach, reach
 from cudabloat.table.dimensions import Dimension
 from cudabloat.table.metrics import METRICS, Column, Metric
-from cudabloat.table.rows import Labels, Mask, Table
+from cudabloat.table.rows import Ints, Labels, Mask, Table
 
 GroupLabels = tuple[str | None, ...]
 
@@ -69,29 +69,53 @@ class Calls:
             yield row, reaches[body]
 
 
+def as_if_linked(metric: Metric) -> Metric:
+    """Return the metric with the figures that a device link will give relocatable functions."""
+    return _AS_IF_LINKED.get(metric.name, metric)
+
+
 def _stack_of_chains(table: Table) -> Column:
-    """Add the deepest chain of callees to each relocatable function, as a device link will."""
     frames, causes = METRICS["stack"].column(table)
-    in_function = table.body >= 0
-    own = np.zeros(len(table.place_of_body) + 1, np.int64)
-    own[table.body[in_function]] = frames[in_function]
+    own, reaches = _of_bodies(table, frames), table.cached(reach)
     deepest, is_recursive = own.copy(), np.zeros(len(own), bool)
-    reaches = table.cached(reach)
-    # Short of recursion, a callee reaches fewer functions than its caller.
-    for body in sorted(reaches, key=lambda body: len(reaches[body].certain)):
-        contents, called = table.places[table.place_of_body[body]].contents, reaches[body].certain
-        if contents and contents.relocatable and called:
-            deepest[body] = own[body] + deepest[called].max()
-            is_recursive[body] = any(
-                body in reaches[one].certain for one in called if one in reaches
-            )
+    for body, called in _relocatable_callers(table):
+        deepest[body] = own[body] + deepest[called].max()
+        is_recursive[body] = any(body in reaches[one].certain for one in called if one in reaches)
     assert causes
     codes = np.where(is_recursive[table.body], len(causes.names), causes.codes)
     unknown = Labels([*causes.names, "it is recursive"], codes)
-    return Column(np.where(in_function, deepest[table.body], frames), unknown)
+    return Column(np.where(table.body >= 0, deepest[table.body], frames), unknown)
 
 
-STACK_OF_CHAINS = replace(METRICS["stack"], compute=_stack_of_chains)
+def _shared_of_all_callees(table: Table) -> Column:
+    """A variable that two of the functions use counts twice."""
+    sizes, causes = METRICS["shared"].column(table)
+    own = _of_bodies(table, sizes)
+    totals = own.copy()
+    for body, called in _relocatable_callers(table):
+        totals[body] += own[called].sum()
+    return Column(np.where(table.body >= 0, totals[table.body], sizes), causes)
+
+
+_AS_IF_LINKED = {
+    "stack": replace(METRICS["stack"], compute=_stack_of_chains),
+    "shared": replace(METRICS["shared"], compute=_shared_of_all_callees),
+}
+
+
+def _of_bodies(table: Table, of_rows: Ints) -> Ints:
+    values, in_function = np.zeros(len(table.place_of_body) + 1, np.int64), table.body >= 0
+    values[table.body[in_function]] = of_rows[in_function]
+    return values
+
+
+def _relocatable_callers(table: Table) -> Iterator[tuple[int, list[int]]]:
+    """Yield each with its callees. Short of recursion, a callee comes before its callers."""
+    reaches = table.cached(reach)
+    for body in sorted(reaches, key=lambda body: len(reaches[body].certain)):
+        contents, called = table.places[table.place_of_body[body]].contents, reaches[body].certain
+        if contents and contents.relocatable and called:
+            yield body, called
 
 
 def _reached(found: Reach, is_upper: bool) -> list[int]:

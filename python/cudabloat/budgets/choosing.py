@@ -15,7 +15,7 @@ from cudabloat.model import Build
 def as_targets(library: Library, targets: Sequence[str]) -> tuple[Library, list[Library]]:
     """Pick targets from those that a build has made, and return the others too.
 
-    A single file that no build has named is given the name instead.
+    A single file that no build has named is given the last name instead.
     """
     if all(item.artifact.build for item in library.inputs):
         known = sorted({item.artifact.target for item in library.inputs})
@@ -27,9 +27,7 @@ def as_targets(library: Library, targets: Sequence[str]) -> tuple[Library, list[
         return library.with_inputs(chosen), others
     if len(library.inputs) > 1:
         raise ConfigError(f"--target names one input, and there are {len(library.inputs)}")
-    if len(targets) > 1:
-        raise ConfigError(f"{library.origin} can be checked as only one target at a time")
-    renamed = structs.replace(library.artifact, build=Build(targets[0]))
+    renamed = structs.replace(library.artifact, build=Build(targets[-1]))
     return library.with_inputs([replace(library.input, artifact=renamed)]), []
 
 

@@ -3,18 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
+from cudabloat.analysis.settings import other_settings
 from cudabloat.budgets import audit, gpus, growth, limits
-from cudabloat.budgets.baseline import Baselines
-from cudabloat.budgets.conditions import Facts, facts_of
+from cudabloat.budgets.accepting import Acceptance, AcceptResult
+from cudabloat.budgets.baseline.reading import Reading
+from cudabloat.budgets.baseline.reference import Baselines, OtherBuild, Reference
+from cudabloat.budgets.conditions import facts_of
 from cudabloat.budgets.keys import MODES
 from cudabloat.budgets.obstacles import asks_for_presence, missing_arch, obstacle
 from cudabloat.budgets.policy import Policies, Policy
 from cudabloat.budgets.record import Budget
 from cudabloat.budgets.result import CheckResult, Outcome, Problem, severity_in
-from cudabloat.budgets.roster import Roster
+from cudabloat.budgets.roster import Roster, is_budgeted_package
 from cudabloat.budgets.selection import Selection
+from cudabloat.build_tree.freshness import is_stale
 from cudabloat.build_tree.job import Job
 from cudabloat.errors import ConfigError, QueryError
 from cudabloat.library import Library
@@ -23,7 +28,6 @@ from cudabloat.sass.forms import refuse_impossible
 from cudabloat.sass.steps import TextStep
 from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import check_mnemonics
-from cudabloat.table.rows import Table
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Context:
     """The targets that the user has named. Budgets for others are then no mistake."""
     left_out: Sequence[Library] = ()
     """The other targets, in which a budget may find what it misses in those."""
+    against: Library | None = None
+    """The build that growth is measured from, in place of the baselines."""
     step: Job | None = None
     """In a build, the step that asks. Other targets may be still to come."""
 
@@ -45,10 +51,12 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
     if not assigned:
         return CheckResult([Problem("note", "the mode is off, so no budget was checked")])
 
-    outcomes = [_judge(part, policy, context) for part, policy in assigned]
+    outcomes = [_judge(part, policy, policies, context) for part, policy in assigned]
     _drop_slack_of_shared_caps(assigned, outcomes)
     targets = [(part, outcome) for (part, _), outcome in zip(assigned, outcomes)]
     problems = list(_about_inputs(assigned))
+    if context.against:
+        problems += _about_other_build(context.against, assigned)
     if context.step:
         problems += _audit_in_build(context.step, outcomes[0], policies)
         return CheckResult(problems, [], targets)
@@ -69,41 +77,69 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
     return CheckResult(list(dict.fromkeys(problems)), roster.unbuilt_names, targets)
 
 
-def accept(library: Library, policies: Policies, context: Context) -> list[tuple[str, str]]:
-    """Make each file the baseline of its growth budgets. Return the targets and their files."""
+def accept(library: Library, policies: Policies, context: Context) -> AcceptResult:
+    """Make each file the baseline of its growth budgets, unless it is older than its sources."""
     library.refuse_damage()
-    accepted = []
+    acceptances, stale = [], []
     for part in library.parts:
-        facts = facts_of(part.artifact, context.when)
-        accepted.append((part.artifact.target, baselines := Baselines(part.table, facts)))
-        for budget in policies.of_input(part.input).budgets:
-            if budget.growths:
-                _record(_select(part.table, budget), facts, baselines, context)
+        policy, facts = policies.of_input(part.input), facts_of(part.artifact, context.when)
+        baselines = Baselines(part.artifact, facts)
+        readings = list(_readings_to_accept(part, policies, baselines, context))
+        if readings and part.input.job and is_stale(part.input.job):
+            stale.append(part.artifact.target)
+        elif readings:
+            acceptances.append(Acceptance(baselines, policy, readings))
     # Nothing is written until all of it is known.
-    return [(target, label) for target, baselines in accepted for label in baselines.save()]
+    for acceptance in acceptances:
+        acceptance.save()
+    return AcceptResult([report for one in acceptances for report in one.reports], stale)
 
 
-def _record(selection: Selection, facts: Facts, baselines: Baselines, context: Context) -> None:
-    found = obstacle(selection, facts, in_build=bool(context.step))
-    if found and found.status != "skipped":
-        raise ConfigError(f"{found.target}: {found.message}", found.place)
-    if not found and not missing_arch(selection):
-        for bound in selection.budget.growths:
-            growth.record(selection, bound, baselines)
+def _readings_to_accept(
+    part: Library, policies: Policies, baselines: Baselines, context: Context
+) -> Iterator[Reading]:
+    policy, facts = policies.of_input(part.input), facts_of(part.artifact, context.when)
+    for budget in (budget for budget in policy.budgets if budget.growths):
+        is_asked = _needs_baseline(part, policy, budget) or context.singled_out
+        if not is_asked and not baselines.exist(budget.baseline):
+            continue
+        selection = _select(part, budget, policies)
+        found = obstacle(selection, facts, in_build=bool(context.step))
+        if found and found.status != "skipped":
+            raise ConfigError(f"{found.target}: {found.message}", found.place)
+        if not found and not missing_arch(selection):
+            yield from (Reading(selection, bound) for bound in budget.growths)
 
 
-def _judge(part: Library, policy: Policy, context: Context) -> Outcome:
+def _is_visitor(part: Library, policy: Policy, budget: Budget) -> bool:
+    """Tell whether a package with budgets of its own meets one that is for a build's targets."""
+    target = part.artifact.target
+    return is_budgeted_package(target, policy) and not budget.names(target)
+
+
+def _needs_baseline(part: Library, policy: Policy, budget: Budget) -> bool:
+    """A test that only links the project's kernels is guarded by their libraries' baselines."""
+    build = part.artifact.build
+    is_borrower = build and build.borrows_code and not budget.names(build.target)
+    return not is_borrower and not _is_visitor(part, policy, budget)
+
+
+def _judge(part: Library, policy: Policy, policies: Policies, context: Context) -> Outcome:
     artifact = part.artifact
-    facts = facts_of(artifact, context.when)
-    baselines, verdicts = Baselines(part.table, facts), []
+    facts, verdicts = facts_of(artifact, context.when), []
+    reference: Reference = Baselines(artifact, facts)
+    if context.against:
+        reference = OtherBuild(part, context.against)
     for budget in policy.budgets:
-        selection = _select(part.table, budget)
-        if found := obstacle(selection, facts, in_build=bool(context.step)):
+        selection = _select(part, budget, policies)
+        if "config" in budget.when and not facts["config"] and _is_visitor(part, policy, budget):
+            verdicts.append(selection.verdict("skipped", "it is for a build's configuration"))
+        elif found := obstacle(selection, facts, in_build=bool(context.step)):
             verdicts.append(found)
         elif absence := missing_arch(selection):
             verdicts += _without_arch(selection, absence, part)
         else:
-            verdicts += _verdicts(selection, part, baselines)
+            verdicts += _verdicts(selection, part, reference, _needs_baseline(part, policy, budget))
     config = artifact.build.config if artifact.build else None
     return Outcome(artifact.target, config, artifact.shows_device_code, verdicts)
 
@@ -113,11 +149,12 @@ def _outcomes_left_out(
 ) -> Iterator[Outcome]:
     for part in context.left_out:
         if part.artifact.build and part.artifact.build.config == config:
-            yield _judge(part, policies.of_input(part.input), context)
+            yield _judge(part, policies.of_input(part.input), policies, context)
 
 
-def _select(table: Table, budget: Budget) -> Selection:
+def _select(part: Library, budget: Budget, policies: Policies) -> Selection:
     """Which instructions can exist depends on the GPUs, so that is checked only here."""
+    table = part.table
     subjects = [limit.subject for limit in budget.limits] + [one.metric for one in budget.growths]
     try:
         for subject in subjects:
@@ -127,10 +164,25 @@ def _select(table: Table, budget: Budget) -> Selection:
                 check_mnemonics(table, subject.mnemonics)
     except QueryError as error:
         raise ConfigError(str(error), budget.place) from None
-    return Selection(table, budget)
+    return Selection(table, budget, partial(_is_linked_later, part.input.job, budget, policies))
 
 
-def _verdicts(selection: Selection, part: Library, baselines: Baselines) -> Iterator[Verdict]:
+def _is_linked_later(job: Job | None, budget: Budget, policies: Policies) -> bool:
+    if not job:
+        return False
+    linked = (other for other in job.others() if other.plan["takes_archives"])
+    return any(
+        any(holder.target == job.target for holder in other.holders_of_objects())
+        and other.plan["is_in_all"]
+        and not other.is_host_only
+        and budget.id in policies.budget_ids(other)
+        for other in linked
+    )
+
+
+def _verdicts(
+    selection: Selection, part: Library, reference: Reference, needs_baseline: bool
+) -> Iterator[Verdict]:
     unmatched = list(selection.unmatched())
     if unmatched and selection.may_hide_its_names:
         yield selection.verdict("unknown", f"could not tell what it selects: {selection.opaque}")
@@ -142,7 +194,7 @@ def _verdicts(selection: Selection, part: Library, baselines: Baselines) -> Iter
     for limit in budget.limits:
         yield limits.judge(selection, limit, part)
     for bound in budget.growths:
-        yield from growth.judge(selection, bound, baselines)
+        yield from growth.judge(selection, bound, reference, needs_baseline)
     for gpu in budget.gpus:
         yield gpus.judge(selection, gpu)
 
@@ -184,6 +236,21 @@ def _about_inputs(assigned: Sequence[tuple[Library, Policy]]) -> Iterator[Proble
         if damage := part.input.damage:
             modes = [policy.mode, *(budget.mode for budget in policy.budgets)]
             yield Problem(severity_in(min(modes, key=MODES.index)), damage)
+
+
+def _about_other_build(
+    other: Library, assigned: Sequence[tuple[Library, Policy]]
+) -> Iterator[Problem]:
+    yield from (Problem("note", item.note) for item in other.inputs if item.note)
+    ratcheted = [part for part, policy in assigned if any(one.growths for one in policy.budgets)]
+    pairs = [(OtherBuild(part, other).counterpart, part) for part in ratcheted]
+    if not ratcheted:
+        yield Problem("note", f"no growth budget applies, so {other.origin} was not needed")
+    elif not any(old for old, _ in pairs):
+        yield Problem("error", f"{other.origin} has none of the targets that are checked")
+    for old, new in pairs:
+        for difference in other_settings(old.table, new.table) if old else ():
+            yield Problem("note", f"against {other.origin}, {difference}")
 
 
 def _audit_in_build(step: Job, outcome: Outcome, policies: Policies) -> list[Problem]:

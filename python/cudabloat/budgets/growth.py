@@ -3,171 +3,161 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from cudabloat.budgets.baseline import Baselines, NoBaseline
+from cudabloat.arch import arch_order
+from cudabloat.budgets.baseline.changes import Changes, Comparison
+from cudabloat.budgets.baseline.reading import Reading, shortened
+from cudabloat.budgets.baseline.reference import NoReference, Reference
 from cudabloat.budgets.contributors import blame, rows_of, scope_of
 from cudabloat.budgets.evidence import judged_by_upper_bound, judged_in
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
-from cudabloat.budgets.selection import Group, Measurement, Selection
-from cudabloat.errors import ConfigError
-from cudabloat.files import printable
+from cudabloat.budgets.selection import Group, Selection
 from cudabloat.model import Contributor, Verdict
-from cudabloat.table.dimensions import ARCH, KERNEL, TEMPLATE
-from cudabloat.table.query import query
+from cudabloat.table.dimensions import ARCH, TEMPLATE
 from cudabloat.units import format_amount, format_change, format_pair, plural
 
-# An amount treats a group that is absent as zero, so zeros need no line. A percentage must tell
-# the two apart, as it does not bound what is new.
-_WITHOUT_ZEROS = ", unless zero"
-# A total's parts bound nothing. They are kept so that a failure can say what grew.
-_PARTS, _NO_TEMPLATE, _MOST_PARTS = ", by template", "(outside any function)", 5
+_MOST_PARTS = 5
 
 
-def record(selection: Selection, bound: Growth, baselines: Baselines) -> None:
-    found, budget = _measure(selection, bound), selection.budget
-    if found.unknown:
-        target = selection.table.artifacts[0].target
-        message = f"{target}: cannot accept {bound.metric.name}, which is unknown: {found.unknown}"
-        raise ConfigError(message, budget.place)
-    title, values = _title(selection, found), {_name(group): group.value for group in found.groups}
-    if found.each and not isinstance(bound.allowance, Fraction):
-        without_zeros = {name: value for name, value in values.items() if value}
-        baselines.accept(budget.baseline, title + _WITHOUT_ZEROS, without_zeros)
-    else:
-        baselines.accept(budget.baseline, title, values)
-    if parts := _parts(selection, found):
-        baselines.accept(budget.baseline, title + _PARTS, parts)
-
-
-def judge(selection: Selection, bound: Growth, baselines: Baselines) -> Iterator[Verdict]:
-    for verdict in _verdicts(selection, bound, baselines):
+def judge(
+    selection: Selection, bound: Growth, reference: Reference, needs_baseline: bool
+) -> Iterator[Verdict]:
+    """A target that `needs_baseline` is not passed over for the lack of one."""
+    for verdict in _Judge(Reading(selection, bound), reference).verdicts(needs_baseline):
         if verdict.status != "skipped":
             verdict.bound, verdict.metric = "growth", bound.metric.name
         yield verdict
 
 
-def _verdicts(selection: Selection, bound: Growth, baselines: Baselines) -> list[Verdict]:
-    found, name = _measure(selection, bound), bound.metric.name
-    judged = judged_by_upper_bound(selection, found, allows_none=not bound.allowance)
-    if not judged.amount and not found.unknown:
-        return [selection.idle_verdict("growth", name, judged.unit)]
-    try:
-        accepted = _accepted(selection, bound, found, baselines)
-    except NoBaseline as missing:
-        return [_needs_baseline(selection, str(missing))]
+class _Judge:
+    def __init__(self, reading: Reading, reference: Reference) -> None:
+        self._reading, self._reference = reading, reference
+        self._selection, self._bound, self._name = (
+            reading.selection,
+            reading.bound,
+            reading.metric.name,
+        )
 
-    groups, notes = found.groups, []
-    if isinstance(bound.allowance, Fraction):
-        groups = [group for group in groups if _name(group) in accepted]
-    if new := len(found.groups) - len(groups):
-        unbounded = f"a percentage of {name} does not bound {plural(new, 'new group')}"
-        if not groups:
-            return [_needs_baseline(selection, f"{unbounded}, and there is no other")]
-        notes = [selection.verdict("skipped", f"{unbounded}, until the baseline is accepted again")]
-        judged = judged_in(selection.table, bound.metric, rows_of(selection.table, found, groups))
-    verdict = _compare(selection, bound, found, groups, accepted, baselines)
-    verdict.judged, verdict.judged_unit = judged
-    return [*notes, verdict]
+    def verdicts(self, needs_baseline: bool) -> list[Verdict]:
+        selection, found = self._selection, self._reading.found
+        judged = judged_by_upper_bound(selection, found, allows_none=not self._bound.allowance)
+        if not judged.amount and not found.unknown:
+            return [selection.idle_verdict("growth", self._name, judged.unit)]
+        try:
+            figures, other_toolkit = self._reference.before(self._reading)
+        except NoReference as missing:
+            return [self._untold(str(missing))] if needs_baseline else []
 
+        changes = Changes(self._reading, figures)
+        comparisons = list(changes.comparisons())
+        bounded = [self._bounded(comparison) for comparison in comparisons]
+        notes = list(self._left_out(changes))
+        if new := len(comparisons[0].found.groups) - len(bounded[0].found.groups):
+            unbounded = f"a percentage of {self._name} does not bound {plural(new, 'new group')}"
+            if not bounded[0].found.groups:
+                return [self._unbounded(f"{unbounded}, and there is no other")]
+            until = ", until the baseline is accepted again"
+            notes.append(selection.verdict("skipped", unbounded + until * self._can_be_accepted))
+        if new or changes.new_archs:
+            rows = rows_of(selection.table, bounded[-1].found, bounded[-1].found.groups)
+            judged = judged_in(selection.table, found.metric, rows)
 
-def _needs_baseline(selection: Selection, cause: str) -> Verdict:
-    verdict = selection.verdict("unknown", f"could not tell the growth: {cause}")
-    verdict.acceptable = True
-    return verdict
+        verdicts = [self._compare(comparison, changes) for comparison in bounded]
+        verdict = next((one for one in verdicts if one.status == "failed"), verdicts[0])
+        verdict.judged, verdict.judged_unit = judged
+        if other_toolkit:
+            return [self._for_other_toolkit(verdict, bounded[0], other_toolkit)]
+        return [*notes, verdict] if judged.amount or verdict.status != "passed" else notes
 
+    @property
+    def _can_be_accepted(self) -> bool:
+        return self._reference.can_be_accepted
 
-def _compare(
-    selection: Selection,
-    bound: Growth,
-    found: Measurement,
-    groups: list[Group],
-    accepted: dict[str, int],
-    baselines: Baselines,
-) -> Verdict:
-    metric = bound.metric
+    def _untold(self, cause: str) -> Verdict:
+        verdict = self._selection.verdict("unknown", f"could not tell the growth: {cause}")
+        verdict.acceptable = self._can_be_accepted
+        return verdict
 
-    def base(group: Group) -> int:
-        return accepted.get(_name(group), 0)
+    def _unbounded(self, cause: str) -> Verdict:
+        """Against another build, nothing could be done about what is new."""
+        return (
+            self._untold(cause)
+            if self._can_be_accepted
+            else self._selection.verdict("skipped", cause)
+        )
 
-    def limit(group: Group) -> int:
-        if isinstance(bound.allowance, Fraction):
-            return base(group) + int(base(group) * bound.allowance)
-        return base(group) + bound.allowance
+    def _left_out(self, changes: Changes) -> Iterator[Verdict]:
+        holder = "baseline" if self._can_be_accepted else "other build"
+        if archs := " ".join(sorted(changes.new_archs, key=arch_order)):
+            yield self._unbounded(f"the {holder} has no figures for {archs}")
+        elif changes.lacks_host_bytes:
+            yield self._unbounded(f"the {holder}'s host bytes are for more architectures")
 
-    groups = sorted(groups, key=lambda group: limit(group) - group.value)
-    if broken := [group for group in groups if group.value > limit(group)]:
-        message = _failure(bound, broken[0], base(broken[0])) + scope_of(found, broken)
-        verdict = selection.verdict("failed", message)
-        if not _blame_growth(verdict, selection, found, baselines):
-            blame(verdict, selection.table, found, broken, limit(broken[0]), base)
-        verdict.acceptable = True
-    elif found.unknown:
-        return selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
-    else:
-        verdict = selection.verdict("passed", f"the growth of {metric.name} is within the budget")
-        now, before = sum(group.value for group in groups), sum(accepted.values())
-        if now * LOOSE_FACTOR < before:
-            shown = (format_amount(amount, metric.unit) for amount in (now, before))
-            verdict.slack = "{} is {} of a baseline of {}".format(metric.name, *shown)
-    if groups:
-        verdict.value, verdict.limit = groups[0].value, limit(groups[0])
-    return verdict
+    def _bounded(self, comparison: Comparison) -> Comparison:
+        """An amount bounds a new group from zero, and a percentage does not bound it."""
+        if not isinstance(self._bound.allowance, Fraction):
+            return comparison
+        groups = [group for group in comparison.found.groups if group.labels in comparison.bases]
+        return comparison._replace(found=comparison.found._replace(groups=groups))
 
+    def _compare(self, comparison: Comparison, changes: Changes) -> Verdict:
+        selection, allowance, found = self._selection, self._bound.allowance, comparison.found
 
-def _parts(selection: Selection, found: Measurement) -> dict[str, int]:
-    if found.each or found.metric.rollup == "maximum":
-        return {}
-    nodes = query(selection.table, found.rows, [TEMPLATE], [found.metric]).children
-    sizes = ((printable(n.label or _NO_TEMPLATE), n.known(found.metric.name)) for n in nodes)
-    return {name: size for name, size in sizes if size}
+        def base(group: Group) -> int:
+            return comparison.bases.get(group.labels, 0)
 
+        def limit(group: Group) -> int:
+            if isinstance(allowance, Fraction):
+                return base(group) + int(base(group) * allowance)
+            return base(group) + allowance
 
-def _blame_growth(
-    verdict: Verdict, selection: Selection, found: Measurement, baselines: Baselines
-) -> bool:
-    """Name the templates that grew most, and tell whether the baseline shows any."""
-    before = baselines.load(selection.budget.baseline).get(_title(selection, found) + _PARTS)
-    if not before:
-        return False
-    now = _parts(selection, found)
-    growth = {name: size - before.get(name, 0) for name, size in now.items()}
-    grown = sorted((name for name in now if growth[name] > 0), key=lambda name: -growth[name])
-    verdict.contributors = [
-        Contributor({TEMPLATE.name: name}, now[name], now[name] - growth[name])
-        for name in grown[:_MOST_PARTS]
-    ]
-    rows = found.rows & TEMPLATE.labels(selection.table).where(set(grown).__contains__)
-    verdict.bodies = selection.table.bodies_in(rows).tolist()
-    return bool(grown)
+        groups = sorted(found.groups, key=lambda group: (limit(group) - group.value, -group.value))
+        if broken := [group for group in groups if group.value > limit(group)]:
+            message = _failure(self._bound, broken[0], base(broken[0]))
+            is_of_one_arch = found.each == [ARCH] and not self._reading.each
+            scope = f", for {broken[0].labels[0]}" if is_of_one_arch else scope_of(found, broken)
+            verdict = selection.verdict("failed", message + scope)
+            archs = [str(broken[0].labels[0])] if is_of_one_arch else []
+            if not self._blame_parts(verdict, changes, archs):
+                blame(verdict, selection.table, found, broken, limit(broken[0]), base)
+            verdict.acceptable = self._can_be_accepted
+        elif found.unknown:
+            return selection.verdict("unknown", f"could not tell {self._name}: {found.unknown}")
+        else:
+            verdict = selection.verdict(
+                "passed", f"the growth of {self._name} is within the budget"
+            )
+            now, before = sum(group.value for group in groups), comparison.total_before
+            if now * LOOSE_FACTOR < before and self._can_be_accepted:
+                shown = (format_amount(amount, found.metric.unit) for amount in (now, before))
+                verdict.slack = "{} is {} of a baseline of {}".format(self._name, *shown)
+        if groups:
+            verdict.value, verdict.limit = groups[0].value, limit(groups[0])
+        return verdict
 
+    def _blame_parts(self, verdict: Verdict, changes: Changes, archs: list[str]) -> bool:
+        """Name the templates that grew most, and tell whether the baseline shows any."""
+        grown = [part for part in changes.parts(archs) if part.new > part.old]
+        verdict.contributors = [
+            Contributor({TEMPLATE.name: part.name}, part.new, part.old)
+            for part in grown[:_MOST_PARTS]
+        ]
+        table, names = self._selection.table, {part.name for part in grown}
+        rows = TEMPLATE.labels(table).where(lambda label: shortened(label) in names)
+        verdict.bodies = table.bodies_in(self._reading.found.rows & rows).tolist()
+        return bool(grown)
 
-def _measure(selection: Selection, bound: Growth) -> Measurement:
-    # Over a whole selection these are a maximum, behind which a new spill could hide.
-    usual = [KERNEL, ARCH] if bound.metric.name.startswith("spill") else []
-    return selection.measure(bound.metric, selection.budget.each or usual, selection.rows)
-
-
-def _accepted(
-    selection: Selection, bound: Growth, found: Measurement, baselines: Baselines
-) -> dict[str, int]:
-    folder, title = selection.budget.baseline, _title(selection, found)
-    measures = baselines.load(folder)
-    values = measures.get(title)
-    if values is None and not isinstance(bound.allowance, Fraction):
-        values = measures.get(title + _WITHOUT_ZEROS)
-    if values is None or (not found.each and _name(found.groups[0]) not in values):
-        raise NoBaseline(f"the baseline {baselines.label(folder)} lacks '{title}'")
-    return values
-
-
-def _title(selection: Selection, found: Measurement) -> str:
-    return printable(f"{found.metric.name} {selection.budget.scope(found.each)}".strip())
-
-
-def _name(group: Group) -> str:
-    if not group.labels:
-        return "total"
-    return printable(" | ".join(label or "(none)" for label in group.labels))
+    def _for_other_toolkit(self, verdict: Verdict, comparison: Comparison, cuda: str) -> Verdict:
+        """Another compiler is no change to the code, but whoever accepts it should see its cost."""
+        untold = self._untold(f"the baseline is for CUDA {cuda}; against that, {verdict.message}")
+        untold.contributors, untold.bodies = verdict.contributors, verdict.bodies
+        if verdict.status == "passed" and not self._reading.each and comparison.found.groups:
+            group = comparison.found.groups[0]
+            shown = format_pair(
+                comparison.bases.get(group.labels, 0), group.value, self._bound.metric.unit
+            )
+            untold.message += f" ({' -> '.join(shown)})"
+        return untold
 
 
 def _failure(bound: Growth, worst: Group, base: int) -> str:

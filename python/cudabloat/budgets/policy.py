@@ -17,6 +17,9 @@ from cudabloat.files import printable, relative_label
 from cudabloat.inputs import Input
 from cudabloat.model import Build, Declaration, Mode
 
+CMAKE = "CMake"
+"""The origin of the budgets that CMake code declares."""
+
 Settings = dict[Config, Mode | None]
 """TOML files, the innermost project's first, each with its mode if anything sets one."""
 
@@ -93,7 +96,7 @@ class Policies:
             if budget.covers(target)
         ]
         mode: Mode = next(filter(None, settings.values()), "error")
-        declared = parse_budgets(declarations, "CMake", next(iter(settings)).baseline)
+        declared = parse_budgets(declarations, CMAKE, next(iter(settings)).baseline)
         budgets += (replace(budget, mode=mode) for budget in declared)
         return Policy(mode, settings, declarations, budgets)
 

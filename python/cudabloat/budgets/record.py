@@ -89,6 +89,8 @@ class Folder(NamedTuple):
 class Budget:
     id: str
     """The same wherever it is judged, and whichever line it stands in."""
+    origin: str
+    """The name of its TOML file, or `CMake`."""
     place: str
     """The `file:line` to show. Several budgets may have the same."""
     targets: list[Pattern]
@@ -154,16 +156,17 @@ def parse_budgets(
         text = json.dumps(declaration.table, sort_keys=True, default=str)
         repeats[text] += 1
         digest = hashlib.sha256(ascii((origin, text, repeats[text])).encode())
-        budgets.append(_parse_budget(declaration, digest.hexdigest()[:12], baseline))
+        budgets.append(_parse_budget(declaration, digest.hexdigest()[:12], origin, baseline))
     return budgets
 
 
-def _parse_budget(declaration: Declaration, identity: str, baseline: Folder) -> Budget:
+def _parse_budget(declaration: Declaration, identity: str, origin: str, baseline: Folder) -> Budget:
     place, table = declaration.place, declaration.table
     for name in table:
         _check_key(name, place)
     budget = Budget(
         id=identity,
+        origin=origin,
         place=place,
         targets=_TARGET.read(table, place, []),
         when=_WHEN.read(table, place, {}),

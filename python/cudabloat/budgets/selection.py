@@ -4,16 +4,17 @@ Every row ends in one of three ways: it is measured, the budget's own words leav
 makes the measurement unknown.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cudabloat.budgets.callees import STACK_OF_CHAINS, Calls
+from cudabloat.budgets.callees import Calls, as_if_linked
 from cudabloat.budgets.record import Budget, bound_key
 from cudabloat.model import HOST_KINDS, OPAQUE_KINDS, BoundKind, Evidence, Kind, Status, Verdict
 from cudabloat.names import short_name
+from cudabloat.table.bodies import combine
 from cudabloat.table.dimensions import (
     ARCH,
     DIGEST,
@@ -63,8 +64,11 @@ def is_per_kernel(metric: Metric) -> bool:
 
 
 class Selection:
-    def __init__(self, table: Table, budget: Budget) -> None:
-        self.table, self.budget = table, budget
+    def __init__(
+        self, table: Table, budget: Budget, is_linked_later: Callable[[], bool] = bool
+    ) -> None:
+        """A library `is_linked_later` into a target where the budget judges what it cannot here."""
+        self.table, self.budget, self._is_linked_later = table, budget, cache(is_linked_later)
 
     @cached_property
     def wanted(self) -> Mask:
@@ -92,8 +96,10 @@ class Selection:
         self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
     ) -> Measurement:
         """Measure `rows` for an upper or a lower bound, with the functions that they call."""
-        if metric.name == STACK_OF_CHAINS.name:
-            metric = STACK_OF_CHAINS
+        metric = as_if_linked(metric)
+        if (host_lto := rows & KIND.labels(self.table).equal("host-lto")).any():
+            is_of_file = metric.name in ("file_size", "installed_size")
+            rows = rows if is_of_file or not self._is_linked_later() else rows & ~host_lto
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
         if each and not is_upper:
@@ -101,25 +107,27 @@ class Selection:
             rows = rows & ~ROLE.labels(self.table).equal("callee")
         for by in each:
             rows = self._in_groups(rows, by)
-        callees, added = np.zeros(len(rows), bool), {}
-        if metric.needs_sass and (is_upper or metric.rollup == "sum"):
-            callees = self.calls.callees_of(rows, is_upper)
+        callees = self._callees(metric, rows, is_upper)
+        unknown = query(self.table, rows | callees, [], [metric]).unknown.get(metric.name)
+        cause = self._out_of_reach(metric, each) or (unknown.cause if unknown else None)
+        groups = self.groups(metric, each, rows, is_upper)
+        return Measurement(metric, rows, each, groups, cause, callees)
+
+    def groups(
+        self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
+    ) -> list[Group]:
+        """Divide the rows of a measurement into groups, the largest first."""
         # A callee adds to the sum of each group that calls it. For a maximum it can stand alone.
-        is_shared_out = bool(each) and metric.rollup == "sum" and metric.needs_sass
-        if is_shared_out:
+        if each and metric.needs_sass and metric.rollup == "sum":
             added = self.calls.sums_of_callees(rows, each, metric, is_upper)
-        total = query(self.table, rows if is_shared_out else rows | callees, each, [metric])
-        name = metric.name
-        groups = [
+        else:
+            added, rows = {}, rows | self._callees(metric, rows, is_upper)
+        total, name = query(self.table, rows, each, [metric]), metric.name
+        groups = (
             Group(labels, node.known(name) + added.get(labels, 0), name not in node.unknown)
             for labels, node in (total.leaves() if each else [((), total)])
-        ]
-        groups.sort(key=lambda group: -group.value)
-        unknown = total.unknown.get(name) or query(self.table, callees, [], [metric]).unknown.get(
-            name
         )
-        cause = self._out_of_reach(metric, each) or (unknown.cause if unknown else None)
-        return Measurement(metric, rows, each, groups, cause, callees)
+        return sorted(groups, key=lambda group: -group.value)
 
     def verdict(self, status: Status, message: str) -> Verdict:
         budget, artifact = self.budget, self.table.artifacts[0]
@@ -197,6 +205,9 @@ class Selection:
         """Narrow `rows` by those dimensions alone in which they show their labels."""
         if not rows.any():
             return rows
+        until_linked = rows & KIND.labels(self.table).equal("lto", "host-lto")
+        if until_linked.any() and self._is_linked_later():
+            rows = rows & ~until_linked
         where = {by: patterns for by, patterns in self.budget.where.items() if by in visible}
         return rows & select(self.table, where) & ~self._excluded
 
@@ -205,6 +216,11 @@ class Selection:
         if not self.budget.exclude:
             return np.zeros(len(self.table), bool)
         return select(self.table, self.budget.exclude)
+
+    def _callees(self, metric: Metric, rows: Mask, is_upper: bool) -> Mask:
+        if metric.needs_sass and (is_upper or metric.rollup == "sum"):
+            return self.calls.callees_of(rows, is_upper)
+        return np.zeros(len(rows), bool)
 
     def _in_groups(self, rows: Mask, by: Dimension) -> Mask:
         """Keep the rows that are in a group. Code without a label is one; padding is not."""
@@ -231,21 +247,26 @@ class Selection:
     @cached_property
     def _missing_callee(self) -> str | None:
         """A budget on all of a file's functions leaves those of other files to their budgets."""
-        if not any(by in OF_FUNCTIONS for by in self.budget.where):
+        if not self.budget.open_dimensions:
             return None
         missing = self.calls.missing_from(self.rows)
-        if not missing:
+        if not missing or self._is_linked_later():
             return None
         return (
-            f"it calls {short_name(missing[0])}, which is not in this file; "
+            f"it calls {short_name(missing[0])}, which has no SASS in this file; "
             "give the budget the target that links both"
         )
 
     @cached_property
     def _uncompiled(self) -> str | None:
-        names, kernels = KERNEL.labels(self.table), self.kernel_rows
-        compiled = set(names.present(kernels & KIND.labels(self.table).equal("sass")))
-        without = [name for name in names.present(kernels) if name not in compiled]
+        """Files of one stem, such as k.ptx and k.cubin, hold the same kernels. Others may not."""
+        table, kernels = self.table, self.kernel_rows
+        stems = table.by_place(lambda place: (place.member.name or "").partition(".")[0])
+        names = KERNEL.labels(table)
+        copies = combine(names.codes, stems.codes)
+        is_compiled = np.zeros(len(copies) + 1, bool)
+        is_compiled[copies[kernels & KIND.labels(table).equal("sass")]] = True
+        without = names.present(kernels & ~is_compiled[copies])
         if not without:
             return None
         return (

@@ -11,7 +11,7 @@ from cudabloat.budgets.conditions import facts_of
 from cudabloat.budgets.config import Config
 from cudabloat.file_names import unversioned
 from cudabloat.library import Library
-from cudabloat.model import Artifact
+from cudabloat.model import HOST_KINDS, Artifact
 from cudabloat.table.dimensions import KIND
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
@@ -67,7 +67,8 @@ def _for_one(table: Table, headroom: float) -> str:
 
     def tables() -> Iterator[list[str]]:
         sizes = query(table, None, [], [METRICS["file_size"], METRICS["device_size"]])
-        limits = [f"{name} = {_size(sizes.known(name), headroom)}" for name in sizes.values]
+        known = [name for name in sizes.values if name not in sizes.unknown]
+        limits = [f"{name} = {_size(sizes.known(name), headroom)}" for name in known]
         yield [f"max = {{ {', '.join(limits)} }}"]
 
         sass = KIND.labels(table).equal("sass")
@@ -78,7 +79,9 @@ def _for_one(table: Table, headroom: float) -> str:
             if value is not None
         ]
         if limits:
-            yield ['where = { kind = "sass" }', f"max = {{ {', '.join(limits)} }}"]
+            hidden = sorted({one.kind for one in artifact.images if one.kind in HOST_KINDS})
+            exceptions = [f"except = {{ kind = {json.dumps(hidden)} }}"] if hidden else []
+            yield ['where = { kind = "sass" }', *exceptions, f"max = {{ {', '.join(limits)} }}"]
 
     return "".join(
         "\n".join(["", "[[tool.cudabloat.budget]]", *scope, *lines, ""]) for lines in tables()

@@ -38,7 +38,17 @@ def measure(job: Job, options: ScanOptions) -> Artifact | None:
     if not is_wanted and not artifact.shows_device_code:
         return None
     artifact.build = Build(job.target, job.config, _toolkit_version(job))
+    if artifact.format == "executable" and not device_objects(job):
+        artifact.build.borrows_code = _is_all_from(artifact, set(options.objects.values()))
     return artifact
+
+
+def _is_all_from(artifact: Artifact, sources: set[str]) -> bool:
+    """What a device link makes has no source, and its pre-link copies speak for it."""
+    fatbins = [fatbin for member in artifact.members for fatbin in member.fatbins]
+    is_linked = any(fatbin.prelink for fatbin in fatbins)
+    named = [one for one in fatbins if one.source or one.prelink or not is_linked]
+    return bool(named) and all(fatbin.source in sources for fatbin in named)
 
 
 def _toolkit_version(job: Job) -> str | None:

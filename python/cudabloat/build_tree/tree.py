@@ -44,6 +44,10 @@ class BuildTree:
         compiler = self._cached("CMAKE_CUDA_COMPILER")
         return Path(compiler).parent if compiler else None
 
+    @property
+    def make_program(self) -> str | None:
+        return self._cached("CMAKE_MAKE_PROGRAM")
+
     @cached_property
     def jobs(self) -> list[Job]:
         """Each target that is watched, in each configuration, built or not."""

@@ -21,6 +21,7 @@ class Options(reading.Inputs, running.Traces, writing.Output):
     mode: str | None
     target: list[str]
     when: list[tuple[str, str]]
+    against: Path | None
     accept: bool
     suggest: bool
     headroom: float
@@ -52,6 +53,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME=VALUE",
         help="what a binary does not record, such as config=Release; it also picks a configuration",
+    )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="INPUT",
+        help="measure growth from this other build, in place of the baselines",
     )
     parser.add_argument(
         "--accept", action="store_true", help="make the inputs the baseline of the growth budgets"
@@ -86,11 +93,10 @@ def run(options: Options) -> int:
     if options.accept and options.suggest:
         raise ConfigError("--accept and --suggest exclude each other")
     if options.accept or options.suggest:
-        if options.format or options.output:
-            raise ConfigError("--format and --output are for verdicts, not --accept or --suggest")
+        if options.format or options.output or options.against:
+            raise ConfigError("--format, --output and --against are not for --accept or --suggest")
         library = reading.read(options.inputs, options)
-        (_accept if options.accept else _suggest)(library, options)
-        return Exit.FINE
+        return (_accept if options.accept else _suggest)(library, options)
 
     result = api.check(
         reading.read(options.inputs, options, notes=False),
@@ -98,6 +104,7 @@ def run(options: Options) -> int:
         mode=options.mode,
         target=options.target,
         when=dict(options.when),
+        against=options.against,
         traces=options.trace,
     )
     writing.write(CheckView(result), options)
@@ -106,9 +113,9 @@ def run(options: Options) -> int:
     return result.status
 
 
-def _accept(library: "Library", options: Options) -> None:
+def _accept(library: "Library", options: Options) -> int:
     from cudabloat import api
-    from cudabloat.render.verdicts import accepted_lines
+    from cudabloat.render.accepted import report_acceptance
 
     accepted = api.accept(
         library,
@@ -117,17 +124,17 @@ def _accept(library: "Library", options: Options) -> None:
         when=dict(options.when),
         traces=options.trace,
     )
-    for line in accepted_lines(accepted):
-        print(line)
+    return report_acceptance(accepted)
 
 
-def _suggest(library: "Library", options: Options) -> None:
+def _suggest(library: "Library", options: Options) -> int:
     from cudabloat import api
 
     toml = api.suggest(
         library, config=options.config, target=options.target, headroom=options.headroom
     )
     print(toml, end="")
+    return Exit.FINE
 
 
 def _accept_command(options: Options) -> str:

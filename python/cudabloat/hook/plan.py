@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from cudabloat import __version__, look
-from cudabloat.budgets.baseline import folder_of
+from cudabloat.budgets.baseline.folder import folder_of
 from cudabloat.budgets.config import Config
 from cudabloat.budgets.declared import declared_in, declares_budget
 from cudabloat.budgets.policy import Policies, Policy

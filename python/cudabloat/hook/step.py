@@ -1,6 +1,7 @@
 """At build time: measure a target, run the gate, and write the manifest."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from cudabloat.binary.scan import ScanOptions
@@ -16,7 +17,8 @@ from cudabloat.inputs import Input, open_target
 from cudabloat.library import Library
 from cudabloat.manifest import read_for_reuse, write_manifest
 from cudabloat.program import complain
-from cudabloat.render.verdicts import accepted_lines, diagnostics, summary_lines
+from cudabloat.render.accepted import report_acceptance
+from cudabloat.render.verdicts import diagnostics, summary_lines
 
 
 def check_target(job: Job) -> int:
@@ -50,22 +52,21 @@ def check_target(job: Job) -> int:
     return result.status
 
 
-def accept_targets(state: Path, config: str) -> int:
+def accept_targets(state: Path, config: str, names: Sequence[str] = ()) -> int:
     """Make the baselines from the last manifests, which a failed build has written too."""
-    covered = (Job(state, f"{name}.{config}") for name in read_agenda(state).ratchets)
+    covered = (Job(state, f"{name}.{config}") for name in names or read_agenda(state).ratchets)
     jobs = [job for job in covered if job.manifest.exists() or job.is_awaited]
     if not jobs:
         raise ConfigError("no target has a growth budget, so there is no baseline to write")
-    built = [job for job in jobs if job.manifest.exists()]
+    built, status = [job for job in jobs if job.manifest.exists()], Exit.COULD_NOT_TELL
     if built:
         inputs = (open_target(job, ScanOptions()) for job in built)
         library = Library(list(filter(None, inputs)))
-        accepted = gate.accept(library, Policies(in_build=True), gate.Context(step=built[0]))
-        for line in accepted_lines(accepted):
-            print(line)
+        context = gate.Context(singled_out=names, step=built[0])
+        status = report_acceptance(gate.accept(library, Policies(in_build=True), context))
     if waiting := ", ".join(job.target for job in jobs if job not in built):
         complain("warning" if built else "error", f"not built yet, so not accepted: {waiting}")
-    return Exit.FINE if built else Exit.COULD_NOT_TELL
+    return status
 
 
 def _accept_command(job: Job) -> str:

@@ -45,7 +45,8 @@ class DiffView(View):
         diff, total = self.diff, dict[str, int | None]()
         for name in diff.total.old:
             total |= {f"{name}_old": diff.total.old[name], f"{name}_new": diff.total.new[name]}
-        document: dict[str, object] = {"total": total, "notes": diff.notes}
+        renamed = [one._asdict() for one in diff.renamed]
+        document: dict[str, object] = {"total": total, "notes": diff.notes, "renamed": renamed}
         if diff.by:
             return {**document, "rows": records(diff.asked)}
         lists = {name: records(section) for name, section in diff.sections.items()}
@@ -69,6 +70,7 @@ class DiffView(View):
             for name, section in diff.sections.items()
         ]
         sheets.insert(-1, _opcode_sheet(diff, top))
+        sheets.append(_renamed_sheet(diff, top))
         notes = []
         if diff.leaves_out_archs:
             notes.append("From the sources on, only the architectures of both sides are compared.")
@@ -119,6 +121,12 @@ def _sheet(section: Section, top: int, full_names: bool, title: str = "") -> She
         figures += (_arrow(row.change, metric) for metric in others)
         sheet.rows.append([*labels, row.status or "", *figures])
     return sheet.cut_from(len(section.rows))
+
+
+def _renamed_sheet(diff: Diff, top: int) -> Sheet:
+    sheet = Sheet(["kernel", "formerly"], [], title="Renamed")
+    sheet.rows += ([printable(one.new), printable(one.old)] for one in diff.renamed[:top])
+    return sheet.cut_from(len(diff.renamed))
 
 
 def _opcode_sheet(diff: Diff, top: int) -> Sheet:

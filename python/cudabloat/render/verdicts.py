@@ -1,6 +1,6 @@
 """The gate's result as compiler diagnostics. No rich here: a build should not wait for it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 
 from msgspec.structs import replace
@@ -46,10 +46,6 @@ def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iter
         slack = f"; too loose: {', '.join(loose)}" if loose else ""
         measured = measured_line(library, previous, _name_in(result, outcome))
         yield f"{measured}, {_tally(outcome.verdicts)}{printable(slack)}"
-
-
-def accepted_lines(accepted: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (printable(f"cudabloat: {target}: accepted as {file}") for target, file in accepted)
 
 
 def diagnostics(result: CheckResult, accept: str, manifest: str | None = None) -> Iterator[str]:

@@ -73,6 +73,14 @@ def _definitions(artifact: Artifact) -> dict[int, str]:
 
 
 def kernels(table: Table) -> Labels[str]:
+    labels = _stable_names(table)
+    if not table.new_names:
+        return labels
+    renamed = Labels.of(name and table.new_names.get(name, name) for name in labels.names)
+    return Labels(renamed.names, renamed.codes[labels.codes])
+
+
+def _stable_names(table: Table) -> Labels[str]:
     """Stable names. Private functions that share one but not their code get their source added."""
     full = table.cached(full_signatures)
     merged = Labels.of(name and kernel_label(name) for name in full.names)

@@ -1,13 +1,14 @@
 """What each body calls, directly or not, through all the images of its artifact.
 
 A linked image is closed. Relocatable images of one artifact and architecture count as linked
-together, as they will be.
+together, as they will be, with those of an older architecture that the linker would take.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from cudabloat.arch import Arch, arch_order
 from cudabloat.binary.cubin_calls import POINTER
 from cudabloat.model import Contents
 from cudabloat.names import signatures
@@ -39,7 +40,8 @@ def reach(table: Table) -> dict[int, Reach]:
     """Return the reach of each body that calls something. Read it through `Table.cached`."""
     found: dict[int, Reach] = {}
     for images in _linked_together(table):
-        found.update(_Program(images).reaches())
+        for body, reached in _Program(images).reaches():
+            found.setdefault(body, reached)
     symbols = sorted({symbol for one in found.values() for symbol in one.missing})
     names = dict(zip(symbols, signatures(symbols)))
     for one in found.values():
@@ -60,7 +62,15 @@ def _linked_together(table: Table) -> Iterator[list[_Image]]:
             elif contents.calls != {} or contents.external_calls or contents.indirect_calls:
                 yield [image]
         first_body += len(contents.symbols)
-    yield from relocatable.values()
+    # The oldest first, so that an image has its reach before it is lent to a newer architecture.
+    for artifact, arch in sorted(relocatable, key=lambda key: arch_order(key[1])):
+        images, gpu = list(relocatable[artifact, arch]), arch_order(arch)[1]
+        for other in sorted(relocatable, key=lambda key: arch_order(key[1]), reverse=True):
+            older = Arch.parse(other[1] or "")
+            if other[0] == artifact and older and older.runs_on(gpu):
+                present = {id(image.place.fatbin) for image in images}
+                images += (one for one in relocatable[other] if id(one.place.fatbin) not in present)
+        yield images
 
 
 class _Program:
@@ -71,6 +81,7 @@ class _Program:
         self._may_call: dict[int, list[int]] = defaultdict(list)
         self._missing: dict[int, list[str]] = defaultdict(list)
         self._indirect: set[int] = set()
+        self._is_open = images[0].contents.relocatable and images[0].contents.calls is not None
         self._definitions: dict[str, list[tuple[_Image, int]]] = defaultdict(list)
         for image in images:
             for index in image.having("function"):
@@ -96,6 +107,8 @@ class _Program:
                 name for one in self._missing.keys() & reached for name in self._missing[one]
             }
             possible = reached - certain - {POINTER}
+            if self._is_open and not possible and not self._indirect.isdisjoint(reached):
+                missing.add("a function through a pointer")
             yield body, Reach(sorted(certain - {body}), sorted(possible), list(missing))
 
     @staticmethod

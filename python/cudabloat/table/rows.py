@@ -5,7 +5,7 @@ bytes of one category in one place, and belongs to a body or to none. Columns ar
 since libtorch_cuda has a million rows.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
@@ -108,8 +108,11 @@ class Place(NamedTuple):
 
 
 class Table:
-    def __init__(self, artifacts: Sequence[Artifact]) -> None:
-        self.artifacts = artifacts
+    def __init__(
+        self, artifacts: Sequence[Artifact], new_names: Mapping[str, str] | None = None
+    ) -> None:
+        """`new_names` replace the labels of some kernels, as on the old side of a diff."""
+        self.artifacts, self.new_names = artifacts, new_names
         self.places = [place for artifact in artifacts for place in _places(artifact)]
         self.launched: Labels[str] | None = None
         """For each row, once traces have been joined."""

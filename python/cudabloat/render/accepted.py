@@ -1,0 +1,44 @@
+"""What an accept has changed, and what it has refused."""
+
+from collections.abc import Iterator, Sequence
+
+from cudabloat.budgets.accepting import Accepted, AcceptResult, Moved
+from cudabloat.errors import Exit
+from cudabloat.files import printable
+from cudabloat.model import Contributor
+from cudabloat.program import complain
+from cudabloat.render.verdicts import contributor_labels
+from cudabloat.units import format_pair
+
+_MOST_LINES = 20
+
+
+def report_acceptance(result: AcceptResult) -> Exit:
+    for accepted in result.accepted:
+        for line in _lines(accepted):
+            print(printable(line))
+    if not result.stale:
+        return Exit.FINE
+    names = ", ".join(result.stale)
+    complain("error", f"not accepted, as their sources have changed; build them first: {names}")
+    return Exit.COULD_NOT_TELL
+
+
+def _lines(accepted: Accepted) -> Iterator[str]:
+    yield f"cudabloat: {accepted.target}: accepted as {accepted.label}"
+    yield from _cut(list(accepted.remarks))
+    yield from _cut(list(map(_movement, accepted.moved)))
+    if not accepted.moved and not accepted.remarks:
+        yield "    no figure has changed"
+
+
+def _cut(lines: Sequence[str]) -> Iterator[str]:
+    yield from (f"    {line}" for line in lines[:_MOST_LINES])
+    if len(lines) > _MOST_LINES:
+        yield f"    and {len(lines) - _MOST_LINES:,} more"
+
+
+def _movement(moved: Moved) -> str:
+    labels = contributor_labels(Contributor(moved.labels, None)) if moved.labels else []
+    amounts = " -> ".join(format_pair(moved.old, moved.new, moved.metric.unit))
+    return "  ".join([moved.metric.name, *labels, amounts])

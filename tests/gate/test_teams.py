@@ -1,0 +1,294 @@
+"""Baselines under the edits, branches and upgrades of a team."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import cudabloat as api
+from support import samples
+from support.cli import cudabloat, output, records
+from support.scenarios import BUDGET, manifest
+from support.toolchain import compiled, gencode, run, source
+
+pytestmark = pytest.mark.nvcc
+
+RATCHET = 'growth = { device_size = "2%", spills = 0 }'
+CROWDED = """{{
+  float kept[{n}] = {{}};
+  for (int k = 0; k < n; ++k)
+    _Pragma("unroll") for (int i = 0; i < {n}; ++i) kept[i] += x[k + i] * kept[(i + 3) % {n}] + 2;
+  _Pragma("unroll") for (int i = 0; i < {n}; ++i) x[i * n + threadIdx.x] = kept[i] {more};
+}}"""
+
+
+def kernel(name="mix", n=44, parameters="", more=""):
+    """It spills if `n` is over 30 or so."""
+    head = f"__global__ void __launch_bounds__(1024, 2) {name}(float* x, int n{parameters})"
+    return head + CROWDED.format(n=n, more=more)
+
+
+def lambdas(*sizes):
+    launches = (f"each<<<1, 1>>>([=] __device__() {CROWDED.format(n=n, more='')});" for n in sizes)
+    launcher = "template <class F> __global__ void __launch_bounds__(1024, 2) each(F f) { f(); }"
+    return f"{launcher} void step(float* x, int n) {{ {' '.join(launches)} }}"
+
+
+def built(text, archs=("sm_80",), name="mix", *options):
+    flags = ("-c", "--extended-lambda", "-Xcompiler=-fPIC", *gencode(*archs), *options)
+    return compiled(f"{name}.o", *flags, source(f"{name}.cu", text))
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def judge(path, *options, budget="growth.spills = 0"):
+        Path("pyproject.toml").write_text(BUDGET + budget)
+        return cudabloat("check", path, *options)
+
+    return judge
+
+
+RENAMES = {
+    "parameter": (kernel(), kernel(parameters=", float bias", more="+ bias")),
+    "type of a parameter": (kernel(parameters=", int"), kernel(parameters=", long")),
+    "namespace": (kernel(), f"namespace inner {{ {kernel()} }}"),
+    "namespace and code": (kernel(), f"namespace inner {{ {kernel(n=43)} }}"),
+    "name": (kernel(), kernel("blend")),
+    "earlier lambda": (lambdas(44), lambdas(2, 44)),
+    "removed lambda": (lambdas(2, 44), lambdas(44)),
+    "earlier lambda and an edit": (lambdas(44), lambdas(2, 43)),
+}
+
+
+@pytest.mark.parametrize("edit", RENAMES)
+def test_a_renamed_kernel_is_its_old_self(edit, check):
+    old, new = (built(text) for text in RENAMES[edit])
+    before, after = (api.load(one).query(metrics="spills")["spills"] for one in (old, new))
+    budget = f"growth.spills = {max(after - before, 0)}"
+    assert 0 <= max(after - before, 0) < after / 2
+    check(old, "--accept", budget=budget)
+    assert check(new, budget=budget)[::2] == (0, "")
+    assert check(new, "--against", old, budget=budget)[::2] == (0, "")
+    assert "renamed: " in check(new, "--accept", budget=budget).out
+
+    changes = api.diff(old, new, by="kernel", where={"kind": "sass"}, metrics="spills")
+    assert len(changes.renamed) == 1
+    spilling = [row for row in changes.rows if row.old["spills"] or row.new["spills"]]
+    assert all(row.status == "changed" for row in spilling)
+    assert "Renamed" in output("diff", old, new)
+
+
+NEWCOMERS = {
+    "overload": (kernel(), kernel() + kernel(parameters=", int")),
+    "namespace": (kernel(), f"{kernel()} namespace inner {{ {kernel()} }}"),
+    "copy": (kernel(), kernel() + kernel("blend")),
+    "lambda in its place": (lambdas(44), lambdas(40, 44)),
+    "overload that was there": (
+        kernel() + kernel(n=2, parameters=", int"),
+        kernel(parameters=", int"),
+    ),
+    "stranger": (kernel(), kernel("blend", n=40)),
+}
+
+
+@pytest.mark.parametrize("edit", NEWCOMERS)
+def test_a_new_kernel_inherits_nothing(edit, check):
+    old, new = (built(text) for text in NEWCOMERS[edit])
+    check(old, "--accept")
+    for options in ((), ("--against", old)):
+        status, _, err = check(new, *options)
+        assert (status, "spills grew from 0 B" in err) == (1, True)
+
+
+def test_a_kernel_with_a_long_name_is_recognised(check):
+    name = "a_name_of_some_length_" * 10
+    check(built(kernel(name)), "--accept")
+    assert name not in "".join(path.read_text() for path in Path().rglob("*.toml"))
+    assert check(built(kernel(name, n=43, parameters=", int"))).status == 0
+
+
+def test_each_architecture_is_compared_on_its_own(check):
+    def judge(text, archs, *options):
+        return check(built(text, archs), *options, budget=RATCHET)
+
+    both, plain = ("sm_80", "sm_90"), kernel(n=2)
+    judge(plain, ["sm_80"], "--accept")
+    status, out, err = judge(plain, both)
+    assert (status, "no figures for sm_90" in err, "grew" in err) == (2, True, False)
+    assert "2 of 4 budgets met" in out
+    status, _, err = judge(kernel(), both)
+    assert (status, "mix  sm_80  0 B -> " in err, "sm_90  0 B" in err) == (1, True, False)
+    assert "mix  sm_80  0 B -> " in judge(kernel(), both, "--accept").out
+
+    # An accept of one architecture leaves the other as it was.
+    judge(plain, ["sm_90"], "--accept")
+    assert judge(kernel(), ["sm_80"]).status == 0
+    assert judge(kernel(), ["sm_90"]).status == 1
+
+
+def test_growth_in_one_architecture_is_not_hidden_by_another(check):
+    def unequal(first, second):
+        text = f"#if __CUDA_ARCH__ == 800\n{kernel(n=first)}\n#else\n{kernel(n=second)}\n#endif"
+        return built(text, ("sm_80", "sm_90"))
+
+    budget = "growth.code_size = 0"
+    check(unequal(4, 20), "--accept", budget=budget)
+    status, _, err = check(unequal(8, 2), budget=budget)
+    assert (status, "for sm_80" in err) == (1, True)
+
+
+def test_a_change_of_toolkit_is_shown_before_it_is_accepted(check):
+    check(built(kernel(n=2)), "--accept", "--when=cuda=12.9", budget=RATCHET)
+    status, _, err = check(built(kernel()), budget=RATCHET)
+    assert (status, err.count("the baseline is for CUDA 12.9; against that")) == (2, 2)
+    assert "mix  sm_80  0 B -> " in err
+    out = check(built(kernel()), "--accept", budget=RATCHET).out
+    assert "compared with CUDA 12.9" in out and "mix  sm_80  0 B -> " in out
+
+
+def test_format_1_guards_its_architectures_and_follows_renames(check):
+    path = Path("cudabloat-baseline/mix.o/No-config,cuda-13.5,sm_80.toml")
+    path.parent.mkdir(parents=True)
+    spills = api.load(built(kernel())).kernel("mix").spills
+    title = "spills for each kernel and arch, unless zero"
+    path.write_text(f'format_version = 1\n["{title}"]\n"mix(float*, int) | sm_80" = {spills}')
+    assert check(built(kernel(parameters=", int"))).status == 0
+    assert check(built(kernel(n=60), ("sm_80", "sm_90"))).status == 1
+
+
+def test_an_accept_keeps_the_measures_of_another_file(check):
+    Path("other.toml").write_text(BUDGET + "growth.registers = 0")
+    binary = built(kernel())
+    check(binary, "--accept", "--config=other.toml")
+    check(binary, "--accept", budget="growth.stack = 0")
+    check(binary, "--accept")
+    assert check(binary, "--config=other.toml").status == 0
+    assert "lacks stack" in check(binary, budget="growth.stack = 0").err
+
+
+def git(*arguments):
+    return run("git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments)
+
+
+@pytest.mark.parametrize("link", [(), ("-rdc=true", "-Xfatbin=-compress-all")], ids=len)
+def test_two_branches_merge(link, check):
+    def library(first=2, second=2, host=1, added=()):
+        sizes = {"first": first, "second": second, **dict.fromkeys(added, 3)}
+        # A device link drops a kernel that nothing launches.
+        launch = "void run_{0}() {{ {0}<<<1, 1>>>(nullptr, 0); }}"
+        texts = {name: kernel(name, n) + launch.format(name) for name, n in sizes.items()}
+        objects = [built(text, ("sm_80",), name, *link) for name, text in texts.items()]
+        table = source("table.cpp", f"extern const char table[{host * 5000}] = {{1}};")
+        options = ("-shared", "-arch=sm_80", "-Xcompiler=-fPIC", "-cudart=none", *link)
+        return compiled("libmix.so", *options, *objects, table)
+
+    budget = """growth = { device_size = "1%", file_size = "8 KiB", spills = 0, kernels = 0 }
+        [[tool.cudabloat.budget]]
+        each = "kernel"
+        growth.code_size = 0"""
+
+    def commit(branch, binary):
+        git("checkout", "-qB", branch, *(["start"] if branch != "start" else []))
+        assert check(binary, "--accept", budget=budget).status == 0
+        git("add", ".")
+        git("commit", "-qm", branch)
+
+    git("init", "-q")
+    commit("start", library())
+    commit("one", library(first=44, added=["also"]))
+    commit("two", library(second=50, added=["another"]))
+    commit("three", library(host=5))
+    git("merge", "-qm", "merge", "one", "two")
+    merged = {"first": 44, "second": 50, "host": 5, "added": ["also", "another"]}
+    result = check(library(**merged), budget=budget)
+    assert (result.status, result.err) == (0, ""), result.err
+    for more in ({"first": 46}, {"host": 9}):
+        assert check(library(**merged | more), budget=budget).status == 1
+
+
+def test_against_another_build(check):
+    old, new = built(kernel(n=2)), built(kernel(), ("sm_80", "sm_90"))
+    assert check(old, "--against", old, budget=RATCHET)[::2] == (0, "")
+    status, _, err = check(new, "--against", old, budget=RATCHET)
+    assert (status, "no figures for sm_90" in err, "--accept" in err) == (1, True, False)
+    assert api.check(new, against=api.load(old)).status == 1
+    assert check(built(kernel(n=2), ("sm_80", "sm_90")), "--against", old).status == 0
+    assert check(built(kernel(), ("sm_90",)), "--against", old).status == 2
+    assert check(old, "--against", old, "--accept").status == 2
+    assert not Path("cudabloat-baseline").exists()
+
+
+def test_against_a_build_without_the_target(check):
+    status, _, err = check(
+        manifest("objects"), "--against", manifest("built"), budget="growth.kernels = 99"
+    )
+    assert (status, "has none of the targets" in err) == (1, True)
+    # A new target starts from nothing.
+    both = (manifest("built"), manifest("objects"))
+    Path("new.toml").write_text(f'{BUDGET}growth = {{ device_size = "1%", kernels = 0 }}')
+    status, _, err = check(*both, "--against", manifest("objects"), "--config=new.toml")
+    assert (status, "built: kernels grew from 0" in err, "device_size grew" in err) == (
+        1,
+        True,
+        False,
+    )
+
+
+def wheel(version, tag):
+    with zipfile.ZipFile(name := f"mix-{version}-py3-none-any.whl", "w") as archive:
+        archive.write(samples.cubin(), f"mix.libs/libmix-{tag}.so.{version}")
+        archive.writestr(f"mix-{version}.dist-info/METADATA", "Name: mix")
+    return name
+
+
+def test_the_next_version_of_a_wheel_is_the_same_file(check):
+    old, new = wheel("1.0", "0123abcd"), wheel("1.1", "fedc9876")
+    assert records("diff", old, new, "--by=member") == []
+    budget = 'each = "member"\ngrowth.file_size = 0'
+    check(old, "--accept", budget=budget)
+    assert check(new, budget=budget)[::2] == (0, "")
+    Path("pyproject.toml").write_text(output("check", old, "--suggest"))
+    assert cudabloat("check", new).status == 0
+
+
+@pytest.mark.parametrize("scope", ['when.config = "Release"', 'target = "kernels"', ""])
+def test_a_wheel_is_checked_by_its_cap_beside_the_ratchet(scope, check):
+    name = wheel("1.0", "0123abcd")
+    for cap, status in (("1 MB", 0), ("1 kB", 1)):
+        budgets = f'{scope}\n{RATCHET}\n{BUDGET}target = "*.whl"\nmax.file_size = "{cap}"'
+        assert check(name, budget=budgets).status == status
+    assert check(name, budget=f"{scope}\n{RATCHET}").status == 2
+
+
+@pytest.mark.parametrize(
+    ("archs", "applies"),
+    [
+        (["sm_80", "sm_90"], True),
+        (["sm_*"], True),
+        (["sm_80", "sm_90", "compute_90"], True),
+        (["sm_80"], False),
+        (["sm_80", "sm_90", "sm_120"], False),
+        (["sm_80", "sm_90", "!compute_*"], False),
+    ],
+)
+def test_when_archs(archs, applies, check):
+    assert (
+        check(manifest("library"), budget=f"when.archs = {archs}\nmax.spills = 0").status == applies
+    )
+    assert check(manifest("library"), budget='when.archs = "90"\nmax.spills = 0').status == 2
+
+
+def test_suggested_caps_are_for_the_build_that_was_measured(check):
+    shutil.copy(built(kernel(n=2)), "mix.o")
+    for settings in ("", "[tool.cudabloat]\nbaseline = 'ci'\n"):
+        Path("pyproject.toml").write_text(settings)
+        suggested = output("check", "mix.o", "--suggest")
+        assert 'mode = "maintainer"' in suggested
+        Path("pyproject.toml").write_text(settings + suggested)
+        assert "5 budgets met" in output("check", "mix.o")
+    for archs, status in ((["sm_80"], 1), (["sm_80", "sm_90"], 0), (["sm_80", "compute_80"], 0)):
+        shutil.copy(built(kernel(), archs), "mix.o")
+        assert cudabloat("check", "mix.o").status == status
