@@ -182,7 +182,7 @@ def test_two_branches_merge(link, check):
         texts = {name: kernel(name, n) + launch.format(name) for name, n in sizes.items()}
         objects = [built(text, ("sm_80",), name, *link) for name, text in texts.items()]
         table = source("table.cpp", f"extern const char table[{host * 5000}] = {{1}};")
-        options = ("-shared", "-arch=sm_80", "-Xcompiler=-fPIC", "-cudart=none", *link)
+        options = ("-shared", "-arch=sm_80", "-Xcompiler=-fPIC", *link)
         return compiled("libmix.so", *options, *objects, table)
 
     budget = """growth = { device_size = "1%", file_size = "8 KiB", spills = 0, kernels = 0 }
