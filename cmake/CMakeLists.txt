@@ -1,14 +1,19 @@
-# Builds the wheel. Projects that use CudaBloat include CudaBloat.cmake instead.
+# As the top project, this builds the wheel. FetchContent and CPM add it as a subdirectory.
 cmake_minimum_required(VERSION 3.21...4.5)
-project(CudaBloat VERSION "${SKBUILD_PROJECT_VERSION}" LANGUAGES NONE)
-
 include(CMakePackageConfigHelpers)
+
+if(NOT CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  include(detail/subdirectory.cmake)
+  return()
+endif()
+
+project(CudaBloat VERSION "${SKBUILD_PROJECT_VERSION}" LANGUAGES NONE)
 write_basic_package_version_file(
   CudaBloatConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 set(version_file "${CMAKE_CURRENT_BINARY_DIR}/CudaBloatConfigVersion.cmake")
 
 install(FILES CudaBloat.cmake CudaBloatConfig.cmake "${version_file}" DESTINATION cudabloat/cmake)
-install(DIRECTORY detail DESTINATION cudabloat/cmake)
+install(DIRECTORY detail DESTINATION cudabloat/cmake FILES_MATCHING PATTERN *.cmake)
 
 # find_package searches the prefixes on PATH, but not their site-packages.
 install(FILES CudaBloatConfig.cmake "${version_file}"

@@ -20,12 +20,18 @@ Variables
 ^^^^^^^^^
 
 ``CUDABLOAT_MODE``
-  ``error``, ``warn`` or ``off``.  It overrides ``mode`` in ``pyproject.toml``.
+  ``error``, ``maintainer``, ``warn`` or ``off``.  It overrides the environment
+  variable of the same name, which overrides ``mode`` in ``pyproject.toml``.
+  Under ``maintainer``, a project is checked only in its own checkout.
 
 ``CUDABLOAT_CONFIG``
   The TOML file to read in place of the project's ``pyproject.toml``.  A
   relative path starts at the project that sets the variable, or, from the
   cache, at the top source directory.
+
+``CUDABLOAT_MANIFEST_DIR``
+  A folder for the manifests, which then do not lie beside their artifacts.  A
+  relative path starts at the top binary directory.
 
 ``CUDABLOAT_OUTPUT_DIR``
   A folder that gets a copy of each manifest.
@@ -41,7 +47,7 @@ Result variables
 
 ``CudaBloat_PYTHON_EXECUTABLE``
   The interpreter that was chosen, for tests and commands of your own.  It is
-  empty when the mode is ``off``.
+  empty while no project is checked.
 
 Target properties
 ^^^^^^^^^^^^^^^^^
@@ -63,30 +69,43 @@ Targets
 ``<target>_dump``
   Builds the target, and writes its SASS and PTX to ``<target>.dump``.
 
+``<target>_accept``
+  Makes the target's last measurements the baseline of its ``growth`` budgets.
+
 ``cudabloat_report``
   Writes ``cudabloat.html``, a page for the last measurements of all targets.
 
 ``cudabloat_accept``
-  Makes the last measurements the baseline of the ``growth`` budgets.
+  Does what ``<target>_accept`` does, for all targets.
 #]=======================================================================]
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
-  message(FATAL_ERROR "CudaBloat needs CMake 3.21 or later, and this is ${CMAKE_VERSION}.")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/old_cmake.cmake")
+  return()
 endif()
 
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.21...4.5)
 
-if(NOT COMMAND _cudabloat_start)
+if(NOT COMMAND _cudabloat_include)
   include("${CMAKE_CURRENT_LIST_DIR}/detail/attach.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/budgets.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/config.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/describe.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/files.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/foreign.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/mode.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/python.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/source.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/detail/start.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/detail/steps.cmake")
 endif()
-_cudabloat_start()
-set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_INCLUDERS "${CMAKE_CURRENT_SOURCE_DIR}")
+_cudabloat_include(_cudabloat_not_found)
+if(NOT _cudabloat_not_found STREQUAL "")
+  set(CudaBloat_FOUND FALSE)
+  set(CudaBloat_NOT_FOUND_MESSAGE "${_cudabloat_not_found}")
+endif()
+unset(_cudabloat_not_found)
 get_property(CudaBloat_PYTHON_EXECUTABLE GLOBAL PROPERTY _CUDABLOAT_PYTHON)
 
 cmake_policy(POP)

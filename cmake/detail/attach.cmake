@@ -7,30 +7,7 @@
 # empty command costs nothing. The step runs after the user's own, and so sees a stripped file as
 # it ships.
 
-# Every include calls this, and the first whose mode is not `off` starts the module.
-function(_cudabloat_start)
-  get_property(in_try_compile GLOBAL PROPERTY IN_TRY_COMPILE)
-  get_property(started GLOBAL PROPERTY _CUDABLOAT_STATE SET)
-  if(in_try_compile OR started)
-    return()
-  endif()
-
-  set(state "${CMAKE_BINARY_DIR}/CMakeFiles/CudaBloat")
-  string(TOLOWER "${CUDABLOAT_MODE}" mode)
-  if(mode STREQUAL "off")
-    message(VERBOSE "CudaBloat: this include measures nothing, as CUDABLOAT_MODE is off")
-    # `cudabloat check` must not take what an earlier run has left for the present build.
-    if(IS_DIRECTORY "${state}")
-      file(TOUCH "${state}/off")
-    endif()
-    return()
-  endif()
-
-  file(MAKE_DIRECTORY "${state}")
-  file(REMOVE "${state}/off")
-  set_property(GLOBAL PROPERTY _CUDABLOAT_STATE "${state}")
-  _cudabloat_find_python(metrics)
-  _cudabloat_define_properties(${metrics})
+function(_cudabloat_attach_to_directories)
   variable_watch(CMAKE_CURRENT_LIST_DIR _cudabloat_on_list_dir)
   cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _cudabloat_after_other_calls 0)
 endfunction()
@@ -62,7 +39,10 @@ function(_cudabloat_leave_directory)
   foreach(target IN LISTS targets)
     get_property(type TARGET ${target} PROPERTY TYPE)
     get_property(attached TARGET ${target} PROPERTY _CUDABLOAT_ATTACHED)
-    if(NOT attached AND type MATCHES "^(EXECUTABLE|(SHARED|MODULE|STATIC)_LIBRARY)$")
+    # CMake drops no dependency on a static library that has a POST_BUILD, even an empty one.
+    get_property(optimized TARGET ${target} PROPERTY OPTIMIZE_DEPENDENCIES)
+    if(NOT attached AND (type MATCHES "^(EXECUTABLE|(SHARED|MODULE)_LIBRARY)$"
+                         OR (type STREQUAL "STATIC_LIBRARY" AND NOT optimized)))
       set_property(TARGET ${target} PROPERTY _CUDABLOAT_ATTACHED ON)
       add_custom_command(
         TARGET ${target} POST_BUILD

@@ -6,12 +6,12 @@ function(_cudabloat_describe_build file)
   get_property(includers GLOBAL PROPERTY _CUDABLOAT_INCLUDERS)
   list(REMOVE_DUPLICATES includers)
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  get_property(doubts GLOBAL PROPERTY _CUDABLOAT_DOUBTS)
   string(CONCAT text
     "build=${CMAKE_BINARY_DIR}\n"
     "top=${CMAKE_SOURCE_DIR}\n"
     "multi_config=${multi_config}\n"
-    "cached_config=$CACHE{CUDABLOAT_CONFIG}\n"
-    "SKBUILD=${SKBUILD}\n")
+    "${doubts}")
   foreach(includer IN LISTS includers)
     _cudabloat_describe_project(text "${includer}")
   endforeach()
@@ -35,14 +35,26 @@ endfunction()
 
 # Append to the variable <var> the project that includes CudaBloat in the directory <includer>.
 function(_cudabloat_describe_project var includer)
-  foreach(name IN ITEMS PROJECT_SOURCE_DIR CUDABLOAT_CONFIG CUDABLOAT_MODE CUDABLOAT_OUTPUT_DIR)
+  foreach(name IN ITEMS PROJECT_SOURCE_DIR CUDABLOAT_CONFIG CUDABLOAT_MANIFEST_DIR
+                        CUDABLOAT_OUTPUT_DIR)
     get_directory_property(${name} DIRECTORY "${includer}" DEFINITION ${name})
   endforeach()
+  # The project may have set its variables after the include.
+  _cudabloat_look_at_project(project "${includer}")
+  if(NOT project_why STREQUAL "")
+    set(project_override off)
+  else()
+    foreach(file IN LISTS project_files)
+      _cudabloat_watch_file("${file}")
+    endforeach()
+  endif()
   string(APPEND ${var}
     "project=${PROJECT_SOURCE_DIR}\n"
     "includer=${includer}\n"
     "config=${CUDABLOAT_CONFIG}\n"
-    "mode=${CUDABLOAT_MODE}\n"
+    "config_files=${project_files}\n"
+    "mode=${project_override}\n"
+    "manifest_dir=${CUDABLOAT_MANIFEST_DIR}\n"
     "output_dir=${CUDABLOAT_OUTPUT_DIR}\n")
   set(${var} "${${var}}" PARENT_SCOPE)
 endfunction()
@@ -54,13 +66,28 @@ function(_cudabloat_describe_directory var directory)
   get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
   get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
   set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_TARGETS ${targets})
-  set(lines "directory=${directory}\nparent=${parent}\nEXCLUDE_FROM_ALL=${excluded}\n")
+  _cudabloat_list_file(list_file "${directory}")
+  string(CONCAT lines
+    "directory=${directory}\n"
+    "parent=${parent}\n"
+    "list_file=${list_file}\n"
+    "EXCLUDE_FROM_ALL=${excluded}\n")
   foreach(child IN LISTS children)
     set(below "")
     _cudabloat_describe_directory(below "${child}")
     string(APPEND lines "${below}")
   endforeach()
   set(${var} "${${var}}${lines}" PARENT_SCOPE)
+endfunction()
+
+# Set <out> to the CMakeLists.txt of <directory>, which `cmake --project-file` may have renamed.
+function(_cudabloat_list_file out directory)
+  get_property(source_dir DIRECTORY "${directory}" PROPERTY SOURCE_DIR)
+  if(CMAKE_LIST_FILE_NAME AND EXISTS "${source_dir}/${CMAKE_LIST_FILE_NAME}")
+    set(${out} "${source_dir}/${CMAKE_LIST_FILE_NAME}" PARENT_SCOPE)
+  else()
+    set(${out} "${source_dir}/CMakeLists.txt" PARENT_SCOPE)
+  endif()
 endfunction()
 
 # Set <out> to the lines for one target.

@@ -16,37 +16,49 @@
   does.  It may hold generator expressions.
 #]=======================================================================]
 function(cudabloat_add_file name path)
+  _cudabloat_is_checked(is_checked)
   if(DEFINED ARGV2 OR path STREQUAL "" OR path MATCHES ";")
-    message(FATAL_ERROR "cudabloat_add_file: it takes a name and one path.")
+    if(is_checked)
+      _cudabloat_fail("cudabloat_add_file: it takes a name and one path.")
+    endif()
+    return()
   endif()
   if(NOT path MATCHES "^\\$<")
     cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
   endif()
-  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  set(command "$<TARGET_GENEX_EVAL:${name},$<TARGET_PROPERTY:${name},_CUDABLOAT_COMMAND>>")
 
+  # Where nothing is measured, the file is still made.
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  if(NOT state)
+    if(NOT TARGET ${name})
+      add_custom_target(${name} ALL DEPENDS "${path}")
+    endif()
+    return()
+  endif()
+
+  set(command "$<TARGET_GENEX_EVAL:${name},$<TARGET_PROPERTY:${name},_CUDABLOAT_COMMAND>>")
   if(TARGET ${name})
     get_property(type TARGET ${name} PROPERTY TYPE)
     get_property(directory TARGET ${name} PROPERTY BINARY_DIR)
     get_property(has_file TARGET ${name} PROPERTY _CUDABLOAT_FILE SET)
     if(NOT type STREQUAL "UTILITY" OR NOT directory STREQUAL CMAKE_CURRENT_BINARY_DIR OR has_file)
-      message(FATAL_ERROR
-        "cudabloat_add_file: the name \"${name}\" is taken. Give a new one, or that of a custom "
-        "target of this directory that has no file yet.")
+      if(is_checked)
+        string(CONCAT text
+          "cudabloat_add_file: the name \"${name}\" is taken. Give a new one, or that of a custom "
+          "target of this directory that has no file yet")
+        _cudabloat_cannot_apply("${text}")
+      endif()
+      return()
     endif()
     # Its commands may write the file without declaring it, so no rule can depend on the file.
-    if(state)
-      add_custom_command(TARGET ${name} POST_BUILD COMMAND "${command}"
-                         WORKING_DIRECTORY "${state}" COMMAND_EXPAND_LISTS VERBATIM)
-      set_property(TARGET ${name} PROPERTY _CUDABLOAT_ALWAYS_RUN ON)
-    endif()
-  elseif(state)
+    add_custom_command(TARGET ${name} POST_BUILD COMMAND "${command}"
+                       WORKING_DIRECTORY "${state}" COMMAND_EXPAND_LISTS VERBATIM)
+    set_property(TARGET ${name} PROPERTY _CUDABLOAT_ALWAYS_RUN ON)
+  else()
     _cudabloat_add_stamp(${name} ON "${name}.$<CONFIG>"
       COMMAND "${command}"
       DEPENDS "${path}"
       COMMENT "Checking the CUDA budgets of ${name}")
-  else()
-    add_custom_target(${name} ALL DEPENDS "${path}")
   endif()
   set_property(TARGET ${name} PROPERTY _CUDABLOAT_FILE "${path}")
 endfunction()

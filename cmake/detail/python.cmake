@@ -1,30 +1,51 @@
 # Finding and calling the Python package. find_package(Python) would change the user's variables.
 
-# Check the interpreter, remember it, and set <out_metrics> to the metrics that it knows.
-function(_cudabloat_find_python out_metrics)
+# Find an interpreter that runs the package, and set <out_metrics> to the metrics that it knows.
+# If there is none, set <out_cause> to one line, and <out_remedy>.
+function(_cudabloat_find_python out_metrics out_cause out_remedy)
   get_filename_component(module "${CMAKE_CURRENT_FUNCTION_LIST_DIR}" DIRECTORY)
+  get_filename_component(source "${module}" DIRECTORY)
+  _cudabloat_version_of_source(version "${source}")
   _cudabloat_choose_python(python "${module}")
-  set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "${python}")
-
-  # The number changes with the files and the arguments that pass between this module and Python.
-  _cudabloat_call(metrics errors probe 2)
-  if(NOT errors STREQUAL "")
-    string(REGEX MATCH "[^\n]+$" cause "${errors}")
-    get_filename_component(checkout "${module}" DIRECTORY)
-    set(requirement "cudabloat")
-    if(EXISTS "${checkout}/pyproject.toml")
-      set(requirement "\"${checkout}\"")
+  if(version AND NOT CUDABLOAT_PYTHON)
+    _cudabloat_probe(metrics cause "${python}" ${version})
+    if(NOT cause STREQUAL "")
+      _cudabloat_private_python(private cause "${source}" "${python}")
+      if(cause STREQUAL "")
+        _cudabloat_probe(metrics cause "${private}")
+      endif()
     endif()
-    message(FATAL_ERROR
-      "CudaBloat cannot run its Python package:\n"
-      " ${python}: ${cause}\n"
-      "Install it for Python 3.10 or later:\n"
-      " \"${python}\" -m pip install ${requirement}\n"
-      "Or name an interpreter that has it, or build without CudaBloat:\n"
-      " -DCUDABLOAT_PYTHON=<python>\n"
-      " -DCUDABLOAT_MODE=off")
+  else()
+    _cudabloat_probe(metrics cause "${python}")
+  endif()
+
+  set(requirement "cudabloat")
+  if(version)
+    set(requirement "\"${source}\"")
+  endif()
+  string(CONCAT remedy
+    "Install it for Python 3.10 or later:\n"
+    " \"${python}\" -m pip install ${requirement}\n"
+    "Or name an interpreter that has it:\n"
+    " -DCUDABLOAT_PYTHON=<python>")
+  set(${out_metrics} "${metrics}" PARENT_SCOPE)
+  set(${out_cause} "${cause}" PARENT_SCOPE)
+  set(${out_remedy} "${remedy}" PARENT_SCOPE)
+endfunction()
+
+# Make <python> the interpreter if it runs the package, in the version that may follow.
+function(_cudabloat_probe out_metrics out_cause python)
+  set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "${python}")
+  # The number changes with the files and the arguments that pass between this module and Python.
+  _cudabloat_call(metrics errors probe 3 ${ARGN})
+  set(cause "")
+  if(NOT errors STREQUAL "")
+    set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "")
+    string(REGEX MATCH "[^\n]+$" last_line "${errors}")
+    set(cause "${python}: ${last_line}")
   endif()
   set(${out_metrics} "${metrics}" PARENT_SCOPE)
+  set(${out_cause} "${cause}" PARENT_SCOPE)
 endfunction()
 
 # The choice is not cached: an isolated build has another environment each time.
@@ -62,7 +83,7 @@ endfunction()
 
 # Run a verb now. <out_lines> lists what it printed, and <out_errors> is empty if it succeeded.
 function(_cudabloat_call out_lines out_errors)
-  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  _cudabloat_state_folder(state)
   _cudabloat_command(command ${ARGN})
   execute_process(
     COMMAND ${command}

@@ -2,8 +2,8 @@
 #
 # POST_BUILD makes `--target foo` enforce foo's budgets. A companion target, foo_cudabloat, does
 # what POST_BUILD cannot: it checks again without a link, brings back a deleted manifest, and covers
-# OBJECT libraries and directories that CMake had left before the include. After a link both run,
-# and the second finds its work done.
+# the targets that have no POST_BUILD (see attach.cmake). After a link both run, and the second
+# finds its work done.
 #
 # A target that shows no sign of CUDA before it is built gets only a cheap look after its link. All
 # of those have one companion together, cudabloat_patterns.
@@ -16,9 +16,8 @@ function(_cudabloat_add_steps)
   _cudabloat_describe_build("${state}/build.txt")
   _cudabloat_call(plan errors plan build.txt)
   if(NOT errors STREQUAL "")
-    # CMake leaves an indented line unwrapped.
-    string(REPLACE "\n" "\n " errors " ${errors}")
-    message(FATAL_ERROR "CudaBloat cannot apply the budgets:\n${errors}")
+    _cudabloat_report_no_plan("${plan}" "${errors}")
+    return()
   endif()
 
   foreach(line IN LISTS plan)
@@ -27,8 +26,26 @@ function(_cudabloat_add_steps)
     cmake_language(CALL _cudabloat_${verb} ${words})
   endforeach()
   _cudabloat_write_index()
-  _cudabloat_add_accept()
+  _cudabloat_add_accept(cudabloat_accept)
   _cudabloat_add_report()
+endfunction()
+
+# A budget that is refused stops any mode. Any other failure is ours, and goes by the strictest.
+function(_cudabloat_report_no_plan plan errors)
+  string(REGEX MATCH "[^\n]+$" cause "${errors}")
+  _cudabloat_mark_tree_unchecked("configuring has failed (${cause})")
+  get_property(modes GLOBAL PROPERTY _CUDABLOAT_MODES)
+  if(plan STREQUAL "refused" OR "error" IN_LIST modes)
+    set(mode error)
+  elseif("warn" IN_LIST modes)
+    set(mode warn)
+  else()
+    set(mode maintainer)
+  endif()
+  # CMake leaves an indented line unwrapped.
+  string(REPLACE "\n" "\n " errors " ${errors}")
+  _cudabloat_cannot_check(${mode} "its Python package has failed (${cause})"
+                          "CudaBloat cannot apply the budgets:\n${errors}")
 endfunction()
 
 # List the manifests for `cudabloat <build>`: some projects put their artifacts outside the build
@@ -181,33 +198,30 @@ function(_cudabloat_add_dump target)
   add_dependencies(${target}_dump ${checker})
 endfunction()
 
-# Configure again when <file> changes or appears. The first budget usually arrives in a new file.
-function(_cudabloat_watch_file file)
-  if(EXISTS "${file}")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
-  else()
-    string(REGEX REPLACE "[][*?]" "?" pattern "${file}")
-    file(GLOB unused CONFIGURE_DEPENDS "${pattern}")
+# <target> has a growth budget, and the other arguments are the folders of its baselines.
+function(_cudabloat_ratchet target)
+  foreach(folder IN LISTS ARGN)
+    string(REGEX REPLACE "[][*?]" "?" pattern "${folder}")
+    file(GLOB_RECURSE baselines CONFIGURE_DEPENDS "${pattern}/*")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baselines})
+  endforeach()
+  # The project's own target of that name goes first.
+  if(NOT TARGET ${target}_accept AND NOT target STREQUAL "cudabloat")
+    _cudabloat_add_accept(${target}_accept ${target})
   endif()
 endfunction()
 
-# Configure again when a baseline below <folder> changes, appears or goes.
-function(_cudabloat_watch_baselines folder)
-  string(REGEX REPLACE "[][*?]" "?" pattern "${folder}")
-  file(GLOB baselines CONFIGURE_DEPENDS "${pattern}/*/*.toml")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${baselines})
-endfunction()
-
-# This depends on no target, as those with a growth budget fail until it has run.
-function(_cudabloat_add_accept)
+# Add the target <name>, which accepts the targets that follow, or else all. It depends on none, as
+# those with a growth budget fail until it has run.
+function(_cudabloat_add_accept name)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  _cudabloat_command(command accept "--config=$<CONFIG>")
-  add_custom_target(cudabloat_accept
+  _cudabloat_command(command accept "--config=$<CONFIG>" ${ARGN})
+  add_custom_target(${name}
     COMMAND ${command}
     WORKING_DIRECTORY "${state}"
     COMMENT "Accepting the last measurements as the baseline"
     VERBATIM)
-  set_property(TARGET cudabloat_accept PROPERTY FOLDER CudaBloat)
+  set_property(TARGET ${name} PROPERTY FOLDER CudaBloat)
 endfunction()
 
 # A budget for several targets need find something to judge in only one of them, which shows for
@@ -241,22 +255,33 @@ endfunction()
 # Set <out_files> to what is measured for <target>, and <out_manifest> to where the result goes.
 function(_cudabloat_outputs out_files out_manifest target)
   get_property(type TARGET ${target} PROPERTY TYPE)
+  get_property(folder TARGET ${target} PROPERTY _CUDABLOAT_MANIFEST_DIR)
   if(type STREQUAL "UTILITY")
-    get_property(file TARGET ${target} PROPERTY _CUDABLOAT_FILE)
-    set(${out_files} "${file}" PARENT_SCOPE)
-    set(${out_manifest} "${file}.cudabloat.json" PARENT_SCOPE)
+    get_property(files TARGET ${target} PROPERTY _CUDABLOAT_FILE)
   elseif(type STREQUAL "OBJECT_LIBRARY")
-    get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
-    get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
-    if(multi_config)
-      string(APPEND folder "/$<CONFIG>")
+    set(files "$<TARGET_OBJECTS:${target}>")
+    if(NOT folder)
+      get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
     endif()
-    set(${out_files} "$<TARGET_OBJECTS:${target}>" PARENT_SCOPE)
-    set(${out_manifest} "${folder}/${target}.cudabloat.json" PARENT_SCOPE)
   else()
-    set(${out_files} "$<TARGET_FILE:${target}>" PARENT_SCOPE)
-    set(${out_manifest} "$<TARGET_FILE:${target}>.cudabloat.json" PARENT_SCOPE)
+    set(files "$<TARGET_FILE:${target}>")
   endif()
+
+  # Away from its artifact, a manifest takes the target's name, which has no namesake.
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  if(NOT folder)
+    set(stem "${files}")
+  elseif(multi_config)
+    set(stem "${folder}/$<CONFIG>/${target}")
+  else()
+    set(stem "${folder}/${target}")
+  endif()
+  set(${out_files} "${files}" PARENT_SCOPE)
+  set(${out_manifest} "${stem}.cudabloat.json" PARENT_SCOPE)
+endfunction()
+
+function(_cudabloat_move_manifest target folder)
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_MANIFEST_DIR "${folder}")
 endfunction()
 
 # Add the target <name>, which runs a custom command until it has succeeded on its inputs.

@@ -41,6 +41,23 @@ def kernel(name):
     """
 
 
+def without_compiler(name, include="include(CudaBloat)", code=""):
+    """The files of a project whose one target, `name`, is PTX that needs no compiler."""
+    listing = f"""
+        cmake_minimum_required(VERSION 3.21)
+        project({name}_project NONE)
+        {include}
+        configure_file(k.ptx k.ptx COPYONLY)
+        cudabloat_add_file({name} k.ptx)
+    """
+    ptx = ".version 8.0\n.target sm_90\n.address_size 64\n.entry empty()\n{\nret;\n}\n"
+    return {"CMakeLists.txt": listing + code, "k.ptx": ptx}
+
+
+def inside(folder, files):
+    return {f"{folder}/{name}": text for name, text in files.items()}
+
+
 def cmake_program(version):
     need("cmake")
     return (
@@ -82,11 +99,12 @@ class Project:
         config = {} if toml is None else {"pyproject.toml": toml}
         self.write({"CMakeLists.txt": listing, **{f"{k}.cu": kernel(k) for k in kernels}, **config})
 
-    def configure(self, *options, succeeds=True):
+    def configure(self, *options, succeeds=True, warns=False):
         if not self.build_dir.exists():
             self._reuse_detection()
         folders = ("-S", self.source, "-B", self.build_dir, "-G", self.generator)
-        return self._run(succeeds, *folders, "--no-warn-unused-cli", *self._options, *options)
+        options = ("--no-warn-unused-cli", *self._options, *options)
+        return self._run(succeeds, *folders, *options, warns=warns)
 
     def build(self, *options, succeeds=True, config="Release"):
         return self._run(succeeds, "--build", self.build_dir, "--config", config, *options)
@@ -100,7 +118,7 @@ class Project:
         (path,) = self.build_dir.rglob(name)
         return path
 
-    def _run(self, succeeds, *arguments):
+    def _run(self, succeeds, *arguments, warns=False):
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         result = subprocess.run(
             [self.cmake, *map(str, arguments)],
@@ -110,7 +128,8 @@ class Project:
             stderr=subprocess.STDOUT,
         )
         assert (result.returncode == 0) == succeeds, result.stdout
-        for noise in ("Traceback", "CMake Warning", "a bug in"):
+        assert ("CMake Warning" in result.stdout) == warns, result.stdout
+        for noise in ("Traceback", "a bug in"):
             assert noise not in result.stdout, result.stdout
         return result.stdout
 

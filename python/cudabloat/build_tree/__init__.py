@@ -3,12 +3,15 @@
 The files lie in the tree's state folder, `CMakeFiles/CudaBloat`:
 
     build.txt                   the projects and their targets, as CMake describes them
-    off                         marks a tree that was last configured with CUDABLOAT_MODE=off
+    off                         marks a tree in which no project is checked, and says why
+    venv                        the private environment, where no interpreter has the package
+    warned                      marks that the build has warned of a manifest that may ship
     all.<config>.manifests      the build folder, and then the path of each manifest
     agenda.json                 what is left for the end of the build
     <target>.plan               what was decided for a target that is watched
     <target>.<config>.request   what only generator expressions know
     <target>.<config>.host      marks a target whose files show no device code
     <target>.<config>.outcome   the last verdicts, for the budgets that cover other targets too
+    <target>.<config>.placed    its manifests in folders that the user has named
     <target>.<config>.done      the inputs of the last check that let the build go on
 """

@@ -10,10 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
 
+from cudabloat.build_tree.leftovers import read_placed, write_placed
 from cudabloat.build_tree.records import Record, read_records
-from cudabloat.files import write_atomically
+from cudabloat.files import write_atomically, write_if_changed
 
 STATE_FOLDER = Path("CMakeFiles", "CudaBloat")
+TREE_POINTER = ".cudabloat-tree"
+"""The file that names the build folder, in a CUDABLOAT_MANIFEST_DIR outside it."""
 
 _COMPILED_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 
@@ -27,7 +30,8 @@ class Project(TypedDict):
     is_config_chosen: bool
     """Whether CUDABLOAT_CONFIG names that file, which must then exist."""
     mode: str
-    """Its CUDABLOAT_MODE, or empty."""
+    """Its CUDABLOAT_MODE, or empty. It is `off` where the project is not checked."""
+    manifest_dir: str
     output_dir: str
 
 
@@ -60,6 +64,7 @@ class Plan(TypedDict):
     """The OBJECT libraries whose objects it holds."""
     links: list[str]
     """The nearest static and OBJECT libraries that it links. Their plans name the further ones."""
+    manifest_dir: str
     output_dir: str
     multi_config: bool
 
@@ -68,6 +73,7 @@ _AS_IN_RELEASE_0_1 = {
     "projects": [],
     "shared": [],
     "links": [],
+    "manifest_dir": "",
     "takes_archives": False,
     "is_always_measured": True,
     "is_expected": True,
@@ -198,7 +204,7 @@ class Job:
         peers = (Path(peer.request["manifest"]) for peer in self.others())
         if any(peer.name == self.manifest.name for peer in peers):
             folder /= self.target
-        return [self.manifest, folder / self.manifest.name]
+        return list(dict.fromkeys([self.manifest, folder / self.manifest.name]))
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -224,6 +230,31 @@ class Job:
         else:
             self._file("done").unlink(missing_ok=True)
             self._file("host").unlink(missing_ok=True)
+            self._prepare_folders()
+
+    def _prepare_folders(self) -> None:
+        """Remove the manifests that it has left under other names, and record the present ones."""
+        manifest_dir, output_dir = self.plan["manifest_dir"], self.plan["output_dir"]
+        folders = [folder for folder in (manifest_dir, output_dir) if folder]
+        if not folders:
+            return
+
+        def in_folders(paths: list[Path]) -> list[Path]:
+            return [path for path in paths if any(map(path.is_relative_to, folders))]
+
+        # A folder that the variables no longer name may hold the old side of a diff.
+        old = set(in_folders(read_placed(self._file("placed"))))
+        if manifest_dir:
+            old.update(file.with_name(f"{file.name}.cudabloat.json") for file in self.files[:1])
+        old = set(filter(Path.exists, old)).difference(self.manifests)
+        if old:
+            for path in old.difference(*(other.manifests for other in self.others())):
+                path.unlink(missing_ok=True)
+        write_placed(self._file("placed"), in_folders(self.manifests))
+
+        build = self.plan["build"]
+        if manifest_dir and not Path(manifest_dir).is_relative_to(build):
+            write_if_changed(Path(manifest_dir, TREE_POINTER), os.fsencode(build))
 
     def mark_host_only(self) -> None:
         for leftover in (*self.manifests, self._file("outcome")):

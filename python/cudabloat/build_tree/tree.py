@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from cudabloat.build_tree.job import STATE_FOLDER, Job
+from cudabloat.build_tree.job import STATE_FOLDER, TREE_POINTER, Job
 from cudabloat.errors import InputError
 
 
@@ -21,14 +22,27 @@ class BuildTree:
 
     @classmethod
     def folder_around(cls, path: Path) -> Path | None:
-        """Return the folder of the nearest tree that `path` lies in."""
+        """Return the folder of the nearest tree that `path` lies in, or that has put it there."""
         path = Path(os.path.abspath(path))  # noqa: PTH100
-        return next(filter(cls.is_at, (path, *path.parents)), None)
+        for folder in (path, *path.parents):
+            if cls.is_at(folder):
+                return folder
+            with suppress(OSError):
+                named = Path(os.fsdecode((folder / TREE_POINTER).read_bytes()))
+                if cls.is_at(named):
+                    return named
+        return None
 
     @property
     def is_off(self) -> bool:
-        """Then its targets and budgets are those of an earlier configure step."""
+        """Then its targets and budgets are those of an earlier configure step, if it has any."""
         return (self.state / "off").exists()
+
+    @property
+    def why_off(self) -> str:
+        """Why it is not checked, as a clause that can follow "as"."""
+        reason = (self.state / "off").read_text("utf-8", "replace")
+        return reason or "it is configured with CUDABLOAT_MODE=off"
 
     @property
     def is_multi_config(self) -> bool:

@@ -2,15 +2,16 @@ import argparse
 import sys
 from pathlib import Path
 
-from cudabloat.errors import CudaBloatError, Exit
+from cudabloat import __version__
+from cudabloat.errors import ConfigError, CudaBloatError, Exit
 from cudabloat.program import run_program
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 
-def _probe(protocol: int) -> int:
+def _probe(protocol: str, version: str = __version__) -> int:
     """Load all that a build step needs, and print the metrics as CMake spells them."""
-    if protocol != PROTOCOL:
+    if (int(protocol), version) != (PROTOCOL, __version__):
         raise CudaBloatError("this package and the CMake module are from different versions")
     try:
         import elftools  # noqa: F401
@@ -29,8 +30,13 @@ def _probe(protocol: int) -> int:
 def _plan(description: Path) -> int:
     from cudabloat.hook.plan import make_plans
 
+    try:
+        calls = "\n".join(map("\t".join, make_plans(description)))
+    except ConfigError:
+        # The fault is the project's and not ours, so CMake stops in any mode.
+        print("refused")
+        raise
     # CMake reads UTF-8, whatever the code page or the locale is.
-    calls = "\n".join(map("\t".join, make_plans(description)))
     sys.stdout.buffer.write(calls.encode(errors="surrogateescape"))
     return Exit.FINE
 
@@ -43,15 +49,19 @@ def _run() -> int:
     parser.add_argument("--token", help="not read: it makes the command change with the budgets")
     options = parser.parse_intermixed_args()
     if options.verb == "probe":
-        return _probe(int(options.names[0]))
+        return _probe(*options.names)
     if options.verb == "plan":
         return _plan(Path(options.names[0]))
 
     if options.verb == "check":
         from cudabloat.build_tree.job import Job
         from cudabloat.hook.checking import check_jobs
+        from cudabloat.hook.strays import warn_of_strays
 
-        return check_jobs(Job(Path.cwd(), name) for name in options.names)
+        jobs = [Job(Path.cwd(), name) for name in options.names]
+        status = check_jobs(jobs)
+        warn_of_strays(jobs)
+        return status
     if options.verb == "audit":
         from cudabloat.hook.closing import close_build
 
@@ -59,7 +69,7 @@ def _run() -> int:
 
     from cudabloat.hook.step import accept_targets
 
-    return accept_targets(Path.cwd(), options.config)
+    return accept_targets(Path.cwd(), options.config, options.names)
 
 
 if __name__ == "__main__":

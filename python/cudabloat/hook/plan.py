@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -14,17 +13,21 @@ from cudabloat import __version__, look
 from cudabloat.budgets.baseline.folder import folder_of
 from cudabloat.budgets.config import Config
 from cudabloat.budgets.declared import declared_in, declares_budget
+from cudabloat.budgets.keys import MODES
 from cudabloat.budgets.policy import Policies, Policy
+from cudabloat.budgets.result import Problem, severity_in
 from cudabloat.budgets.roster import ONLY_CUDA_TARGETS, unknown_targets
 from cudabloat.build_tree.job import Plan, Project, plan_path
+from cudabloat.build_tree.leftovers import remove_manifests_of_others
 from cudabloat.build_tree.records import Record, read_records
 from cudabloat.errors import ConfigError
 from cudabloat.files import relative_label, write_if_changed
 from cudabloat.hook.closing import AGENDA, Agenda, Doubt
 from cudabloat.hook.graph import LINKED
 from cudabloat.hook.projects import read_projects
+from cudabloat.hook.strays import WARNED
 from cudabloat.hook.targets import Targets, Watch
-from cudabloat.model import Declaration
+from cudabloat.model import Declaration, Mode
 from cudabloat.program import complain
 
 Call = list[str]
@@ -34,33 +37,33 @@ Call = list[str]
 def make_plans(description: Path) -> Iterator[Call]:
     """Write each watched target's plan, and yield the calls that `steps.cmake` is to make."""
     build = _Build(read_records(description, ("build", "project", "directory", "target", "alias")))
-    build.refuse_unheard_budgets()
     agenda = build.agenda()
-    files = (file for project in build.projects.values() for file in project["config_files"])
-    yield from (["watch_file", file] for file in dict.fromkeys(files))
     yield from (["say", f"{one.name} {why.value}"] for one, why in build.targets.watches.items())
 
     state = description.parent
     plans = {plan_path(state, target.name) for target in build.watched}
     for leftover in set(state.glob("*.plan")) - plans:
         leftover.unlink()
+    remove_manifests_of_others(state, {target.name for target in build.watched})
+    (state / WARNED).unlink(missing_ok=True)
     found = {path.stem.rpartition(".")[0] for path in state.glob("*.outcome")}
-    ratchets, baselines, digests = [], set[Path](), hashlib.sha256()
+    ratchets, digests = [], hashlib.sha256()
     for target in build.watched:
         folders = build.baseline_folders(target)
         plan = build.plan(target, folders)
         text = json.dumps({**plan, "version": __version__}).encode()
         write_if_changed(plan_path(state, target.name), text)
         digests.update(text)
+        if plan["manifest_dir"]:
+            yield ["move_manifest", target.name, plan["manifest_dir"]]
         yield build.step(target, plan, was_found=target.name in found)
         if folders:
             ratchets.append(target.name)
-        baselines.update(folder.parent for folder in folders)
-    yield from (["watch_baselines", folder.as_posix()] for folder in sorted(baselines))
+            yield ["ratchet", target.name, *(folder.as_posix() for folder in folders)]
 
     agenda.ratchets, agenda.digest = ratchets, digests.hexdigest()
     write_if_changed(state / AGENDA, msgspec.json.encode(agenda))
-    if not build.is_alone and (agenda.has_budgets or agenda.unattached):
+    if not build.is_alone and (agenda.has_budgets or agenda.unattached or agenda.doubts):
         yield ["audit", *agenda.targets]
 
 
@@ -69,6 +72,8 @@ class _Build:
         self.record, self.top = records[0], Path(records[0]["top"])
         self.projects = read_projects(self.record, [r for r in records if r.kind == "project"])
         self._policies = Policies(in_build=True)
+        for project in self.projects.values():
+            _do_without_a_missing_file(project)
         self._active = {
             root: settings
             for root, project in self.projects.items()
@@ -83,18 +88,8 @@ class _Build:
     def is_alone(self) -> bool:
         """Whether there is but one target, whose own step can then have the last word."""
         is_expected = self.targets.has_likely_cuda and all(map(self._is_expected, self.watched))
-        return len(self.watched) == 1 and is_expected
-
-    def refuse_unheard_budgets(self) -> None:
-        """Refuse what CMake code asks of a target that will never be measured."""
-        for target, watch in self.targets.watches.items():
-            if watch.is_watched or watch is Watch.MODE_OFF:
-                continue
-            if declares_budget(target):
-                place = next((one.place for one in self._declarations(target)), None)
-                raise ConfigError(f"{target.name} has a budget, but {watch.value}", place)
-            if target.flag("CUDABLOAT") and watch is Watch.NO_ARTIFACT:
-                raise ConfigError(f"{target.name} has the property CUDABLOAT, but {watch.value}")
+        needs_audit = any(not doubt.candidates for doubt in self._doubts)
+        return len(self.watched) == 1 and is_expected and not needs_audit
 
     def agenda(self) -> Agenda:
         """Check the TOML files, and list what only the end of the build can tell."""
@@ -107,7 +102,7 @@ class _Build:
                 for target in in_all
                 if not self._is_expected(target) and not target.flag("_CUDABLOAT_ATTACHED")
             ],
-            doubts=list(self._check_config_files()),
+            doubts=self._doubts,
             has_budgets=any(config.budgets for config in configs)
             or any(policy.declarations for policy in self.watched.values()),
         )
@@ -136,9 +131,10 @@ class _Build:
             top=str(self.top),
             root=projects[-1]["root"],
             build=self.record.name,
-            list_files=self._list_files(target),
+            list_files=self.targets.list_files_of(target),
             inputs=[library.name for library in self._object_libraries(target)],
             links=[library.name for library in links],
+            manifest_dir=next(filter(None, (one["manifest_dir"] for one in projects)), ""),
             output_dir=next(filter(None, (project["output_dir"] for project in projects)), ""),
             multi_config=bool(self.record.flag("multi_config")),
         )
@@ -156,6 +152,42 @@ class _Build:
         script = Path(look.__file__).as_posix()
         return ["look", target.name, script, digest, *(library.name for library in objects)]
 
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        """Report the budgets that cannot apply, and list what is left for the end of the build."""
+        doubts = []
+        for problem in (*self._calls_without_target(), *self._unheard_budgets()):
+            doubts += _report(problem)
+        return [*doubts, *self._check_config_files()]
+
+    def _calls_without_target(self) -> Iterator[Problem]:
+        """Yield what the module's commands have left to us under `maintainer`."""
+        for key, value in self.record.lines:
+            if key == "doubt":
+                file, _, message = value.partition("\t")
+                yield Problem("note", message, relative_label(Path(file), self.top))
+
+    def _unheard_budgets(self) -> Iterator[Problem]:
+        """Find what CMake code asks of a target that will never be measured."""
+        for target, watch in self.targets.watches.items():
+            if watch.is_watched or watch is Watch.MODE_OFF:
+                continue
+            if declares_budget(target):
+                place = next((one.place for one in self._declarations(target)), None)
+                message = f"{target.name} has a budget, but {watch.value}"
+                yield Problem(severity_in(self._mode_of(target)), message, place)
+            elif target.flag("CUDABLOAT") and watch is Watch.NO_ARTIFACT:
+                message = f"{target.name} has the property CUDABLOAT, but {watch.value}"
+                place = relative_label(Path(self.targets.list_files_of(target)[0]), self.top)
+                yield Problem(severity_in(self._mode_of(target)), message, place)
+
+    def _mode_of(self, target: Record) -> Mode:
+        """A target outside all our projects goes by the strictest of them."""
+        if self._projects_of(target):
+            return self._policy(target).mode
+        modes = (mode or "error" for one in self._active.values() for mode in one.values())
+        return min(modes, key=MODES.index, default="warn")
+
     def _check_config_files(self) -> Iterator[Doubt]:
         under: dict[Config, list[Record]] = defaultdict(list)
         for target, policy in self.watched.items():
@@ -169,7 +201,7 @@ class _Build:
                 message = (
                     "CUDABLOAT_CONFIG names this file, but it has no [[tool.cudabloat.budget]]"
                 )
-                raise ConfigError(message, config.label)
+                _report(Problem("warning" if mode == "warn" else "error", message, config.label))
             if config in checked:
                 continue
             checked.add(config)
@@ -181,10 +213,8 @@ class _Build:
                 # A CPU backend need not have the targets that hold the kernels.
                 if candidates or not self.targets.has_likely_cuda:
                     yield Doubt(problem, candidates)
-                elif problem.severity == "error":
-                    raise ConfigError(problem.message, problem.place)
                 else:
-                    complain(problem.severity, problem.message, problem.place)
+                    yield from _report(problem)
 
     @cached_property
     def _coverage(self) -> Counter[str]:
@@ -211,10 +241,7 @@ class _Build:
 
     def _declarations(self, target: Record) -> list[Declaration]:
         label = partial(relative_label, root=self.top)
-        return list(declared_in(target, self._list_files(target), label))
-
-    def _list_files(self, target: Record) -> list[str]:
-        return [f"{folder}/CMakeLists.txt" for folder in self.targets.folders_of(target)]
+        return list(declared_in(target, self.targets.list_files_of(target), label))
 
     def _projects_of(self, target: Record) -> list[Project]:
         """List the projects that hold the target and are not off, the innermost first."""
@@ -222,11 +249,31 @@ class _Build:
         return [self.projects[root] for root in roots if root in self._active]
 
 
+def _report(problem: Problem) -> list[Doubt]:
+    """Raise an error, print a warning, and leave a note for the end of the build."""
+    if problem.severity == "error":
+        raise ConfigError(problem.message, problem.place)
+    if problem.severity == "note":
+        return [Doubt(problem, [])]
+    complain(problem.severity, problem.message, problem.place)
+    return []
+
+
+def _do_without_a_missing_file(project: Project) -> None:
+    """Under `warn`, a CUDABLOAT_CONFIG that is not there stands for no file."""
+    file = project["config_files"][0]
+    if project["mode"] == "warn" and project["is_config_chosen"] and not Path(file).exists():
+        complain("warning", "CUDABLOAT_CONFIG names this file, but it does not exist", file)
+        project["is_config_chosen"] = False
+
+
 def _digest(policy: Policy, baseline_folders: list[Path]) -> str:
     """Hash what the verdicts depend on. An edit that only moves a budget's line links nothing."""
     budgets = [(budget.id, budget.mode, budget.baseline.path) for budget in policy.budgets]
     files = [(config.name, config.has_settings) for config in policy.settings]
     digest = hashlib.sha256(ascii((policy.mode, budgets, files)).encode())
-    for path in sorted(path for folder in baseline_folders for path in folder.glob("*.toml")):
-        digest.update(os.fsencode(path.name) + path.read_bytes())
+    for folder in baseline_folders:
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            name, content = path.relative_to(folder).as_posix(), path.read_bytes()
+            digest.update(ascii((name, len(content))).encode() + content)
     return digest.hexdigest()

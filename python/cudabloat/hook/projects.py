@@ -1,10 +1,9 @@
-"""At configure time: the projects that include the module, and where their TOML files may lie."""
+"""At configure time: the projects that include the module."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from cudabloat.budgets.config import USUAL_FILE
 from cudabloat.budgets.keys import parse_mode
 from cudabloat.build_tree.job import Project
 from cudabloat.build_tree.records import Record
@@ -16,17 +15,15 @@ def read_projects(build: Record, records: Sequence[Record]) -> dict[str, Project
     projects: dict[str, Project] = {}
     # One directory that sets the mode off for itself must not turn off its whole project.
     for record in sorted(records, key=lambda one: (_mode(one) == "off", len(one["includer"]))):
-        if record.name in projects:
-            continue
-        chosen = _chosen_file(build, record, records) if record["config"] else None
-        files = [chosen] if chosen else _usual_files(build, Path(record.name))
-        projects[record.name] = Project(
-            root=record.name,
-            config_files=[path.as_posix() for path in files],
-            is_config_chosen=bool(chosen),
-            mode=_mode(record),
-            output_dir=record["output_dir"] and str(Path(build["top"], record["output_dir"])),
-        )
+        if record.name not in projects:
+            projects[record.name] = Project(
+                root=record.name,
+                config_files=record.items("config_files"),
+                is_config_chosen=bool(record["config"]),
+                mode=_mode(record),
+                manifest_dir=_folder(build.name, record["manifest_dir"]),
+                output_dir=_folder(build["top"], record["output_dir"]),
+            )
     return projects
 
 
@@ -37,27 +34,5 @@ def _mode(record: Record) -> str:
         raise ConfigError(error.message, "CUDABLOAT_MODE") from None
 
 
-def _chosen_file(build: Record, record: Record, records: Sequence[Record]) -> Path:
-    """Resolve CUDABLOAT_CONFIG from where it was set, as nested projects inherit the variable."""
-    name = record["config"]
-    bases = [build["top"]] if name == build["cached_config"] else []
-    bases.append(record.name)
-    bases += (other.name for other in records if other["config"] == name)
-    files = [Path(os.path.normpath(Path(base, name))) for base in bases]
-    return next(filter(Path.exists, files), files[0])
-
-
-def _usual_files(build: Record, root: Path) -> Iterator[Path]:
-    """Yield a project's own file. That of the top one may lie further up, as with cpp/."""
-    yield root / USUAL_FILE
-    if root != Path(build["top"]):
-        return
-    is_package = build.flag("SKBUILD")
-    for below, folder in zip((root, *root.parents), root.parents):
-        if (below / USUAL_FILE).exists():
-            return
-        # The search ends with the repository, and before it enters another project or its build.
-        is_foreign = any((folder / name).exists() for name in ("CMakeLists.txt", "CMakeCache.txt"))
-        if not is_package and (is_foreign or (below / ".git").exists()):
-            return
-        yield folder / USUAL_FILE
+def _folder(base: str, name: str) -> str:
+    return name and Path(os.path.normpath(Path(base, name))).as_posix()

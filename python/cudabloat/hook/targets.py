@@ -19,7 +19,7 @@ class Watch(Enum):
     UNLIKELY = "shows no CUDA source, and is measured only if its file holds device code"
     SWITCHED_OFF = "is not measured, as its property CUDABLOAT is OFF"
     NO_ARTIFACT = "is not measured, as it links nothing: cudabloat_add_file() can name its file"
-    MODE_OFF = "is not measured, as the mode of its project is off"
+    MODE_OFF = "is not measured, as its project is not checked"
     OUTSIDE = "is not measured, as its project does not include CudaBloat"
 
     @property
@@ -54,6 +54,10 @@ class Targets:
     def folders_of(self, target: Record) -> list[str]:
         """List the target's source folder, and those of the directories above it."""
         return [directory.name for directory in self._ancestry(target)]
+
+    def list_files_of(self, target: Record) -> list[str]:
+        """List the CMakeLists.txt of the target's directory, and of those above it."""
+        return [directory["list_file"] for directory in self._ancestry(target)]
 
     @cached_property
     def in_all(self) -> set[Record]:

@@ -1,0 +1,127 @@
+# A project's TOML file. CMake finds it and reads its `mode` itself, as that decides whether Python
+# is needed at all. Python reads the rest.
+
+# Set <out> to where the file of the project that includes CudaBloat in <includer> may lie, up to
+# the first that exists.
+function(_cudabloat_config_files out includer)
+  get_directory_property(root DIRECTORY "${includer}" DEFINITION PROJECT_SOURCE_DIR)
+  get_directory_property(name DIRECTORY "${includer}" DEFINITION CUDABLOAT_CONFIG)
+  if(NOT name STREQUAL "")
+    _cudabloat_chosen_file(files "${root}" "${name}")
+  else()
+    _cudabloat_usual_files(files "${root}")
+    # From above, a dependency takes only a file that promises to leave its parent alone.
+    list(GET files -1 file)
+    _cudabloat_mode_in_file(mode "${file}")
+    if(NOT root STREQUAL CMAKE_SOURCE_DIR AND NOT mode STREQUAL "maintainer")
+      list(GET files 0 files)
+    endif()
+  endif()
+  set(${out} "${files}" PARENT_SCOPE)
+endfunction()
+
+# Resolve CUDABLOAT_CONFIG from where it was set, as nested projects inherit the variable.
+function(_cudabloat_chosen_file out root name)
+  set(bases "${root}")
+  if(name STREQUAL "$CACHE{CUDABLOAT_CONFIG}")
+    list(PREPEND bases "${CMAKE_SOURCE_DIR}")
+  endif()
+  get_property(includers GLOBAL PROPERTY _CUDABLOAT_INCLUDERS)
+  foreach(includer IN LISTS includers)
+    get_directory_property(other_name DIRECTORY "${includer}" DEFINITION CUDABLOAT_CONFIG)
+    get_directory_property(other_root DIRECTORY "${includer}" DEFINITION PROJECT_SOURCE_DIR)
+    if(other_name STREQUAL name)
+      list(APPEND bases "${other_root}")
+    endif()
+  endforeach()
+
+  # If none exists, the first is the one to report.
+  list(GET bases 0 first)
+  foreach(base IN LISTS bases first)
+    cmake_path(ABSOLUTE_PATH name BASE_DIRECTORY "${base}" NORMALIZE OUTPUT_VARIABLE file)
+    if(EXISTS "${file}")
+      break()
+    endif()
+  endforeach()
+  set(${out} "${file}" PARENT_SCOPE)
+endfunction()
+
+# The file may lie further up than the project, as when CMake lies in cpp/.
+function(_cudabloat_usual_files out root)
+  set(files "${root}/pyproject.toml")
+  set(below "${root}")
+  _cudabloat_folders_above(folders "${root}")
+  foreach(folder IN LISTS folders)
+    if(EXISTS "${below}/pyproject.toml")
+      break()
+    endif()
+    # The search ends with the repository, and before it enters another project or its build.
+    if(NOT (SKBUILD AND root STREQUAL CMAKE_SOURCE_DIR) AND (EXISTS "${below}/.git"
+       OR EXISTS "${folder}/CMakeLists.txt" OR EXISTS "${folder}/CMakeCache.txt"))
+      break()
+    endif()
+    cmake_path(IS_PREFIX folder "${CMAKE_SOURCE_DIR}" holds_top)
+    if(holds_top AND NOT root STREQUAL CMAKE_SOURCE_DIR)
+      break()
+    endif()
+    cmake_path(APPEND folder pyproject.toml OUTPUT_VARIABLE file)
+    list(APPEND files "${file}")
+    set(below "${folder}")
+  endforeach()
+  set(${out} "${files}" PARENT_SCOPE)
+endfunction()
+
+# Set <out> to the folders above <folder>, the nearest first.
+function(_cudabloat_folders_above out folder)
+  set(folders "")
+  cmake_path(GET folder PARENT_PATH parent)
+  while(NOT parent STREQUAL folder)
+    set(folder "${parent}")
+    list(APPEND folders "${folder}")
+    cmake_path(GET folder PARENT_PATH parent)
+  endwhile()
+  set(${out} "${folders}" PARENT_SCOPE)
+endfunction()
+
+# Set <out> to the mode of <file>: "error" if its [tool.cudabloat] names none, and empty if there is
+# no such table.
+function(_cudabloat_mode_in_file out file)
+  set(text "")
+  if(EXISTS "${file}" AND NOT IS_DIRECTORY "${file}")
+    file(READ "${file}" text)
+  endif()
+  # Anything may stand in a comment, or in a string of several lines.
+  string(REGEX REPLACE "(^|\n)[ \t]*#[^\n]*" "\n" text "${text}")
+  foreach(q IN ITEMS "\"" "'")
+    string(REGEX REPLACE "${q}${q}${q}[^${q}]*(${q}${q}?[^${q}]+)*${q}${q}${q}" "" text "${text}")
+  endforeach()
+  # What is left of a header is <tool.cudabloat>, as brackets would keep a list from splitting.
+  string(REPLACE "[" "<" text "${text}")
+  string(REPLACE "]" ">" text "${text}")
+  string(REGEX REPLACE "[^A-Za-z0-9_.,=<>{}#\n-]" "" text "${text}")
+  string(REPLACE "\n" ";" lines "${text}")
+
+  set(table "")
+  set(mode "")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^<+([^<>,]+)>+(#|$)")
+      set(table "${CMAKE_MATCH_1}.")
+    elseif("${table}${line}" MATCHES "^tool\\.cudabloat(\\.|={|={[^#]*,)mode=([^,}#]+)")
+      string(TOLOWER "${CMAKE_MATCH_2}" mode)
+      break()
+    elseif("${table}${line}" MATCHES "^tool\\.cudabloat[.=]")
+      set(mode error)
+    endif()
+  endforeach()
+  set(${out} "${mode}" PARENT_SCOPE)
+endfunction()
+
+# Configure again when <file> changes or appears. The first budget usually arrives in a new file.
+function(_cudabloat_watch_file file)
+  if(EXISTS "${file}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${file}")
+  else()
+    string(REGEX REPLACE "[][*?]" "?" pattern "${file}")
+    file(GLOB unused CONFIGURE_DEPENDS "${pattern}")
+  endif()
+endfunction()
