@@ -4,7 +4,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
+from types import ModuleType
 from typing import BinaryIO
 
 from cudabloat.binary.cubin import read_cubin
@@ -22,6 +24,8 @@ Outcomes = dict[str, Findings | str]
 
 READERS: dict[Kind, Callable[[Buffer], Findings]] = {"sass": read_cubin, "ptx": read_ptx}
 
+# A fork has numpy loaded already.
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 _DEFAULT_JOBS = 8
 # Work is measured in unpacked bytes, and any image costs as much as 64 KiB of them.
 _WORK_PER_IMAGE = 64 * 1024
@@ -36,7 +40,8 @@ def read_payloads(
     total = sum(work for work, _ in batches)
     processes = min(jobs or default_jobs(), total // _WORK_PER_PROCESS, len(batches))
     work = [batch for _, batch in batches]
-    results = _in_processes(work, processes) if processes > 1 else map(_read_batch, work)
+    is_parallel = processes > 1 and _may_have_children()
+    results = _in_processes(work, processes) if is_parallel else map(_read_batch, work)
     outcomes: Outcomes = {}
     done = 0
     for (size, _), result in zip(batches, results):
@@ -99,21 +104,41 @@ def _read_payload(file: BinaryIO, payload: Payload) -> Outcomes:
         return dict.fromkeys(payload.keys, f"no memory for its {entry.unpacked_size:,} bytes")
 
 
+def _may_have_children() -> bool:
+    """The workers of a `multiprocessing.Pool` are daemons, which may not."""
+    import multiprocessing
+
+    return not multiprocessing.current_process().daemon
+
+
 def _in_processes(batches: list[list[Payload]], processes: int) -> Iterator[Outcomes]:
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    # A fork has numpy loaded already, and does not run the caller's script again.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context(_START_METHOD)
     pool = ProcessPoolExecutor(processes, context, initializer=_serve_parent)
     try:
-        yield from pool.map(_read_batch, batches)
+        with _without_main_script():
+            results = pool.map(_read_batch, batches)
+        yield from results
     except BrokenProcessPool:
         raise CudaBloatError(
             "a worker process was killed; if memory ran out, lower --jobs or CUDABLOAT_JOBS"
         ) from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """A spawned process would run the caller's script again, which may have no guard for that."""
+    main = sys.modules["__main__"]
+    if _START_METHOD == "spawn":
+        sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
 
 
 def _serve_parent() -> None:
