@@ -155,7 +155,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
 
     listing = Path("CMakeLists.txt")
     listing.write_text(listing.read_text() + "".join(blocks("cmake")))
-    sandbox.configure(f"-DCudaBloat_DIR={ROOT / 'cmake'}")
+    sandbox.configure(f"-DFETCHCONTENT_SOURCE_DIR_CUDABLOAT={ROOT}")
     assert "budget skipped: there is no code for sm_90a or sm_100a" in sandbox.build()
 
 

@@ -1,6 +1,7 @@
 """The package and the examples, installed and built outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,12 +9,14 @@ import sysconfig
 import zipfile
 
 import pytest
+import tomli
 import yaml
 from filelock import FileLock
 
 from support import ROOT, released
 from support.cli import output, table
 from support.programs import required
+from support.project import BUDGET, without_compiler
 from support.toolchain import NVCC, run
 
 pytestmark = [pytest.mark.nvcc, pytest.mark.cmake]
@@ -142,6 +145,76 @@ def test_a_bare_include_under_build_isolation(wheel, tmp_path):
     result = subprocess.run(command, cwd=source, capture_output=True, text=True)
     assert result.returncode
     assert "error: saxpy: file_size" in result.stderr
+
+
+def lower_bounds(requirements):
+    return [requirement.replace(">=", "==") for requirement in requirements]
+
+
+def write_package(folder, toml, **listing):
+    """A package that needs no compiler."""
+    folder.mkdir()
+    name = '[project]\nname = "sample"\nversion = "1"\n'
+    for file, text in (without_compiler("kernels", **listing) | {"pyproject.toml": name + toml}).items():
+        (folder / file).write_text(text)
+    return folder
+
+
+@pytest.mark.download
+@pytest.mark.programs
+def test_the_lower_bounds(repository, library, tmp_path):
+    """They also do an editable install that rebuilds, as the manual has it."""
+    settings = tomli.loads((ROOT / "pyproject.toml").read_text())
+    oldest = lower_bounds(settings["build-system"]["requires"] + settings["project"]["dependencies"])
+    python = tmp_path / "env/bin/python"
+    run(required("python3.10"), "-m", "venv", "--without-pip", tmp_path / "env")
+    install = (sys.executable, "-m", "pip", "--python", python, "install", "--no-compile")
+    run(*install, *oldest)
+    run(*install, "--no-build-isolation", repository)
+    for arguments in (("--by=kernel,arch", "--format=csv"), ("--format=markdown",)):
+        assert run(python, "-m", "cudabloat", library, *arguments) == output(library, *arguments)
+    assert "blas::advance" in run(python, "-m", "cudabloat", library)
+
+    toml = '[build-system]\nrequires = []\nbuild-backend = "scikit_build_core.build"\n'
+    toml += '[tool.scikit-build]\nbuild-dir = "build"\neditable.rebuild = true\n'
+    code = "install(FILES k.ptx DESTINATION . RENAME sample.py)"
+    source = write_package(tmp_path / "sample", toml, code=code)
+    run(*install, "--no-build-isolation", "--editable", source)
+    (source / "pyproject.toml").write_text(BUDGET + "max.file_size = 1")
+    result = subprocess.run([python, "-c", "import sample"], capture_output=True, text=True)
+    assert "error: kernels: file_size" in result.stdout + result.stderr
+
+    # Python 3.10 does without this one.
+    demangler = next(one for one in oldest if one.startswith("pycxxfilt")).partition(";")[0]
+    variables = {**os.environ, "PYTHONPATH": str(released.unpacked(demangler))}
+    assert "blas::advance" in run(sys.executable, "-m", "cudabloat", library, env=variables)
+
+
+@pytest.mark.download
+def test_users_need_not_install_us(wheel, tmp_path):
+    page = (ROOT / "docs/shipping.md").read_text()
+    toml = "".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
+    finding, _, budgets = re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1].partition("\n")
+    toml = toml.replace("spills = 0", "file_size = 1")
+    budgets = budgets.replace("stack=0", "images=1")
+    source = write_package(tmp_path / "sample", toml, include=finding, code=budgets)
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name in ("cmake", "ninja"):
+        (tools / name).symlink_to(shutil.which(name))
+
+    cmake = (tools / "cmake", "-S", source, "-B", tmp_path / "build", "-GNinja")
+    assert "cudabloat" not in run(*cmake, env=outside(tools)).lower()
+    assert "cudabloat" not in run(tools / "cmake", "--build", tmp_path / "build").lower()
+
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    command = (sys.executable, "-m", "pip", "--python", python, "wheel", "-v", ".")
+    assert "cudabloat" not in run(*command, cwd=source, env=outside(tools)).lower()
+    variables = {**outside(tools), "CUDABLOAT_MODE": "error"}
+    command += (f"--find-links={wheel.parent}",)
+    result = subprocess.run(command, cwd=source, env=variables, capture_output=True, text=True)
+    assert (result.returncode, "error: kernels: file_size" in result.stderr) == (1, True)
 
 
 def test_the_steps_of_the_workflow(tmp_path):

@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -14,6 +15,7 @@ import zstandard
 import cudabloat
 from support import forge, samples
 from support.cli import COMMAND, output, refusal
+from support.toolchain import run
 
 pytestmark = pytest.mark.nvcc
 
@@ -126,3 +128,28 @@ def test_reading_leaves_no_cycles(library):
         assert gc.collect() <= once
     finally:
         gc.enable()
+
+
+CALLERS = {
+    "in a pool": """
+import multiprocessing
+def count(path):
+    return cudabloat.load(path).query()["images"]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(count, sys.argv[1:]))
+""",
+    "spawning, with no guard": """
+workers._START_METHOD = "spawn"
+print(cudabloat.load(sys.argv[1]).query()["images"])
+""",
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_a_large_file_loads_in_any_script(caller, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDABLOAT_JOBS", "2")
+    start = "import sys, cudabloat\nfrom cudabloat.binary import workers\n"
+    start += "workers._WORK_PER_BATCH = workers._WORK_PER_PROCESS = 1\n"
+    (tmp_path / "script.py").write_text(start + CALLERS[caller])
+    path = distinct_cubins(tmp_path / "many.fatbin", 4)
+    assert run(sys.executable, tmp_path / "script.py", path) == "4\n"

@@ -288,10 +288,11 @@ endfunction()
 function(_cudabloat_add_stamp name in_all job)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
   set(stamp "${state}/${job}.stamp")
+  # A step that stays empty writes no depfile, and CMake would warn of that.
   add_custom_command(
     OUTPUT "${stamp}"
     ${ARGN}
-    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${state}/${job}.d" "${stamp}"
     DEPFILE "${state}/${job}.d"
     WORKING_DIRECTORY "${state}"
     COMMAND_EXPAND_LISTS VERBATIM)

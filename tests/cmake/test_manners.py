@@ -1,11 +1,12 @@
 """What the module leaves alone, and how it finds Python."""
 
+import shutil
 import sys
 import venv
 
 import pytest
 
-from support.project import PREAMBLE, kernel
+from support.project import BUDGET, PREAMBLE, kernel, without_compiler
 from support.toolchain import run
 
 INSTALLED = """
@@ -97,3 +98,34 @@ def test_a_broken_python_is_one_error_with_the_remedy(fault, project, tmp_path, 
     assert log.count("CMake Error") == 1
     assert cause in log.lower()
     assert f'"{python}" -m pip install ' in log
+
+
+def test_optimized_dependencies_stay_so(project):
+    code = """
+        add_library(base alpha.cu)
+        add_library(user empty.cpp)
+        target_link_libraries(user PRIVATE base)
+    """
+    project.create(code, "alpha", toml=BUDGET + "max.shared = 255")
+    project.write({"empty.cpp": ""})
+    project.configure("-DCMAKE_OPTIMIZE_DEPENDENCIES=ON")
+    assert "alpha.cu" not in project.build("--target", "user")
+    assert "error: base: shared" in project.build(succeeds=False)
+
+
+def test_a_project_file_of_another_name(project):
+    files = without_compiler("k", code="set_property(TARGET k PROPERTY CUDABLOAT_MAX_FILE_SIZE 1)")
+    project.write({"Other.txt": files.pop("CMakeLists.txt"), **files})
+    project.configure("--project-file", "Other.txt", warns=True)  # CMake warns of the option.
+    assert "Other.txt:7: error: k: file_size" in project.build(succeeds=False)
+
+
+def test_a_cross_toolchain_finds_the_package_as_the_manual_says(project, tmp_path):
+    modes = (f"set(CMAKE_FIND_ROOT_PATH_MODE_{kind} ONLY)\n" for kind in ("PACKAGE", "PROGRAM"))
+    toolchain = f'set(CMAKE_SYSTEM_NAME Linux)\nset(CMAKE_FIND_ROOT_PATH "{tmp_path}/root")\n'
+    finding = "find_package(CudaBloat REQUIRED NO_CMAKE_FIND_ROOT_PATH)"
+    project.write(without_compiler("k", finding) | {"cross.cmake": toolchain + "".join(modes)})
+    project.build_dir.mkdir()  # The compilers that were detected are those of another toolchain.
+    ninja = f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"
+    project.configure("--toolchain", project.source / "cross.cmake", ninja)
+    assert "cudabloat: k: " in project.build()

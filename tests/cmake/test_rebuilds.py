@@ -1,6 +1,9 @@
 """What each build runs, and when it fails."""
 
-from support.project import BUDGET
+import pytest
+
+from support import released
+from support.project import BUDGET, without_compiler
 
 TWO_LIBRARIES = "add_library(archive STATIC alpha.cu)\nadd_library(dynamic SHARED beta.cu)"
 
@@ -79,3 +82,36 @@ def test_the_step_sees_the_file_after_the_users_own(project):
     project.configure()
     project.build("--target", "kernels")
     assert project.manifests()["kernels"].file_size == project.find("libkernels.so").stat().st_size
+
+
+@pytest.mark.download
+def test_a_path_that_an_old_ninja_cannot_read_in_a_depfile(some_project, tmp_path):
+    project = some_project
+    project.source, project.build_dir = tmp_path / "R&D's", tmp_path / "R&D's build"
+    project.write(without_compiler("k"))
+    ninja = f"-DCMAKE_MAKE_PROGRAM={released.program('ninja==1.11.1.1', 'ninja')}"
+    project.configure("-DCUDABLOAT_OUTPUT_DIR=kept", *([ninja] if "Ninja" in project.generator else []))
+    assert "cudabloat: k: " in project.build()
+    assert runs_nothing(project.build())
+    project.find("k.ptx.cudabloat.json").unlink()
+    project.build()
+    assert project.manifests().keys() == {"k"}
+
+
+def test_each_ratchet_has_its_own_accept_and_watches_its_whole_folder(project):
+    project.write(without_compiler("a", code="configure_file(k.ptx b.ptx COPYONLY)\n"))
+    listing = (project.source / "CMakeLists.txt").read_text() + "cudabloat_add_file(b b.ptx)"
+    toml = f'[tool.cudabloat]\nmode = "warn"\n{BUDGET}growth.file_size = 0'
+    project.write({"CMakeLists.txt": listing, "pyproject.toml": toml})
+    project.configure()
+    project.build()
+    project.build("--target", "a_accept")
+    baselines = project.source / "cudabloat-baseline"
+    assert [folder.name for folder in baselines.iterdir()] == ["a"]
+    assert "1 budget met" in project.build()
+
+    project.write({"cudabloat-baseline/a/deep/down/note": "one"})
+    assert "cudabloat: a: " in project.build()
+    (baselines / "a/deep/down").rename(baselines / "a/deep/moved")
+    log = project.build()
+    assert ("cudabloat: a: " in log, "cudabloat: b: " in log) == (True, False)
