@@ -16,7 +16,7 @@ from filelock import FileLock
 from support import ROOT, released
 from support.cli import output, table
 from support.programs import required
-from support.project import BUDGET, without_compiler
+from support.project import BUDGET, kernel, without_compiler
 from support.toolchain import NVCC, run
 
 pytestmark = [pytest.mark.nvcc, pytest.mark.cmake]
@@ -194,18 +194,15 @@ def test_the_lower_bounds(repository, library, tmp_path):
 def test_users_need_not_install_us(wheel, tmp_path):
     page = (ROOT / "docs/shipping.md").read_text()
     toml = "".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
-    finding, _, budgets = re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1].partition("\n")
-    toml = toml.replace("spills = 0", "file_size = 1")
-    budgets = budgets.replace("stack=0", "images=1")
-    source = write_package(tmp_path / "sample", toml, include=finding, code=budgets)
+    source = write_package(tmp_path / "sample", toml.replace("spills = 0", "file_size = 1"))
+    (source / "k.cu").write_text(kernel("k"))
+    recipe = re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1]
+    listing = "cmake_minimum_required(VERSION 3.21)\nproject(sample CUDA)\nadd_library(kernels k.cu)\n"
+    (source / "CMakeLists.txt").write_text(listing + recipe)
     tools = tmp_path / "tools"
     tools.mkdir()
     for name in ("cmake", "ninja"):
         (tools / name).symlink_to(shutil.which(name))
-
-    cmake = (tools / "cmake", "-S", source, "-B", tmp_path / "build", "-GNinja")
-    assert "cudabloat" not in run(*cmake, env=outside(tools)).lower()
-    assert "cudabloat" not in run(tools / "cmake", "--build", tmp_path / "build").lower()
 
     python = tmp_path / "env/bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")

@@ -65,17 +65,17 @@ def test_a_private_environment_is_made_once(project, sources, monkeypatch):
     environment = project.build_dir / "CMakeFiles/CudaBloat/venv"
     project.configure(UNAIDED, f"-DSOURCES={sources}")
     (project.source / "PKG-INFO").unlink()
-    project.configure("-DCUDABLOAT_MODE=off")
+    project.configure(UNAIDED, "-DCUDABLOAT_MODE=off")
     assert not environment.exists()
 
     # What an interrupted attempt leaves, and what is meant for the user's own wheel.
     venv.create(environment, symlinks=True)
     monkeypatch.setenv("SKBUILD_CMAKE_SOURCE_DIR", "elsewhere")
-    log = project.configure("-UCUDABLOAT_MODE")
+    log = project.configure(UNAIDED, "-UCUDABLOAT_MODE")
     assert (log.count(INSTALLING), f"python: {environment}/bin/python\n" in log) == (1, True)
     assert "error: k: file_size" in project.build(succeeds=False)
     assert "cudabloat 9" in run(environment / "bin/cudabloat", "--version")
-    assert INSTALLING not in project.configure()
+    assert INSTALLING not in project.configure(UNAIDED)
 
     # A change begins it again. This attempt fails at once, which stops only a strict build.
     (sources / "pyproject.toml").write_text("[broken")

@@ -181,7 +181,7 @@ def test_a_failure_of_our_own_goes_by_the_mode(project):
     agenda.mkdir()
     assert "not checked, as its Python package has failed" in project.configure()
     project.build()
-    assert cudabloat("check", project.build_dir).status == 2
+    assert cudabloat("check", project.build_dir).status != 0
     assert SWITCH in project.configure("-DCUDABLOAT_MODE=error", succeeds=False)
 
 

@@ -93,9 +93,10 @@ def test_a_path_that_an_old_ninja_cannot_read_in_a_depfile(some_project, tmp_pat
     project.configure("-DCUDABLOAT_OUTPUT_DIR=kept", *([ninja] if "Ninja" in project.generator else []))
     assert "cudabloat: k: " in project.build()
     assert runs_nothing(project.build())
-    project.find("k.ptx.cudabloat.json").unlink()
+    (copy,) = project.source.rglob("*.cudabloat.json")
+    copy.unlink()
     project.build()
-    assert project.manifests().keys() == {"k"}
+    assert copy.exists()
 
 
 def test_each_ratchet_has_its_own_accept_and_watches_its_whole_folder(project):

@@ -13,5 +13,6 @@ The files lie in the tree's state folder, `CMakeFiles/CudaBloat`:
     <target>.<config>.host      marks a target whose files show no device code
     <target>.<config>.outcome   the last verdicts, for the budgets that cover other targets too
     <target>.<config>.placed    its manifests in folders that the user has named
+    <target>.<config>.<n>.link  stands for a manifest whose path a depfile cannot spell
     <target>.<config>.done      the inputs of the last check that let the build go on
 """

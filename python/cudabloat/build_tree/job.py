@@ -19,6 +19,8 @@ TREE_POINTER = ".cudabloat-tree"
 """The file that names the build folder, in a CUDABLOAT_MANIFEST_DIR outside it."""
 
 _COMPILED_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+# Ninja ends a depfile's path at these, before 1.12 at all of them, and so would never be done.
+_MISREAD_BY_OLD_NINJA = frozenset("'&\"?*^`|<>")
 
 
 class Project(TypedDict):
@@ -310,7 +312,19 @@ def write_depfile(state: Path, name: str, manifests: Sequence[Path]) -> None:
     with (state / "build.txt").open(encoding="utf-8", errors="surrogateescape") as description:
         build = description.readline().rstrip("\n").removeprefix("build=")
     stamp = Path(build, STATE_FOLDER, f"{name}.stamp")
-    rule = f"{escaped(stamp)}: {' '.join(map(escaped, manifests))}\n"
+    inputs = []
+    for number, manifest in enumerate(manifests):
+        # CMake gives the build tool the paths from the build folder, where they lie inside it.
+        given = manifest.relative_to(build) if manifest.is_relative_to(build) else manifest
+        if _MISREAD_BY_OLD_NINJA.isdisjoint(str(given)):
+            inputs.append(manifest)
+            continue
+        link = stamp.with_name(f"{name}.{number}.link")
+        with suppress(OSError):
+            link.unlink(missing_ok=True)
+            link.symlink_to(manifest)
+            inputs.append(link)
+    rule = f"{escaped(stamp)}: {' '.join(map(escaped, inputs))}\n"
     write_atomically(state / f"{name}.d", rule.encode(errors="surrogateescape"))
 
 
