@@ -42,12 +42,14 @@ if TYPE_CHECKING:
         unused,
     )
     from cudabloat.profilers import Device, Profile, Trace, devices, profile, trace
+    from cudabloat.trends import Commit, History, Move, Record, history
 
 __version__ = "0.2.0"
 __all__ = [
     "Advice",
     "Arch",
     "CheckResult",
+    "Commit",
     "ConfigError",
     "Covered",
     "Cubin",
@@ -55,14 +57,17 @@ __all__ = [
     "Device",
     "Diff",
     "DiffRow",
+    "History",
     "InputError",
     "Kernel",
     "Library",
+    "Move",
     "Node",
     "NotMeasured",
     "Problem",
     "Profile",
     "QueryError",
+    "Record",
     "ToolError",
     "Trace",
     "Unused",
@@ -73,6 +78,7 @@ __all__ = [
     "coverage",
     "devices",
     "diff",
+    "history",
     "load",
     "profile",
     "sass",
@@ -86,7 +92,7 @@ def __getattr__(name: str) -> object:
     if name == "sass":
         return import_module("cudabloat.sass")
     if name in __all__:
-        modules = map(import_module, ("cudabloat.api", "cudabloat.profilers"))
+        modules = map(import_module, ("cudabloat.api", "cudabloat.profilers", "cudabloat.trends"))
         return next(getattr(module, name) for module in modules if name in module.__all__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

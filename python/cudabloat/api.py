@@ -116,7 +116,7 @@ def check(
     """
     library, policies, context = _for_gate(paths, config, mode, target, when, traces, jobs)
     if against is not None:
-        context = replace(context, against=_open_past(against, jobs))
+        context = replace(context, against=_open_past(against, library, jobs))
     return gate.check(library, policies, context)
 
 
@@ -171,7 +171,8 @@ def diff(
     """
     grouping, shown = list(map(dimension, listed(by))), list(map(metric, listed(metrics)))
     selection = parse_filter(where or {})
-    return Diff(_open_past(old, jobs), load(new, jobs=jobs), grouping, selection, shown)
+    new = load(new, jobs=jobs)
+    return Diff(_open_past(old, new, jobs), new, grouping, selection, shown)
 
 
 def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
@@ -235,9 +236,10 @@ def _open(sources: Sequence[Source], jobs: int | None) -> Library:
     return Library(inputs, named=paths if len(paths) == len(sources) else ())
 
 
-def _open_past(source: Source, jobs: int | None) -> Library:
+def _open_past(source: Source, present: Library, jobs: int | None) -> Library:
     if isinstance(source, str | os.PathLike):
-        source = Library(open_past(Path(source), ScanOptions(jobs)), named=[Path(source)])
+        inputs = open_past(Path(source), ScanOptions(jobs), like=present.inputs)
+        source = Library(inputs, named=[Path(source)])
     return load(source, jobs=jobs)
 
 

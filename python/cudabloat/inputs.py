@@ -1,4 +1,4 @@
-"""From what a user names to artifacts: binaries, packages, manifests, folders and bytes."""
+"""From what a user names to artifacts: binaries, packages, manifests, folders, records, bytes."""
 
 import os
 import shutil
@@ -21,6 +21,7 @@ from cudabloat.errors import InputError
 from cudabloat.files import printable, read_head
 from cudabloat.manifest import SUFFIX, is_manifest, read_for_reuse, read_manifest
 from cudabloat.model import Artifact
+from cudabloat.records.revisions import is_revision, open_revision
 
 
 class _TemporaryFiles(list[Path]):
@@ -44,7 +45,9 @@ class Input:
     tree: BuildTree | None = None
     """The build tree that was named, and that it is one of the targets of."""
     note: str | None = None
-    """Why it was measured, where a manifest should have served."""
+    """Why it was measured, where a manifest should have served; or which record it is."""
+    commit: str | None = None
+    """The commit that it is a record of."""
 
     @property
     def damage(self) -> str | None:
@@ -62,8 +65,13 @@ class _File(NamedTuple):
     tree: BuildTree | None = None
 
 
-def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
-    """Read or measure what `paths` stand for. A manifest must agree with the binary beside it."""
+def open_inputs(
+    paths: Sequence[Path], options: ScanOptions, like: Sequence[Input] = ()
+) -> list[Input]:
+    """Read or measure what `paths` stand for. A manifest must agree with the binary beside it.
+
+    Where a commit has records of several builds, `rev:` takes those that are `like` these inputs.
+    """
     files: dict[str, _File] = {}
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [_File(path)]:
@@ -73,7 +81,10 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     tree_at = cache(BuildTree)
     inputs: list[Input] = []
     for file in files.values():
-        if file.job:
+        if is_revision(file.path):
+            commit, artifacts, note = open_revision(file.path, [item.artifact for item in like])
+            inputs += (Input(file.path, one, note=note, commit=commit) for one in artifacts)
+        elif file.job:
             if item := open_target(file.job, options, file.path):
                 inputs.append(replace(item, tree=file.tree))
         elif is_manifest(_head(file.path)):
@@ -96,9 +107,9 @@ def open_inputs(paths: Sequence[Path], options: ScanOptions) -> list[Input]:
     return inputs
 
 
-def open_past(path: Path, options: ScanOptions) -> list[Input]:
+def open_past(path: Path, options: ScanOptions, like: Sequence[Input] = ()) -> list[Input]:
     """Open the old side of a diff, where a manifest may well be older than its binary."""
-    inputs = open_inputs([path], options)
+    inputs = open_inputs([path], options, like)
     if inputs[0].note and path.is_file():
         return [Input(path, read_manifest(path))]
     return inputs
@@ -181,7 +192,8 @@ def _tell_namesakes_apart(inputs: Sequence[Input]) -> None:
     for item in inputs:
         if uses[item.artifact.file] > 1:
             name = item.artifact.file.rpartition("/")[2]
-            item.artifact.file = printable((item.path.parent / name).as_posix())
+            folder = item.path if item.commit else item.path.parent
+            item.artifact.file = printable((folder / name).as_posix())
 
 
 def _head(path: Path) -> bytes:

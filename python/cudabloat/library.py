@@ -51,6 +51,11 @@ class Library:
         """What could not be read, with one message for each damaged file."""
 
     @property
+    def notes(self) -> list[str]:
+        """Which commit a `rev:` input stands for, and which manifests were out of date."""
+        return list(dict.fromkeys(item.note for item in self.inputs if item.note))
+
+    @property
     def architectures(self) -> list[Arch]:
         """The architectures of its SASS, PTX and LTO-IR, the oldest first."""
         return sorted(filter(None, map(Arch.parse, ARCH.labels(self.table).present())))
@@ -108,7 +113,7 @@ class Library:
 
     @cached_property
     def code(self) -> Code:
-        images = [Images(str(item.path), item.binaries) for item in self.inputs]
+        images = [Images(str(item.path), item.binaries, bool(item.commit)) for item in self.inputs]
         return Code(self.table, images, self._near or self._compiler_folder(), self._cached)
 
     @property

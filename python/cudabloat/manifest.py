@@ -24,7 +24,7 @@ READER_FILES = ("*.py", "binary/*.py", "binary/*/*.txt")
 
 _SEAL = re.compile(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
 _DIGESTS = re.compile(r"[0-9a-f,]*")
-_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
+UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 class Manifest(Record):
@@ -98,13 +98,13 @@ def _parse(path: Path) -> tuple[Manifest, bool]:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     try:
         manifest = msgspec.json.decode(data, type=Manifest)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise InputError(f"{path}: {_explain(data, error)}") from None
     # A manifest that another program has reformatted has lost the seal's line, and is not damaged.
     seal = _SEAL.search(data, max(len(data) - 64, 0))
     if seal and xxh3_64_hexdigest(memoryview(data)[: seal.start()]) != manifest.checksum:
         raise InputError(f"{path}: the manifest is damaged: its checksum does not match")
-    if fault := _inconsistency(manifest.artifact):
+    if fault := inconsistency(manifest.artifact):
         raise InputError(f"{path}: the manifest is damaged: {fault}")
     return manifest, bool(seal)
 
@@ -114,7 +114,7 @@ def _explain(data: bytes, error: Exception) -> str:
         version = msgspec.json.decode(data, type=_Version).format_version
     except msgspec.ValidationError:
         return "not a CudaBloat manifest: it has no format_version"
-    except _UNREADABLE:
+    except UNREADABLE:
         version = FORMAT_VERSION
     if version > FORMAT_VERSION:
         return (
@@ -124,7 +124,7 @@ def _explain(data: bytes, error: Exception) -> str:
     return f"the manifest is damaged: {error}"
 
 
-def _inconsistency(artifact: Artifact) -> str | None:
+def inconsistency(artifact: Artifact) -> str | None:
     """What the types cannot say: that lists line up, and that sizes add up."""
     if artifact.file_size != sum(member.file_size for member in artifact.members):
         return "its rows do not add up to the file's size"

@@ -149,6 +149,14 @@ def run_tool(
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
 
 
+def run_on_bytes(command: Sequence[str], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+    """Run `command` where every byte counts, and leave its exit status to the caller."""
+    try:
+        return subprocess.run(command, input=stdin, capture_output=True)
+    except OSError as error:
+        raise ToolError(f"{command[0]}: cannot run it: {error.strerror}") from None
+
+
 def _relay(process: "subprocess.Popen[str]") -> str:
     last: deque[str] = deque(maxlen=1000)
     for line in process.stdout or ():

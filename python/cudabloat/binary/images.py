@@ -14,8 +14,8 @@ from cudabloat.errors import InputError
 class Images:
     """A key is a hash of the content, so a file that has changed gives no wrong image."""
 
-    def __init__(self, name: str, files: Sequence[Path]) -> None:
-        self._name, self._files = name, files
+    def __init__(self, name: str, files: Sequence[Path], is_record: bool = False) -> None:
+        self._name, self._files, self._is_record = name, files, is_record
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -30,6 +30,8 @@ class Images:
         return {key: payload for payload in payloads for key in payload.keys}
 
     def read(self, key: str) -> bytes:
+        if self._is_record:
+            raise InputError(f"{self._name}: a record holds no code; build that commit to see it")
         payload = self._payloads.get(key)
         if not payload:
             fate = "has changed since" if self._files else "is not beside it"

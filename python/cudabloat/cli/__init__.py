@@ -14,6 +14,7 @@ from cudabloat.cli import (
     diff,
     doctor,
     dump,
+    history,
     profile,
     report,
     trace,
@@ -30,6 +31,7 @@ VERBS = {
         report,
         check,
         diff,
+        history,
         advise,
         browse,
         dump,
@@ -46,7 +48,7 @@ _OWN_OPTIONS = ("-h", "--help", "--cmake-dir", "--schema")
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
 `report` is the default verb. An INPUT is a library, executable, object, archive, wheel, package,
-fatbin, cubin, PTX file, manifest or folder.
+fatbin, cubin, PTX file, manifest or folder, or rev:REF for what `history` has recorded.
 
 exit status: 0 fine, 1 over budget, 2 could not tell
 """

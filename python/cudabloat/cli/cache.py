@@ -1,4 +1,4 @@
-"""List or clear what is kept of disassemblies, traces and profiles."""
+"""List or clear what is kept of disassemblies, traces, profiles and histories."""
 
 import argparse
 import time

@@ -34,7 +34,8 @@ def run(options: Options) -> int:
     is_table = writing.chosen_format(options) in formats.FOR_TABLES
     if options.sass and (options.by or options.show or not is_table):
         raise CudaBloatError("--sass lists instructions, and takes no --by, --show or HTML")
-    old, new = reading.read_past(options.old, options), reading.read([options.new], options)
+    new = reading.read([options.new], options)
+    old = reading.read_past(options.old, options, new)
     diff = api.diff(old, new, by=options.by, where=options.patterns, metrics=options.show)
     if options.sass:
         writing.write(CodeDiffView(diff, options.jobs), options)

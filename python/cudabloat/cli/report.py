@@ -76,7 +76,8 @@ def run(options: Options) -> int:
 def _write_manifest(destination: Path, options: Options) -> "Library":
     from cudabloat.manifest import read_for_reuse, write_manifest
 
-    if destination.exists() and any(destination.samefile(path) for path in options.inputs):
+    files = filter(Path.exists, options.inputs)
+    if destination.exists() and any(map(destination.samefile, files)):
         raise CudaBloatError(f"{destination}: the manifest would replace an input")
     library = reading.read(options.inputs, options, read_for_reuse(destination))
     if (count := len(library.inputs)) > 1:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from xml.etree.ElementTree import Element
 
 if TYPE_CHECKING:
-    from cudabloat.render.html.document import HtmlPage
     from cudabloat.render.sheets import Printout
 
 LONGEST_COMMENT = 65_000
@@ -31,6 +30,10 @@ class Style:
 class Rows(NamedTuple):
     header: Sequence[str]
     cells: Iterable[Sequence[str | float | None]]
+
+
+class Page(Protocol):
+    def to_html(self) -> str: ...
 
 
 class View:
@@ -59,7 +62,7 @@ class View:
         header, cells = self.rows(style)
         return [dict(zip(header, row)) for row in cells]
 
-    def page(self, style: Style) -> "HtmlPage":
+    def page(self, style: Style) -> Page:
         raise NotImplementedError
 
     def junit(self) -> Element:

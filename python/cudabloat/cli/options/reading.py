@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cudabloat.model import Artifact
     from cudabloat.render.advice import Advisor
 
-INPUT_HELP = "a binary, wheel, package, manifest or folder"
+INPUT_HELP = "a binary, wheel, package, manifest, folder or rev:REF"
 
 
 class Caching:
@@ -64,17 +64,22 @@ def read(
 
     with _scanning(options, previous) as scan_options:
         inputs = open_inputs(paths, scan_options)
-    for item in inputs:
-        if notes and item.note:
-            complain("note", item.note)
-    return _library(inputs, paths, options, previous)
+    library = _library(inputs, paths, options, previous)
+    for note in library.notes if notes else ():
+        complain("note", note)
+    return library
 
 
-def read_past(path: Path, options: Reading) -> "Library":
+def read_past(path: Path, options: Reading, present: "Library") -> "Library":
+    """Read what `present` is compared with."""
     from cudabloat.inputs import open_past
 
     with _scanning(options, None) as scan_options:
-        return _library(open_past(path, scan_options), [path], options, None)
+        inputs = open_past(path, scan_options, present.inputs)
+    library = _library(inputs, [path], options, None)
+    for note in library.notes:
+        complain("note", note)
+    return library
 
 
 def report_damage(library: "Library") -> Exit:

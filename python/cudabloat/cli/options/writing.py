@@ -17,6 +17,8 @@ from cudabloat.render.formats import Format
 if TYPE_CHECKING:
     from cudabloat.render.view import View
 
+_IN_ASCII = str.maketrans("─…▁▂▃▄▅▆▇█", "-~_.,-=+*#")
+
 
 class Output:
     """A verb that lacks one of these arguments has its default."""
@@ -80,7 +82,7 @@ def write(view: "View", options: Output) -> None:
     elif (sys.stdout.encoding or "utf").lower().startswith("utf"):
         sys.stdout.write(text)
     else:
-        sys.stdout.write(text.replace("─", "-").replace("…", "~"))
+        sys.stdout.write(text.translate(_IN_ASCII))
     for caveat in view.caveats if formats.lacks_caveats(chosen) else ():
         complain("note", caveat)
 

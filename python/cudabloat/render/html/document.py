@@ -1,11 +1,7 @@
 """Putting the page together. Names reach it only inside packed data, and never as markup."""
 
-import base64
-import hashlib
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
@@ -18,6 +14,7 @@ from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.render.gauges import Gauge
 from cudabloat.render.html.cube import Cube
+from cudabloat.render.html.frame import asset, framed
 from cudabloat.render.sheets import Printout
 from cudabloat.render.targets import Target, targets_of
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
@@ -25,7 +22,6 @@ from cudabloat.table.dimensions import Dimension
 from cudabloat.table.metrics import Metric
 from cudabloat.table.rows import Mask
 
-_ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (
     *("dom", "text", "cube", "state", "parts", "squarify"),
     *("overview", "treemap", "kernels", "kernel", "advice", "main"),
@@ -113,23 +109,8 @@ def _html(page: HtmlPage) -> str:
         "changes": changes and changes.printout,
         "statuses": changes.statuses if changes else [],
     }
-    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
-    style = _asset("style.css")
-    return Template(_asset("page.html")).substitute(
-        title=html.escape(printable(page.title)),
-        style=style,
-        style_hash=_hash(style),
-        script=script,
-        script_hash=_hash(script),
-        cells=cube.pack(document),
-        opcodes=cube.pack_opcodes(),
+    script = "\n".join(['"use strict";', *(asset(f"{name}.js") for name in _SCRIPTS)])
+    body = Template(asset("library.html")).substitute(
+        script=script, cells=cube.pack(document), opcodes=cube.pack_opcodes()
     )
-
-
-def _asset(name: str) -> str:
-    # ASCII, so that their hashes hold in whatever encoding the page is written.
-    return (_ASSETS / name).read_text("ascii")
-
-
-def _hash(text: str) -> str:
-    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return framed(page.title, body, script)

@@ -1,0 +1,108 @@
+"""The git repository around the working directory. Nothing here touches the work tree or index."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cudabloat.errors import InputError, ToolError
+from cudabloat.toolkit import run_on_bytes
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_NOT_THE_CAUSE = ("To ", "hint:", "error: failed to push")
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A commit of the project."""
+
+    id: str
+    """Its full hash."""
+    date: str
+    """When it was committed, in ISO 8601."""
+    subject: str
+    """The first line of its message."""
+
+
+def git(*arguments: str, stdin: bytes = b"") -> str:
+    return _run(arguments, stdin, (0,)).decode(errors="replace").rstrip("\n")
+
+
+def git_if_any(*arguments: str) -> str | None:
+    """Ask a question to which git answers "there is none" with the status 1."""
+    return _run(arguments, b"", (0, 1)).decode(errors="replace").strip() or None
+
+
+def short(commit: str) -> str:
+    return commit[:10]
+
+
+def find_commit(name: str) -> str | None:
+    return git_if_any("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+
+def head() -> str:
+    if commit := find_commit("HEAD"):
+        return commit
+    raise InputError("this git repository has no commit yet")
+
+
+def named_commit(name: str) -> str:
+    """Find a commit as git does, or else a remote's branch, as a CI clone has no local one."""
+    if commit := find_commit(name):
+        return commit
+    for remote in sorted(git("remote").splitlines(), key=lambda remote: remote != "origin"):
+        if commit := find_commit(f"refs/remotes/{remote}/{name}"):
+            return commit
+    raise InputError(f"git knows no commit '{name}'{shallow_hint()}")
+
+
+def shallow_hint() -> str:
+    """Return the end of a message about a commit that this clone may simply lack."""
+    if git("rev-parse", "--is-shallow-repository") == "true":
+        return "; this clone is shallow, and `git fetch --unshallow` brings the rest"
+    return ""
+
+
+def first_parents(*revisions: str) -> list[str]:
+    """List the commits that a branch has stood on, the newest first."""
+    return git("rev-list", "--first-parent", *revisions, "--").split()
+
+
+def describe(commits: Sequence[str]) -> list[Commit]:
+    options = ("--no-walk=unsorted", "--encoding=UTF-8", "--format=%cI %s", "--stdin")
+    listing = git("rev-list", *options, stdin="".join(f"{one}\n" for one in commits).encode())
+    lines = (line.partition(" ") for line in listing.split("\n")[1::2])
+    return [Commit(commit, date, subject) for commit, (date, _, subject) in zip(commits, lines)]
+
+
+def modified_files() -> list[str]:
+    listing = git("status", "--porcelain", "--untracked-files=no")
+    return [line[3:] for line in listing.splitlines()]
+
+
+def read_blobs(names: Sequence[str]) -> list[bytes]:
+    """Read many blobs in one call. One that is missing is empty."""
+    request = "".join(f"{name}\n" for name in names).encode()
+    output = _run(("cat-file", "--batch=%(objectsize)", "--buffer"), request, (0,))
+    blobs, position = [], 0
+    for _ in names:
+        start = output.index(b"\n", position) + 1
+        size = output[position : start - 1]
+        if size.isdigit():
+            blobs.append(output[start : start + int(size)])
+            position = start + int(size) + 1
+        else:
+            blobs.append(b"")
+            position = start
+    return blobs
+
+
+def _run(arguments: Sequence[str], stdin: bytes, statuses: tuple[int, ...]) -> bytes:
+    # Without this option, `git status` would write the index.
+    result = run_on_bytes(("git", "--no-optional-locks", *arguments), stdin)
+    if result.returncode in statuses:
+        return result.stdout
+    lines = result.stderr.decode(errors="replace").splitlines()
+    causes = (line.strip() for line in lines if line and not line.startswith(_NOT_THE_CAUSE))
+    cause = next(causes, f"exit status {result.returncode}").removeprefix("fatal: ")
+    raise ToolError(f"git {arguments[0]}: {_CREDENTIALS.sub('', cause)}")
