@@ -8,7 +8,6 @@ import sysconfig
 import zipfile
 
 import pytest
-import yaml
 from filelock import FileLock
 
 from support import ROOT, released
@@ -142,19 +141,3 @@ def test_a_bare_include_under_build_isolation(wheel, tmp_path):
     result = subprocess.run(command, cwd=source, capture_output=True, text=True)
     assert result.returncode
     assert "error: saxpy: file_size" in result.stderr
-
-
-def test_the_steps_of_the_workflow(tmp_path):
-    """Those that need no GitHub."""
-    workflow = yaml.safe_load((ROOT / "examples/ci/size.yml").read_text())
-    scripts = {step.get("name"): step.get("run") for step in workflow["jobs"]["size"]["steps"]}
-    for side, tile in (("base", "4"), ("head", "12")):
-        listing = shutil.copytree(ROOT / "examples/cmake", tmp_path / side) / "CMakeLists.txt"
-        listing.write_text(listing.read_text().replace("GEMM_TILE 4", f"GEMM_TILE {tile}"))
-    variables = {**os.environ, "GITHUB_STEP_SUMMARY": "summary"}
-    build, diff, check = (
-        subprocess.run(["bash", "-ec", scripts[name]], cwd=tmp_path, env=variables).returncode
-        for name in ("Build", "Diff", "Check")
-    )
-    assert (build, diff, check) == (0, 0, 1)
-    assert "| gemm&lt;float, 12&gt; | added |" in (tmp_path / "size.md").read_text()

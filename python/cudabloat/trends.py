@@ -10,7 +10,7 @@ import msgspec
 
 from cudabloat.analysis.comparison import Diff, DiffRow
 from cudabloat.cache import Cache
-from cudabloat.errors import QueryError, unknown_name
+from cudabloat.errors import CudaBloatError, InputError, QueryError, unknown_name
 from cudabloat.inputs import Input
 from cudabloat.library import Library, Names, Where, listed
 from cudabloat.patterns import Pattern, matches_one_of
@@ -92,7 +92,10 @@ class History:
     def _move(self, change: int, series: str, old: Record, new: Record) -> Move:
         first = self.metrics[0]
         by = [KERNEL, ARCH] if first.rollup == "maximum" else [SOURCE, TEMPLATE]
-        diff = Diff(old.load(), new.load(), by, self.where, [first])
+        try:
+            diff = Diff(old.load(), new.load(), by, self.where, [first])
+        except CudaBloatError as error:
+            return Move(series, old, new, change, [], [error.message])
         rows = [row for row in diff.rows if row.old != row.new]
         notes = diff.notes
         if old.archs != new.archs:
@@ -174,7 +177,12 @@ def _totals(
         elif stored.tree in opened:
             totals[stored.tree], selects = opened[stored.tree]
         else:
-            table = _library(stored).table
+            try:
+                table = _library(stored).table
+            except InputError as error:
+                causes = dict.fromkeys(names, error.message)
+                totals[stored.tree] = Totals(dict.fromkeys(names), causes)
+                continue
             rows = select(table, where)
             opened[stored.tree] = Totals.of(query(table, rows, [], metrics)), bool(rows.any())
             totals[stored.tree], selects = opened[stored.tree]

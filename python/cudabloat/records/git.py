@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from subprocess import CompletedProcess
 
 from cudabloat.errors import InputError, ToolError
 from cudabloat.toolkit import run_on_bytes
@@ -24,12 +25,13 @@ class Commit:
 
 
 def git(*arguments: str, stdin: bytes = b"") -> str:
-    return _run(arguments, stdin, (0,)).decode(errors="replace").rstrip("\n")
+    return _run(arguments, stdin).stdout.decode(errors="replace").rstrip("\n")
 
 
 def git_if_any(*arguments: str) -> str | None:
     """Ask a question to which git answers "there is none" with the status 1."""
-    return _run(arguments, b"", (0, 1)).decode(errors="replace").strip() or None
+    result = _run(arguments, b"", (0, 1))
+    return None if result.returncode else result.stdout.decode().strip()
 
 
 def short(commit: str) -> str:
@@ -83,7 +85,7 @@ def modified_files() -> list[str]:
 def read_blobs(names: Sequence[str]) -> list[bytes]:
     """Read many blobs in one call. One that is missing is empty."""
     request = "".join(f"{name}\n" for name in names).encode()
-    output = _run(("cat-file", "--batch=%(objectsize)", "--buffer"), request, (0,))
+    output = _run(("cat-file", "--batch=%(objectsize)", "--buffer"), request).stdout
     blobs, position = [], 0
     for _ in names:
         start = output.index(b"\n", position) + 1
@@ -97,11 +99,13 @@ def read_blobs(names: Sequence[str]) -> list[bytes]:
     return blobs
 
 
-def _run(arguments: Sequence[str], stdin: bytes, statuses: tuple[int, ...]) -> bytes:
+def _run(
+    arguments: Sequence[str], stdin: bytes, statuses: tuple[int, ...] = (0,)
+) -> CompletedProcess[bytes]:
     # Without this option, `git status` would write the index.
     result = run_on_bytes(("git", "--no-optional-locks", *arguments), stdin)
     if result.returncode in statuses:
-        return result.stdout
+        return result
     lines = result.stderr.decode(errors="replace").splitlines()
     causes = (line.strip() for line in lines if line and not line.startswith(_NOT_THE_CAUSE))
     cause = next(causes, f"exit status {result.returncode}").removeprefix("fatal: ")

@@ -190,7 +190,7 @@ def _sparkline(values: Sequence[int | None]) -> str:
 
 def _move_sheet(rank: int, move: Move, metric: Metric, top: int, full_names: bool) -> Sheet:
     shown, commit = move.rows[:top], move.new.commit
-    by = list(move.rows[0].labels) if move.rows else []
+    by = list(move.rows[0].labels) if move.rows else ["source"]
     title = (
         f"{rank}. {format_change(move.change, metric.unit)} in {move.series}, "
         f"{short(move.old.commit.id)}..{short(commit.id)}: {commit.subject}"

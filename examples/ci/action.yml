@@ -1,0 +1,43 @@
+name: CudaBloat
+description: >-
+  Record the size of a CUDA build on a push, compare a pull request with its base in one comment,
+  and check the budgets.
+
+inputs:
+  build:
+    description: The build tree, or another input of cudabloat. Without it, the action only installs.
+    default: ""
+  label:
+    description: The name of this job's build, where a matrix has several. Each gets its own comment.
+    default: ""
+  against:
+    description: If true, growth budgets are judged against the base's record, and need no baseline.
+    default: "false"
+  token:
+    description: The token that writes the comment. If it is empty, there is no comment.
+    default: ${{ github.token }}
+  author:
+    description: The account that the token belongs to. Only its comment is ever edited.
+    default: github-actions[bot]
+
+runs:
+  using: composite
+  steps:
+    - name: Install
+      shell: bash
+      run: python3 -m pip install --quiet "$GITHUB_ACTION_PATH/../.."
+
+    - name: Record or compare, and check
+      if: inputs.build != ''
+      shell: bash
+      env:
+        SIZE_BUILD: ${{ inputs.build }}
+        SIZE_LABEL: ${{ inputs.label }}
+        SIZE_AGAINST: ${{ inputs.against }}
+        SIZE_TOKEN: ${{ inputs.token }}
+        SIZE_AUTHOR: ${{ inputs.author }}
+        SIZE_BASE: ${{ github.event.pull_request.base.ref }}
+        SIZE_REQUEST: ${{ github.event.pull_request.number }}
+      run: |
+        if [ "$GITHUB_EVENT_NAME" = push ]; then export SIZE_PUSH_TO=origin; fi
+        SIZE_SUMMARY="$GITHUB_STEP_SUMMARY" bash "$GITHUB_ACTION_PATH/size.sh"

@@ -1,0 +1,37 @@
+# A GitHub Actions workflow: copy it to .github/workflows. It needs no GPU.
+# In both places, OWNER/cudabloat and COMMIT say where CudaBloat comes from.
+name: CUDA size
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: write # to push the records
+  pull-requests: write # to comment
+
+jobs:
+  size:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: OWNER/cudabloat/examples/ci@COMMIT
+
+      - name: Install the toolkit
+        run: |
+          pip install cmake ninja "cuda-toolkit[nvcc,cudart,cccl]==13.5.0"
+          echo "CUDACXX=$(python -c 'import nvidia; print(*nvidia.__path__)')/cu13/bin/nvcc" >> "$GITHUB_ENV"
+
+      # With warnings only, so that a change over budget gets its comment too.
+      - name: Build
+        run: |
+          cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCUDABLOAT_MODE=warn
+          cmake --build build
+
+      - uses: OWNER/cudabloat/examples/ci@COMMIT
+        with:
+          build: build
