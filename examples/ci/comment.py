@@ -17,6 +17,7 @@ from urllib.request import Request, urlopen
 
 PAGE_SIZE = 100
 NOT_ALLOWED = 403
+LONGEST_COMMENT = 65_536
 
 
 class Thread(NamedTuple):
@@ -66,7 +67,7 @@ def post(text: str) -> None:
     thread = on_gitlab(number) if environ.get("GITLAB_CI") else on_github(number)
     marker = f"<!-- cudabloat:{label} -->"
     heading = f"### CUDA size: `{label}`" if label else "### CUDA size"
-    text = f"{marker}\n{heading}\n\n{text}"
+    text = f"{marker}\n{heading}\n\n{text}"[:LONGEST_COMMENT]
     for comment in comments(thread):
         if author_of(comment) == thread.account and comment["body"].startswith(marker):
             call(thread.edit_method, f"{thread.edit_url}/{comment['id']}", text)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What a CI job does once it has built: record or compare, and then check. docs/ci.md lists the
-# variables that it reads. A step that fails lets the later ones run, and fails the job at the end.
+# variables that it reads. If the record, the diff or the comment fails, the check still runs.
 set -euo pipefail
 
 build=${SIZE_BUILD:?names the build tree}

@@ -111,7 +111,7 @@ def history(
     where: Where | None = None,
     target: Names = (),
     build: Names = (),
-    cached: bool = True,
+    cache: bool = True,
 ) -> History:
     """List the records of the git repository around the working directory.
 
@@ -132,7 +132,7 @@ def history(
 
     described = {commit.id: commit for commit in git.describe(kept)}
     found = [stored for stored in reversed(found) if stored.commit in described]
-    totals = _totals(found, shown, selection, cached)
+    totals = _totals(found, shown, selection, cache)
     records = []
     for stored in found:
         variant, total = stored.summary.variant, totals[stored.tree]

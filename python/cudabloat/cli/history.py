@@ -150,6 +150,6 @@ def _list(options: Options) -> None:
         where=options.patterns,
         target=options.target,
         build=options.build,
-        cached=options.cached,
+        cache=options.cached,
     )
     writing.write(HistoryView(found, options.moves), options)

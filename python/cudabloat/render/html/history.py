@@ -51,9 +51,8 @@ class HistoryPage:
             _add(view, "p.banner.unknown", note)
         for chart in self.charts:
             _add_chart(view, chart)
-        moves = _add(view, "div.columns")
         for rank, sheet in enumerate(self.moves, 1):
-            _add_sheet(moves, sheet).set("id", f"move-{rank}")
+            _add_sheet(view, sheet).set("id", f"move-{rank}")
         if self.commits:
             _add_sheet(view, self.commits).set("id", "commits")
         _add(view, "footer", f"CudaBloat {__version__}")
