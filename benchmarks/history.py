@@ -103,7 +103,7 @@ def edit(artifact, number):
         if region.kind == "host" and region.size > 100_000:
             region.size += random.randint(-200, 400)
     artifact.file_size = member.file_size
-    return f"Change {kind}"
+    return "Add a kernel" if kind == "a new kernel" else f"Change {kind}"
 
 
 def fill(commits):
