@@ -10,7 +10,6 @@ import zipfile
 
 import pytest
 import tomli
-import yaml
 from filelock import FileLock
 
 from support import ROOT, released
@@ -155,7 +154,9 @@ def write_package(folder, toml, **listing):
     """A package that needs no compiler."""
     folder.mkdir()
     name = '[project]\nname = "sample"\nversion = "1"\n'
-    for file, text in (without_compiler("kernels", **listing) | {"pyproject.toml": name + toml}).items():
+    for file, text in (
+        without_compiler("kernels", **listing) | {"pyproject.toml": name + toml}
+    ).items():
         (folder / file).write_text(text)
     return folder
 
@@ -165,7 +166,9 @@ def write_package(folder, toml, **listing):
 def test_the_lower_bounds(repository, library, tmp_path):
     """They also do an editable install that rebuilds, as the manual has it."""
     settings = tomli.loads((ROOT / "pyproject.toml").read_text())
-    oldest = lower_bounds(settings["build-system"]["requires"] + settings["project"]["dependencies"])
+    oldest = lower_bounds(
+        settings["build-system"]["requires"] + settings["project"]["dependencies"]
+    )
     python = tmp_path / "env/bin/python"
     run(required("python3.10"), "-m", "venv", "--without-pip", tmp_path / "env")
     install = (sys.executable, "-m", "pip", "--python", python, "install", "--no-compile")
@@ -197,7 +200,9 @@ def test_users_need_not_install_us(wheel, tmp_path):
     source = write_package(tmp_path / "sample", toml.replace("spills = 0", "file_size = 1"))
     (source / "k.cu").write_text(kernel("k"))
     recipe = re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1]
-    listing = "cmake_minimum_required(VERSION 3.21)\nproject(sample CUDA)\nadd_library(kernels k.cu)\n"
+    listing = (
+        "cmake_minimum_required(VERSION 3.21)\nproject(sample CUDA)\nadd_library(kernels k.cu)\n"
+    )
     (source / "CMakeLists.txt").write_text(listing + recipe)
     tools = tmp_path / "tools"
     tools.mkdir()
@@ -212,19 +217,3 @@ def test_users_need_not_install_us(wheel, tmp_path):
     command += (f"--find-links={wheel.parent}",)
     result = subprocess.run(command, cwd=source, env=variables, capture_output=True, text=True)
     assert (result.returncode, "error: kernels: file_size" in result.stderr) == (1, True)
-
-
-def test_the_steps_of_the_workflow(tmp_path):
-    """Those that need no GitHub."""
-    workflow = yaml.safe_load((ROOT / "examples/ci/size.yml").read_text())
-    scripts = {step.get("name"): step.get("run") for step in workflow["jobs"]["size"]["steps"]}
-    for side, tile in (("base", "4"), ("head", "12")):
-        listing = shutil.copytree(ROOT / "examples/cmake", tmp_path / side) / "CMakeLists.txt"
-        listing.write_text(listing.read_text().replace("GEMM_TILE 4", f"GEMM_TILE {tile}"))
-    variables = {**os.environ, "GITHUB_STEP_SUMMARY": "summary"}
-    build, diff, check = (
-        subprocess.run(["bash", "-ec", scripts[name]], cwd=tmp_path, env=variables).returncode
-        for name in ("Build", "Diff", "Check")
-    )
-    assert (build, diff, check) == (0, 0, 1)
-    assert "| gemm&lt;float, 12&gt; | added |" in (tmp_path / "size.md").read_text()

@@ -62,6 +62,8 @@ def test_a_suite_with_our_names(packages, tmp_path):
     # The other plugins of this environment need a newer pytest.
     variables = {**os.environ, "PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     options = ("-p", "their_plugin", "-p", "cudabloat.pytest_plugin", "--assert=plain")
-    log = run(sys.executable, "-m", "pytest", *options, "--cuda-config=3", cwd=tmp_path, env=variables)
+    log = run(
+        sys.executable, "-m", "pytest", *options, "--cuda-config=3", cwd=tmp_path, env=variables
+    )
     assert " 5 passed" in log
     assert ("pytest-6.2.5" in log) == bool(packages)

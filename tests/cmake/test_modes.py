@@ -154,7 +154,9 @@ def test_under_warn_only_a_budget_that_cannot_be_parsed_stops_configuring(projec
 
     project.write(without_compiler("k"))
     for name, words in (("empty", "it has no [[tool"), ("absent", "it does not exist")):
-        assert words in project.configure("-DCUDABLOAT_MODE=warn", f"-DCUDABLOAT_CONFIG={name}.toml")
+        assert words in project.configure(
+            "-DCUDABLOAT_MODE=warn", f"-DCUDABLOAT_CONFIG={name}.toml"
+        )
         assert "no budgets" in project.build()
     assert "-m pip install" in configure_anew(project, NO_PYTHON, warns=True)
     project.build()

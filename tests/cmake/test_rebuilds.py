@@ -90,7 +90,9 @@ def test_a_path_that_an_old_ninja_cannot_read_in_a_depfile(some_project, tmp_pat
     project.source, project.build_dir = tmp_path / "R&D's", tmp_path / "R&D's build"
     project.write(without_compiler("k"))
     ninja = f"-DCMAKE_MAKE_PROGRAM={released.program('ninja==1.11.1.1', 'ninja')}"
-    project.configure("-DCUDABLOAT_OUTPUT_DIR=kept", *([ninja] if "Ninja" in project.generator else []))
+    project.configure(
+        "-DCUDABLOAT_OUTPUT_DIR=kept", *([ninja] if "Ninja" in project.generator else [])
+    )
     assert "cudabloat: k: " in project.build()
     assert runs_nothing(project.build())
     (copy,) = project.source.rglob("*.cudabloat.json")
