@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cudabloat.budgets.choosing import as_targets
+from cudabloat.build_tree.freshness import is_stale
 from cudabloat.errors import InputError
 from cudabloat.library import Library
 from cudabloat.model import Artifact
@@ -45,7 +46,7 @@ def _doubt(library: Library) -> str | None:
     for item in library.inputs:
         if item.commit:
             return f"{item.path} is a record itself"
-        if item.job and item.job.has_newer_sources:
+        if item.job and is_stale(item.job):
             return f"{item.job.target} is older than its sources"
     if files := git.modified_files():
         more = f" and {len(files) - 1:,} more are" if len(files) > 1 else " is"

@@ -8,9 +8,10 @@ import pytest
 
 import cudabloat as api
 from cudabloat import trends
+from cudabloat.manifest import read_manifest, write_manifest
 from support import ROOT
 from support.cli import cudabloat, output, records, refusal
-from support.repositories import commit, git, manifest, record
+from support.repositories import STORED, commit, git, manifest, record
 
 SUBJECT = "=1+1 <b>@all</b> | \x1b[31m é"
 
@@ -94,6 +95,16 @@ def test_a_new_toolkit_is_a_step_unless_the_old_one_is_still_built(tmp_path):
         "kernels,12.9": 2,
         "kernels,13.0": 1,
     }
+
+
+def test_the_versions_of_a_wheel_are_one_series(tmp_path):
+    artifact = read_manifest(STORED / "wheel.cudabloat.json")
+    for version in ("1.0", "1.1"):
+        commit()
+        artifact.file = f"kernels-{version}-py3-none-any.whl"
+        write_manifest(artifact, tmp_path / "m.json")
+        output("history", "--record", tmp_path / "m.json")
+    assert list(api.history().series) == ["kernels-py3-none-any.whl"]
 
 
 @pytest.mark.parametrize("format", ["table", "markdown", "json", "html"])

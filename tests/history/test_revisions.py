@@ -105,6 +105,9 @@ def test_the_builds_of_a_matrix(tmp_path):
     assert "1 commit before" in note("rev:HEAD:arm")
     assert "a record of 'x86'; the nearest has kernels,Debug" in refusal("rev:HEAD:x86")
     new = manifest(tmp_path / "new.json", growth=128, cuda="12.9.5")
+    (tmp_path / "b.toml").write_text(f"{BUDGET}growth.code_size = 0")
+    result = cudabloat("check", new, "--against=rev:HEAD", "--config", tmp_path / "b.toml")
+    assert (result.status, result.err.count("is the record of")) == (1, 1)
     assert builds(api.diff("rev:HEAD:kernels", new).libraries[0]) == [
         ("kernels", "Release", "12.9.1")
     ]

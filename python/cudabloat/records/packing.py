@@ -22,6 +22,7 @@ from xxhash import xxh3_64_hexdigest
 from cudabloat import __version__
 from cudabloat.arch import arch_order
 from cudabloat.errors import InputError
+from cudabloat.file_names import unversioned
 from cudabloat.manifest import UNREADABLE, inconsistency
 from cudabloat.model import Artifact, Contents
 from cudabloat.patterns import Pattern
@@ -49,13 +50,12 @@ class Variant(Struct, frozen=True):
     def of(cls, artifact: Artifact, label: str = "") -> "Variant":
         build = artifact.build
         cuda = (build and build.cuda) or "".join(artifact.toolkits[-1:])
-        archs = sorted({image.arch for image in artifact.images if image.arch}, key=arch_order)
         return cls(
-            target=build.target if build else artifact.file,
+            target=build.target if build else unversioned(artifact.file),
             label=label,
             config=(build and build.config) or "",
             cuda=".".join(cuda.split(".")[:2]),
-            archs="+".join(archs),
+            archs="+".join(sorted(artifact.archs, key=arch_order)),
         )
 
     @property
