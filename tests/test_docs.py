@@ -162,7 +162,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
 @pytest.mark.nvcc
 def test_the_readmes_failure_is_what_the_example_prints(tmp_path):
     """But for its figures, which vary with the compiler."""
-    shown = re.search(r"```\n(pyproject.toml:1: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]
+    shown = re.search(r"```\n(pyproject.toml:4: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]
     options = ("-c", "-DGEMM_TILE=12", *gencode("sm_90"), ROOT / "examples/cmake/gemm.cu")
     budget = re.search(r"```toml\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
     (tmp_path / "pyproject.toml").write_text(budget)

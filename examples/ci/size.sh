@@ -61,8 +61,10 @@ else
   fi
 fi
 
-if [ "${SIZE_AGAINST:-}" = true ] && [ -n "$past" ]; then
-  cudabloat check --against="$past" -- "$build"
+if [ "${SIZE_AGAINST:-}" = true ]; then
+  # Before the first record nothing can have grown, and the other bounds still hold.
+  [ -n "$past" ] || echo "There is no record yet, so growth is not judged."
+  cudabloat check --against="${past:-$build}" -- "$build"
 else
   cudabloat check -- "$build"
 fi
