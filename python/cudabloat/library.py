@@ -1,22 +1,22 @@
 """Measured files, with their table and their code. This is the one place that makes a table."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudabloat.arch import Arch
 from cudabloat.binary.images import Images
 from cudabloat.build_tree.tree import BuildTree
-from cudabloat.errors import InputError
+from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input
 from cudabloat.kernel import Kernel, all_kernels, one_kernel
 from cudabloat.model import Artifact
 from cudabloat.table.code import Code
-from cudabloat.table.dimensions import ARCH, dimension
+from cudabloat.table.dimensions import ARCH, LINE, Dimension, dimension, table_for
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Node, parse_filter, query, select
-from cudabloat.table.rows import Table
+from cudabloat.table.rows import Origins, Table
 
 if TYPE_CHECKING:
     from cudabloat.runtime.events import Trace
@@ -70,12 +70,9 @@ class Library:
         >>> {node.label: node["kernels"] for node in tree.children}
         {'sm_80': 13, 'sm_90': 13}
         """
-        return query(
-            self.table,
-            select(self.table, parse_filter(where or {})),
-            list(map(dimension, listed(by))),
-            list(map(metric, listed(metrics))),
-        )
+        grouping, selection = list(map(dimension, listed(by))), parse_filter(where or {})
+        table = self.for_dimensions([*grouping, *selection]).table
+        return query(table, select(table, selection), grouping, list(map(metric, listed(metrics))))
 
     def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> Kernel:
         """Return the one kernel whose signature, template or symbol matches `pattern`.
@@ -109,12 +106,30 @@ class Library:
 
     @cached_property
     def table(self) -> Table:
-        return Table([item.artifact for item in self.inputs], self.new_kernel_names)
+        origins = Origins(
+            [Images(str(item.path), item.binaries, bool(item.commit)) for item in self.inputs],
+            [item.job.plan["root"] if item.job else None for item in self.inputs],
+            partial(_folder_of_tools, self._near, self.inputs[0]),
+            self._cached,
+        )
+        return Table([item.artifact for item in self.inputs], origins, self.new_kernel_names)
 
-    @cached_property
+    @property
     def code(self) -> Code:
-        images = [Images(str(item.path), item.binaries, bool(item.commit)) for item in self.inputs]
-        return Code(self.table, images, self._near or self._compiler_folder(), self._cached)
+        return self.table.cached(Code)
+
+    def for_dimensions(self, dimensions: Iterable[Dimension]) -> "Library":
+        """Return this library with a table whose rows are fine enough for these dimensions."""
+        table = table_for(self.table, dimensions)
+        if table is self.table:
+            return self
+        if not LINE.applies(table).any():
+            raise QueryError(
+                f"{self.origin} has no line info; compile it with -lineinfo, or use explain"
+            )
+        other = self.with_inputs(self.inputs)
+        other.table = table
+        return other
 
     @property
     def origin(self) -> str:
@@ -149,9 +164,11 @@ class Library:
     def _parts(self) -> "list[Library]":
         return [self.with_inputs([item]) for item in self.inputs]
 
-    def _compiler_folder(self) -> Path | None:
-        first = self.inputs[0]
-        if first.job:
-            return first.job.compiler_folder
-        folder = BuildTree.folder_around(first.path)
-        return BuildTree(folder).compiler_folder if folder else None
+
+def _folder_of_tools(near: Path | None, first: Input) -> Path | None:
+    if near:
+        return near
+    if first.job:
+        return first.job.compiler_folder
+    folder = BuildTree.folder_around(first.path)
+    return BuildTree(folder).compiler_folder if folder else None

@@ -74,7 +74,8 @@ class Diff:
         where: Filter,
         metrics: Sequence[Metric],
     ) -> None:
-        self.libraries, self._renamed = aligned(old, new)
+        libraries, self._renamed = aligned(old, new)
+        self.libraries = [library.for_dimensions([*by, *where]) for library in libraries]
         self.sides = [Side(one.table, select(one.table, where)) for one in self.libraries]
         self.by, self.shown = by, metrics
         self._settings = other_settings(*(side.table for side in self.sides))

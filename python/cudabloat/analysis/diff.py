@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from cudabloat.model import HOST_KINDS, Contents
 from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
-from cudabloat.table.metrics import NO_VALUE, Column, Metric
+from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import Cells, Node, cells, query
-from cudabloat.table.rows import Mask, Place, Table
+from cudabloat.table.rows import Column, Mask, Place, Table
 
 Status = Literal["added", "removed", "changed", "rescheduled"]
 

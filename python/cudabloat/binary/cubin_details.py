@@ -14,8 +14,10 @@ from typing import NamedTuple
 from cudabloat.binary import elf, nvinfo
 from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
-from cudabloat.binary.damage import Damage, decode, string_at
+from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
+from cudabloat.binary.line_table import LineMap, read_line_maps
+from cudabloat.binary.spills import SpillMarks, marked_offsets, spill_marks
 from cudabloat.errors import InputError, QueryError
 from cudabloat.files import write_atomically
 
@@ -198,6 +200,41 @@ class Cubin:
             section = dict(self._sections[self._owner(function)]).get(f".nv.constant2.{function}")
             return section and f"={self._layout.contents(section)[offset : offset + size].hex()}"
         return None
+
+    # What follows is for the rest of the package, and is not in the manual.
+
+    def line_map(self, function: str) -> LineMap | None:
+        return self._line_maps.get(self._owner(function))
+
+    def code_of(self, function: str) -> Buffer:
+        layout = self._layout
+        return layout.cubin.contents(layout.code_sections[self._owner(function)])
+
+    def spills_in(self, symbol: str) -> SpillMarks:
+        """Return those of a function without its callees, or those of a callee inside one."""
+        found, function = self._helpers.get(symbol), self.holder_of(symbol)
+        records = self.attributes(function).records.get(nvinfo.ANNOTATIONS, [])
+        with _as_input_error():
+            offsets = marked_offsets([memoryview(record) for record in records])
+            inside = (one for one in self._helpers.values() if one.section == f".text.{function}")
+            for helper in [found] if found else inside:
+                is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
+                offsets = offsets[is_inside == bool(found)]
+            return spill_marks(self.code_of(function), offsets)
+
+    def holder_of(self, symbol: str) -> str:
+        """Name the function in whose code a symbol lies."""
+        found = self._helpers.get(symbol)
+        return found.section.removeprefix(".text.") if found and found.section else symbol
+
+    @cached_property
+    def _helpers(self) -> dict[str, Symbol]:
+        return {one.name: one for one in self.symbols if one.kind == "helper" and one.offset}
+
+    @cached_property
+    def _line_maps(self) -> dict[int, LineMap]:
+        with _as_input_error():
+            return read_line_maps(self._layout)
 
     @cached_property
     def _addresses(self) -> dict[int, str]:

@@ -117,6 +117,10 @@ class CubinLayout:
         """A section that belongs to no function; empty if there is none."""
         return self.cubin.contents(self._by_label[name][0]) if name in self._by_label else b""
 
+    def sections_named(self, *names: bytes) -> list[elf.Section]:
+        indexes = (index for name in names for index in self._by_label.get(name, ()))
+        return [self.cubin.sections[index] for index in indexes]
+
     def owned(self, prefix: bytes) -> list[tuple[int, elf.Section]]:
         """The owner of each function's section that starts with `prefix`, unless it is empty."""
         owners, sections = self.owners, self.cubin.sections

@@ -70,6 +70,10 @@ class OpcodeTable:
     def count(self, code: Buffer) -> Indexes:
         return np.bincount(self._identify(code), minlength=len(self._mnemonics))
 
+    def offsets_of(self, mnemonic: str, code: Buffer) -> Indexes:
+        index = self._mnemonics.index(mnemonic) if mnemonic in self._mnemonics else -1
+        return np.flatnonzero(self._identify(code) == index) * INSTRUCTION_SIZE
+
     def columns(self, counts: list[Indexes]) -> dict[str, list[int]]:
         """From the `count` of each function, a column for each mnemonic that occurs."""
         if len(counts) == 1:

@@ -30,6 +30,14 @@ class Spills(NamedTuple):
     loads: int | None
 
 
+class SpillMarks(NamedTuple):
+    """The instructions that spill, and the bytes that each stores or loads."""
+
+    offsets: NDArray[np.int64]
+    stores: NDArray[np.int64]
+    loads: NDArray[np.int64]
+
+
 def marked_offsets(annotations: list[memoryview]) -> NDArray[np.uint32]:
     words = np.frombuffer(b"".join(annotations), np.uint32)
     if len(words) % 2:
@@ -37,12 +45,17 @@ def marked_offsets(annotations: list[memoryview]) -> NDArray[np.uint32]:
     return np.sort(words[1::2][words[::2] == _SPILL])
 
 
-def spill_bytes(code: Buffer, offsets: NDArray[np.uint32]) -> Spills:
-    """The bytes that the instructions at `offsets` store to and load from local memory."""
-    if (offsets & (INSTRUCTION_SIZE - 1)).any() or offsets.max(initial=0) >= len(code):
+def spill_marks(code: Buffer, offsets: NDArray[np.uint32]) -> SpillMarks:
+    if (offsets & (INSTRUCTION_SIZE - 1)).any() or (offsets >= len(code)).any():
         raise Damage("a spill mark lies outside its function")
     halves, starts = np.frombuffer(code, "<u2"), offsets.astype(np.intp) >> 1
     codes = halves.take(starts) & (CODES - 1)
     widths = _WIDTHS.take(halves.take(starts + 4) >> 9 & 7)
     stores = (codes == _STL) | (codes == _UNIFORM_STL)
-    return Spills(int(widths @ stores), int(widths @ (codes == _LDL)))
+    return SpillMarks(offsets.astype(np.int64), widths * stores, widths * (codes == _LDL))
+
+
+def spill_bytes(code: Buffer, offsets: NDArray[np.uint32]) -> Spills:
+    """The bytes that the instructions at `offsets` store to and load from local memory."""
+    marks = spill_marks(code, offsets)
+    return Spills(int(marks.stores.sum()), int(marks.loads.sum()))

@@ -12,8 +12,8 @@ import numpy as np
 
 from cudabloat.table.calls import Reach, reach
 from cudabloat.table.dimensions import Dimension
-from cudabloat.table.metrics import METRICS, Column, Metric
-from cudabloat.table.rows import Ints, Labels, Mask, Table
+from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.rows import Column, Ints, Labels, Mask, Table
 
 GroupLabels = tuple[str | None, ...]
 
@@ -47,7 +47,7 @@ class Calls:
         if not called:
             return {}
         row_of = dict(zip(table.body[self._code].tolist(), self._code.nonzero()[0].tolist()))
-        values, sums = metric.column(table).values, {}
+        values, sums = metric.column(table, self.callees_of(rows, is_upper) | rows).values, {}
         for labels, bodies in called.items():
             reached = (row_of[body] for body in bodies if body in row_of)
             outside = [row for row in reached if not rows[row] or labels_of(row) != labels]

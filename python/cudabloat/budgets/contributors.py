@@ -46,7 +46,7 @@ def blame(
         worst = rows_of(table, found, broken[:1])
         verdict.contributors += _largest_items(table, worst, found.metric, limit)
         if found.metric.rollup != "count":
-            rows = rows & (found.metric.column(table).values > _floor(found.metric, limit))
+            rows = rows & (found.metric.column(table, rows).values > _floor(found.metric, limit))
     verdict.bodies = table.bodies_in(rows).tolist()
 
 

@@ -27,7 +27,7 @@ from cudabloat.model import Verdict
 from cudabloat.sass.forms import refuse_impossible
 from cudabloat.sass.steps import TextStep
 from cudabloat.table.dimensions import ARCH
-from cudabloat.table.metrics import check_mnemonics
+from cudabloat.table.mnemonics import check_mnemonics
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,9 @@ def _judge(part: Library, policy: Policy, policies: Policies, context: Context) 
         elif found := obstacle(selection, facts, in_build=bool(context.step)):
             verdicts.append(found)
         elif absence := missing_arch(selection):
-            verdicts += _without_arch(selection, absence, part)
+            verdicts += _without_arch(selection, absence)
         else:
-            verdicts += _verdicts(selection, part, reference, _needs_baseline(part, policy, budget))
+            verdicts += _verdicts(selection, reference, _needs_baseline(part, policy, budget))
     config = artifact.build.config if artifact.build else None
     return Outcome(artifact.target, config, artifact.shows_device_code, verdicts)
 
@@ -158,9 +158,10 @@ def _select(part: Library, budget: Budget, policies: Policies) -> Selection:
     subjects = [limit.subject for limit in budget.limits] + [one.metric for one in budget.growths]
     try:
         for subject in subjects:
-            if isinstance(subject, TextStep):
-                refuse_impossible(subject, ARCH.labels(table).present())
-            else:
+            step = subject if isinstance(subject, TextStep) else subject.pattern
+            if step:
+                refuse_impossible(step, ARCH.labels(table).present())
+            if not isinstance(subject, TextStep):
                 check_mnemonics(table, subject.mnemonics)
     except QueryError as error:
         raise ConfigError(str(error), budget.place) from None
@@ -181,7 +182,7 @@ def _is_linked_later(job: Job | None, budget: Budget, policies: Policies) -> boo
 
 
 def _verdicts(
-    selection: Selection, part: Library, reference: Reference, needs_baseline: bool
+    selection: Selection, reference: Reference, needs_baseline: bool
 ) -> Iterator[Verdict]:
     unmatched = list(selection.unmatched())
     if unmatched and selection.may_hide_its_names:
@@ -192,19 +193,19 @@ def _verdicts(
         return
     budget = selection.budget
     for limit in budget.limits:
-        yield limits.judge(selection, limit, part)
+        yield limits.judge(selection, limit)
     for bound in budget.growths:
         yield from growth.judge(selection, bound, reference, needs_baseline)
     for gpu in budget.gpus:
         yield gpus.judge(selection, gpu)
 
 
-def _without_arch(selection: Selection, absence: str, part: Library) -> list[Verdict]:
+def _without_arch(selection: Selection, absence: str) -> list[Verdict]:
     """A build for other GPUs skips the budget, but for the bounds that ask for code to be there."""
     budget = selection.budget
     verdicts = [gpus.judge(selection, gpu) for gpu in budget.gpus]
     for limit in filter(asks_for_presence, budget.limits):
-        verdicts.append(verdict := limits.judge(selection, limit, part))
+        verdicts.append(verdict := limits.judge(selection, limit))
         verdict.message += f": {absence}; gpus is the key that asks for a GPU to have code"
     if len(verdicts) < len(budget.bound_keys):
         verdicts.append(selection.verdict("skipped", absence))

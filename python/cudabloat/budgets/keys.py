@@ -4,7 +4,7 @@ A key parses its value, and describes it for the JSON schema and for the manual,
 cannot drift apart.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic, TypeVar, get_args
@@ -115,14 +115,21 @@ def _in_any_case(*names: str) -> str:
     return "|".join("".join(map(either, name)) for name in names)
 
 
+def _flattened(prefix: str, table: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(f"{prefix}.{key}", value)
+        else:
+            yield f"{prefix}.{key}", value
+
+
 def _amounts(
     words: str, parse: Callable[[object, Unit], T], suffixes: str = ""
 ) -> Value[list[tuple[Metric, T]]]:
     def parse_all(value: object) -> list[tuple[Metric, T]]:
         amounts = dict(_expect(value, dict))
         # TOML reads op.LDG = 1 as a table inside a table.
-        for mnemonic, count in _expect(amounts.pop("op", {}), dict).items():
-            amounts[f"op.{mnemonic}"] = count
+        amounts |= _flattened("op", _expect(amounts.pop("op", {}), dict))
         parsed = []
         for name, amount in amounts.items():
             bounded = metric(name)
@@ -139,13 +146,13 @@ def _amounts(
 
     named = {one.name: {"description": one.help, **amount_in(one.unit)} for one in METRICS.values()}
     named["op"] = {
-        "description": "SASS instructions, by mnemonic",
+        "description": "SASS instructions, by mnemonic and modifiers",
         "type": "object",
-        "additionalProperties": amount_in("count"),
+        "additionalProperties": {"anyOf": [amount_in("count"), {"type": "object"}]},
     }
     other_spellings = {
         f"^({_in_any_case(*METRICS)})$": amount_in("bytes"),
-        r"^[Oo][Pp][._]\w+$": amount_in("count"),
+        r"^[Oo][Pp][._][\w.]+$": amount_in("count"),
     }
     return Value(words, parse_all, _table_of(named, other_spellings))
 

@@ -2,21 +2,19 @@
 
 from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
-from cudabloat.budgets.instructions import pattern_metric
 from cudabloat.budgets.record import Limit
 from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
-from cudabloat.library import Library
 from cudabloat.model import Verdict
 from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, SOURCE
-from cudabloat.table.metrics import Metric
+from cudabloat.table.metrics import Metric, pattern_metric
 from cudabloat.units import format_amount, format_pair, plural
 
 LOOSE_FACTOR = 2
 """A budget is far too loose when the figure could grow to this many times its size."""
 
 
-def judge(selection: Selection, limit: Limit, library: Library) -> Verdict:
-    found = _measure(selection, limit, library)
+def judge(selection: Selection, limit: Limit) -> Verdict:
+    found = _measure(selection, limit)
     metric = found.metric
     if limit.is_upper:
         judged = judged_by_upper_bound(selection, found, allows_none=not limit.amount)
@@ -41,11 +39,10 @@ def judge(selection: Selection, limit: Limit, library: Library) -> Verdict:
     return verdict
 
 
-def _measure(selection: Selection, limit: Limit, library: Library) -> Measurement:
+def _measure(selection: Selection, limit: Limit) -> Measurement:
     metric = limit.subject
     if not isinstance(metric, Metric):
-        callees = selection.calls.callees_of(selection.rows, limit.is_upper)
-        metric = pattern_metric(metric, library.code, selection.rows | callees)
+        metric = pattern_metric(metric, metric.text)
     if limit.kind == "require":
         # Two copies of one name may differ, and the one must not cover for the other.
         each = [KERNEL, ARCH, SOURCE, DIGEST]

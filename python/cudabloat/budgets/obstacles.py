@@ -14,6 +14,7 @@ def obstacle(selection: Selection, facts: Facts, in_build: bool) -> Verdict | No
         or _unknown_build(selection, facts)
         or _untraced(selection, in_build)
         or _damage(selection)
+        or _without_lines(selection)
     )
 
 
@@ -70,6 +71,11 @@ def _untraced(selection: Selection, in_build: bool) -> Verdict | None:
     if in_build:
         return selection.verdict("skipped", "it depends on launches, and is for check --trace")
     return selection.verdict("unknown", "could not tell what was launched; pass --trace FILE")
+
+
+def _without_lines(selection: Selection) -> Verdict | None:
+    cause = selection.without_lines
+    return selection.verdict("unknown", f"could not tell the lines: {cause}") if cause else None
 
 
 def _damage(selection: Selection) -> Verdict | None:

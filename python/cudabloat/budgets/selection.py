@@ -12,6 +12,7 @@ import numpy as np
 
 from cudabloat.budgets.callees import Calls, as_if_linked
 from cudabloat.budgets.record import Budget, bound_key
+from cudabloat.errors import InputError
 from cudabloat.model import HOST_KINDS, OPAQUE_KINDS, BoundKind, Evidence, Kind, Status, Verdict
 from cudabloat.names import short_name
 from cudabloat.table.bodies import combine
@@ -24,18 +25,21 @@ from cudabloat.table.dimensions import (
     LAUNCHED,
     MEMBER,
     NAMESPACE,
+    OF_LINES,
     ROLE,
     SOURCE,
     SYMBOL,
     TARGET,
     TEMPLATE,
     Dimension,
+    table_for,
 )
-from cudabloat.table.metrics import Metric, unsized_rows
+from cudabloat.table.metrics import Metric
 from cudabloat.table.query import nearest_label, query, select
 from cudabloat.table.rows import Mask, Place, Table
+from cudabloat.table.unknowns import unsized_rows
 
-OF_FUNCTIONS = (NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LAUNCHED, DIGEST)
+OF_FUNCTIONS = (NAMESPACE, TEMPLATE, KERNEL, SYMBOL, *OF_LINES, LAUNCHED, DIGEST)
 """The dimensions in which only functions have a label."""
 _OF_FILES = (TARGET, FILE, MEMBER)
 
@@ -68,7 +72,13 @@ class Selection:
         self, table: Table, budget: Budget, is_linked_later: Callable[[], bool] = bool
     ) -> None:
         """A library `is_linked_later` into a target where the budget judges what it cannot here."""
-        self.table, self.budget, self._is_linked_later = table, budget, cache(is_linked_later)
+        self.budget, self._is_linked_later = budget, cache(is_linked_later)
+        self.unreadable: str | None = None
+        """Why the lines that it asks for cannot be read."""
+        try:
+            self.table = table_for(table, [*budget.where, *budget.exclude, *budget.each])
+        except InputError as error:
+            self.table, self.unreadable = table, error.message
 
     @cached_property
     def wanted(self) -> Mask:
@@ -90,7 +100,26 @@ class Selection:
 
     @cached_property
     def calls(self) -> Calls:
-        return Calls(self.table, self._excluded)
+        lines = {by: patterns for by, patterns in self.budget.where.items() if by in OF_LINES}
+        return Calls(self.table, self._excluded | ~select(self.table, lines))
+
+    @cached_property
+    def without_lines(self) -> str | None:
+        """Why it cannot tell the lines that it asks for, of some code that it might select."""
+        table = self.table
+        if not table.is_divided:
+            return self.unreadable
+        sass = self._of_any_line & table.is_category("code") & KIND.labels(table).equal("sass")
+        lacking = sass & (table.of_places(_lacks_lines)[table.place] > 0)
+        names = KERNEL.labels(table).present(lacking)
+        return (
+            f"{short_name(names[0])} has no line info; compile it with -lineinfo" if names else None
+        )
+
+    @cached_property
+    def _of_any_line(self) -> Mask:
+        where = {by: patterns for by, patterns in self.budget.where.items() if by not in OF_LINES}
+        return select(self.table, where) & ~self._excluded
 
     def measure(
         self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
@@ -118,7 +147,7 @@ class Selection:
     ) -> list[Group]:
         """Divide the rows of a measurement into groups, the largest first."""
         # A callee adds to the sum of each group that calls it. For a maximum it can stand alone.
-        if each and metric.needs_sass and metric.rollup == "sum":
+        if each and metric.needs_sass and metric.rollup == "sum" and not self.table.is_divided:
             added = self.calls.sums_of_callees(rows, each, metric, is_upper)
         else:
             added, rows = {}, rows | self._callees(metric, rows, is_upper)
@@ -219,13 +248,17 @@ class Selection:
 
     def _callees(self, metric: Metric, rows: Mask, is_upper: bool) -> Mask:
         if metric.needs_sass and (is_upper or metric.rollup == "sum"):
-            return self.calls.callees_of(rows, is_upper)
+            return self.calls.callees_of(
+                self._of_any_line if self.table.is_divided else rows, is_upper
+            )
         return np.zeros(len(rows), bool)
 
     def _in_groups(self, rows: Mask, by: Dimension) -> Mask:
         """Keep the rows that are in a group. Code without a label is one; padding is not."""
         table = self.table
         in_function = table.body >= 0
+        if by in OF_LINES:
+            return rows & in_function & table.is_category("code")
         if by in OF_FUNCTIONS:
             return rows & in_function
         labelled, rest = rows & by.applies(table), rows & ~by.applies(table)
@@ -273,6 +306,10 @@ class Selection:
             f"{short_name(without[0])} has only PTX, which the driver compiles; "
             'leave it out with where = { kind = "sass" }'
         )
+
+
+def _lacks_lines(place: Place) -> bool:
+    return not (place.contents and place.contents.debug_info)
 
 
 def _with_remedy(cause: str, kind: str) -> str:

@@ -59,8 +59,10 @@ def run(options: Options) -> int:
         from cudabloat import api
         from cudabloat.render.overview import Focus
         from cudabloat.render.report import ReportView
+        from cudabloat.table.query import parse_filter
 
         library = api.load(library, allow_incomplete=True, traces=options.trace)
+        library = library.for_dimensions([*by, *parse_filter(options.patterns)])
         rows, named = selecting.filtered_rows(library.table, options)
         if not named.any():
             complain("warning", "nothing matches the filters")

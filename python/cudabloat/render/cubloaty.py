@@ -21,9 +21,9 @@ from cudabloat.table.dimensions import (
     SYMBOL,
     Dimension,
 )
-from cudabloat.table.metrics import METRICS, Column, Metric
+from cudabloat.table.metrics import METRICS, Metric
 from cudabloat.table.query import Node, query
-from cudabloat.table.rows import Mask, Table
+from cudabloat.table.rows import Column, Mask, Table
 
 _DESCRIPTIONS = {
     "code": "SASS instructions",

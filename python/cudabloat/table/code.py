@@ -1,21 +1,23 @@
 """From the bodies of a table to their code: the cubin, the SASS and the PTX."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
 
 import numpy as np
 
 from cudabloat.arch import Arch
 from cudabloat.binary.cubin_details import Cubin
 from cudabloat.binary.images import Images
+from cudabloat.binary.line_table import LineMap
 from cudabloat.binary.ptx import function_texts
+from cudabloat.binary.spills import SpillMarks
 from cudabloat.binary.workers import default_jobs
 from cudabloat.sass.disassembler import Disassembler
 from cudabloat.sass.listing import Listing
 from cudabloat.table import bodies
+from cudabloat.table.lines import Lines
 from cudabloat.table.rows import Mask, Place, Table
 
 # nvdisasm takes most of a second to start, and its output must fit in memory.
@@ -23,15 +25,12 @@ _BATCH_INSTRUCTIONS, _BATCH_FUNCTIONS = 100_000, 2000
 
 
 class Code:
-    """Nothing is read, and no tool is looked for, until code is asked for."""
+    """Nothing is read, and no tool is looked for, until code is asked for. See `Table.cached`."""
 
-    def __init__(
-        self, table: Table, images: Sequence[Images], near: Path | None = None, cached: bool = True
-    ) -> None:
-        """`images` has an item for each artifact, and `near` is where nvdisasm may be."""
-        self.table, self._near, self._cached = table, near, cached
+    def __init__(self, table: Table) -> None:
+        self.table, images = table, table.origins.images
         by_artifact = {id(artifact): one for artifact, one in zip(table.artifacts, images)}
-        # Neighbouring bodies share an image. Bound to `self`, these would make a cycle.
+        # Neighbouring bodies share an image.
         read = partial(_read, table, by_artifact)
         self._cubin_at = lru_cache(4)(lambda place: Cubin(read(place)))
         self._ptx_at = lru_cache(4)(lambda place: function_texts(read(place)))
@@ -63,6 +62,30 @@ class Code:
 
     def cubin(self, body: int) -> Cubin:
         return self._cubin_at(int(self.table.place_of_body[body]))
+
+    def has_lines(self, body: int) -> bool:
+        """Tell from the manifest alone whether its image was compiled with line info."""
+        place = self.place(body)
+        return bool(place.item.kind == "sass" and place.contents and place.contents.debug_info)
+
+    def line_map(self, body: int) -> LineMap | None:
+        """Return its source lines. A callee inside a kernel has that kernel's map and offsets."""
+        if not self.has_lines(body):
+            return None
+        cubin = self.cubin(body)
+        return cubin.line_map(cubin.holder_of(self.symbol(body)))
+
+    def spills(self, body: int) -> SpillMarks:
+        return self.cubin(body).spills_in(self.symbol(body))
+
+    def lines(self, body: int) -> Lines:
+        """Return what names the frames of its `line_map`."""
+        return self._lines[id(self.place(body).artifact)]
+
+    @cached_property
+    def _lines(self) -> dict[int, Lines]:
+        pairs = zip(self.table.artifacts, self.table.origins.projects)
+        return {id(artifact): Lines(project) for artifact, project in pairs}
 
     def ptx(self, body: int) -> str:
         return self._ptx_at(int(self.table.place_of_body[body]))[self.symbol(body)]
@@ -123,7 +146,7 @@ class Code:
 
     @cached_property
     def _disassembler(self) -> Disassembler:
-        return Disassembler(self._near, self._cached)
+        return Disassembler(self.table.origins.near(), self.table.origins.cached)
 
     @cached_property
     def _ptx_bodies(self) -> dict[str | None, list[int]]:

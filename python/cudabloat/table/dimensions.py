@@ -1,6 +1,6 @@
 """The dimensions: the labels by which rows are selected and grouped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import KINDS, PARTS
 from cudabloat.names import namespace_of
 from cudabloat.table import bodies
+from cudabloat.table.divided import DividedTable
 from cudabloat.table.rows import CATEGORIES, Labels, Mask, Table
 
 
@@ -47,6 +48,12 @@ def _launched(table: Table) -> Labels[str]:
     if table.launched is None:
         raise QueryError("the dimension 'launched' needs a trace; give one with --trace")
     return table.launched
+
+
+def _divided(table: Table) -> DividedTable:
+    if not isinstance(table, DividedTable):
+        raise QueryError("'line' and 'inlined' are for reports, diffs and budgets")
+    return table
 
 
 TARGET = Dimension(
@@ -91,6 +98,15 @@ KERNEL = Dimension(
     "kernel", "stable signature, such as `blas::gemm<half, 256>(half*)`", _of_body(bodies.kernels)
 )
 SYMBOL = Dimension("symbol", "mangled name, as it stands in the file", _of_body(bodies.symbols))
+LINE = Dimension(
+    "line",
+    "`file:line` of an instruction: the innermost outside the toolkit's headers",
+    lambda table: _divided(table).lines,
+)
+INLINED = Dimension(
+    "inlined", "the function that this line stands in", lambda table: _divided(table).functions
+)
+OF_LINES = (LINE, INLINED)
 LAUNCHED = Dimension(
     "launched",
     "`yes` or `no`, for the kernels that a traced GPU could run",
@@ -102,7 +118,7 @@ DIMENSIONS = {
     dimension.name: dimension
     for dimension in (
         *(TARGET, FILE, MEMBER, SOURCE, SECTION, KIND, ARCH, PART),
-        *(NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LAUNCHED),
+        *(NAMESPACE, TEMPLATE, KERNEL, SYMBOL, LINE, INLINED, LAUNCHED),
     )
 }
 
@@ -116,6 +132,13 @@ ROLE = Dimension(
     lambda table: Labels[str].of(table.cached(bodies.roles).tolist()).take(table.body),
 )
 DIGEST = Dimension("digest", "content of a body", _of_body(bodies.digests))
+
+
+def table_for(table: Table, dimensions: Iterable[Dimension]) -> Table:
+    """Return the table whose rows are fine enough for these dimensions."""
+    if table.is_divided or not any(by in OF_LINES for by in dimensions):
+        return table
+    return table.cached(DividedTable)
 
 
 def dimension(name: str) -> Dimension:

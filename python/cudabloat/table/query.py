@@ -12,8 +12,9 @@ from cudabloat.names import template_of
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.table.bodies import combine
 from cudabloat.table.dimensions import ARCH, Dimension, dimension
-from cudabloat.table.metrics import NO_VALUE, Column, Metric, check_mnemonics
-from cudabloat.table.rows import Ints, Labels, Mask, Table
+from cudabloat.table.metrics import NO_VALUE, Metric
+from cudabloat.table.mnemonics import check_mnemonics
+from cudabloat.table.rows import Column, Ints, Labels, Mask, Table
 
 Filter = dict[Dimension, list[Pattern]]
 """Selects the rows that match, in every dimension, one of its patterns."""
@@ -184,8 +185,14 @@ def _nodes(
 
 
 def _roll_up(table: Table, rows: Ints, groups: Ints, size: int, metric: Metric) -> Column:
-    values, causes = metric.column(table)
-    totals = _ROLLUPS[metric.rollup](values[rows], groups, size)
+    values, causes = metric.column(table, rows)
+    if table.is_divided and metric.adds_within_function:
+        functions = combine(groups, table.body[rows] + 1)
+        examples = _examples(functions)
+        sums = np.maximum(_sum(values[rows], functions, len(examples)), NO_VALUE)
+        totals = _maximum(sums, groups[examples], size)
+    else:
+        totals = _ROLLUPS[metric.rollup](values[rows], groups, size)
     if not causes or len(causes.names) == 1:
         return Column(totals)
     of_rows, of_groups = causes.codes[rows], np.zeros(size, np.int64)

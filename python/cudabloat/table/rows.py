@@ -7,7 +7,8 @@ since libtorch_cuda has a million rows.
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,9 @@ from cudabloat.model import (
     Member,
     Region,
 )
+
+if TYPE_CHECKING:
+    from cudabloat.binary.images import Images
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -76,6 +80,13 @@ class Labels(Generic[Label]):
         return [self.names[code] for code in self.codes.tolist()]
 
 
+class Column(NamedTuple):
+    """For each row, what is known of the value, and the cause if that is not all of it."""
+
+    values: Ints
+    causes: Labels[str] | None = None
+
+
 class Place(NamedTuple):
     artifact: Artifact
     member: Member
@@ -107,12 +118,33 @@ class Place(NamedTuple):
         return bool(self.fatbin and self.fatbin.prelink)
 
 
+class Origins(NamedTuple):
+    """Where the code of a table's artifacts can be read, once something asks for it."""
+
+    images: "Sequence[Images]" = ()
+    projects: Sequence[str | None] = ()
+    """For each artifact, the folder from which its sources are named."""
+    near: Callable[[], Path | None] = lambda: None
+    """Where to look for nvdisasm first."""
+    cached: bool = True
+
+
+Found = tuple[Ints, Ints | None]
+"""The offsets of some instructions, and what each counts for if that is not 1."""
+
+
 class Table:
+    is_divided = False
+    """Whether a function's code has a row for each source line; see `divided`."""
+
     def __init__(
-        self, artifacts: Sequence[Artifact], new_names: Mapping[str, str] | None = None
+        self,
+        artifacts: Sequence[Artifact],
+        origins: Origins | None = None,
+        new_names: Mapping[str, str] | None = None,
     ) -> None:
         """`new_names` replace the labels of some kernels, as on the old side of a diff."""
-        self.artifacts, self.new_names = artifacts, new_names
+        self.artifacts, self.origins, self.new_names = artifacts, origins or Origins(), new_names
         self.places = [place for artifact in artifacts for place in _places(artifact)]
         self.launched: Labels[str] | None = None
         """For each row, once traces have been joined."""
@@ -132,11 +164,7 @@ class Table:
         self.category: Ints = category[run]
         self.part: Ints = part[run]
         self.unpacked_size: Ints = unpacked[kept]
-        self.installed_size = self._installed_size()
-        self.file_size = self.installed_size
-        if any(place.item.zipped_size is not None for place in self.places):
-            totals = self.of_places(lambda place: place.item.file_size)
-            self.file_size = self._share_out(totals, self.installed_size)
+        self.installed_size, self.file_size = self._sizes_on_disk()
 
     def __len__(self) -> int:
         return len(self.place)
@@ -164,6 +192,17 @@ class Table:
     def is_category(self, category: Category) -> Mask:
         mask: Mask = self.category == _CATEGORY_CODES[category]
         return mask
+
+    def by_instruction(self, totals: Ints, find: Callable[[int], Found]) -> Ints:
+        """Divide each body's total between its rows, by the instructions that `find` gives."""
+        return totals
+
+    def _sizes_on_disk(self) -> tuple[Ints, Ints]:
+        installed = self._installed_size()
+        if all(place.item.zipped_size is None for place in self.places):
+            return installed, installed
+        totals = self.of_places(lambda place: place.item.file_size)
+        return installed, self._share_out(totals, installed)
 
     def _runs(self) -> tuple[Ints, Ints]:
         """Stretches of rows, as (place, category, part, first body, length), and the rows' sizes.
