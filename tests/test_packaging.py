@@ -194,7 +194,8 @@ def test_the_lower_bounds(repository, library, tmp_path):
 
 
 @pytest.mark.download
-def test_users_need_not_install_us(wheel, tmp_path):
+def test_users_need_not_install_us(wheel, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_COMPILE", "0")
     page = (ROOT / "docs/shipping.md").read_text()
     toml = "".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
     source = write_package(tmp_path / "sample", toml.replace("spills = 0", "file_size = 1"))

@@ -134,13 +134,13 @@ CALLERS = {
     "in a pool": """
 import multiprocessing
 def count(path):
-    return cudabloat.load(path).query(show="images")["images"]
+    return cudabloat.load(path).query(metrics="images")["images"]
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply(count, sys.argv[1:]))
 """,
     "spawning, with no guard": """
 workers._START_METHOD = "spawn"
-print(cudabloat.load(sys.argv[1]).query(show="images")["images"])
+print(cudabloat.load(sys.argv[1]).query(metrics="images")["images"])
 """,
 }
 

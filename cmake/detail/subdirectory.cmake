@@ -20,13 +20,9 @@ if(CPM_MODULE_PATH)
   file(REMOVE "${CPM_MODULE_PATH}/FindCudaBloat.cmake")
 endif()
 
-if(NOT DEFINED CMAKE_CURRENT_FUNCTION)
-  set(CMAKE_MODULE_PATH ${CMAKE_MODULE_PATH} "${CMAKE_CURRENT_SOURCE_DIR}" PARENT_SCOPE)
-  return()
-endif()
-
-# The parent scope is that of a function, such as CPMAddPackage(), and ends with it. So the folder
-# joins the path where that is next read. This is a macro to run in the reader's scope.
+# PARENT_SCOPE would not do for the module path. That scope may be a function's, as with
+# CPMAddPackage(), or a dependency's, and then a second FetchContent_MakeAvailable() does not come
+# here again. So the folder joins the path wherever that is read, by a macro in the reader's scope.
 set(_CUDABLOAT_MODULE_DIR "${CMAKE_CURRENT_SOURCE_DIR}" CACHE INTERNAL "")
 macro(_cudabloat_on_module_path variable access)
   if(("${access}" STREQUAL "READ_ACCESS" OR "${access}" STREQUAL "UNKNOWN_READ_ACCESS")

@@ -32,7 +32,9 @@ def test_each_way_in(either_project, tmp_path):
         f"{FETCH}include(CudaBloat)",
         f"{FETCH}find_package(CudaBloat 0.2 REQUIRED)",
         f"{IN_A_FUNCTION}include(CudaBloat)",
+        f"add_subdirectory(fetches_first)\n{FETCH}include(CudaBloat)",
     ]
+    project.write({"fetches_first/CMakeLists.txt": FETCH})
     for way in ways:
         shutil.rmtree(project.build_dir, ignore_errors=True)
         project.write(without_compiler("k", way))
@@ -71,6 +73,7 @@ def test_a_private_environment_is_made_once(project, sources, monkeypatch):
     # What an interrupted attempt leaves, and what is meant for the user's own wheel.
     venv.create(environment, symlinks=True)
     monkeypatch.setenv("SKBUILD_CMAKE_SOURCE_DIR", "elsewhere")
+    monkeypatch.setenv("PIP_COMPILE", "0")
     log = project.configure(UNAIDED, "-UCUDABLOAT_MODE")
     assert (log.count(INSTALLING), f"python: {environment}/bin/python\n" in log) == (1, True)
     assert "error: k: file_size" in project.build(succeeds=False)
