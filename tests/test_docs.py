@@ -18,7 +18,7 @@ from cudabloat.table.metrics import METRICS
 from generate_reference import generated
 from support import REPORTS, ROOT, released, samples
 from support.cli import cudabloat, output
-from support.project import BUDGET, Project
+from support.project import BUDGET, Project, kernel
 from support.toolchain import compiled, gencode, run
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -153,6 +153,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     )
     assert "1 passed" in run(sys.executable, "-m", "pytest", "test_manual.py")
 
+    Path("module.cu").write_text(kernel("in_module"))
     listing = Path("CMakeLists.txt")
     listing.write_text(listing.read_text() + "".join(blocks("cmake")))
     sandbox.configure(f"-DFETCHCONTENT_SOURCE_DIR_CUDABLOAT={ROOT}")
