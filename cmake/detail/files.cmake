@@ -23,7 +23,8 @@ function(cudabloat_add_file name path)
     endif()
     return()
   endif()
-  if(NOT path MATCHES "^\\$<")
+  # Such an expression gives an absolute path, and any other a part of one.
+  if(NOT path MATCHES "^\\$<(TARGET_[A-Z_]*(FILE|DIR|OBJECTS)|PATH|SHELL_PATH):|^\\$<[^/]*[:,]/")
     cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" NORMALIZE)
   endif()
 
@@ -61,4 +62,13 @@ function(cudabloat_add_file name path)
       COMMENT "Checking the CUDA budgets of ${name}")
   endif()
   set_property(TARGET ${name} PROPERTY _CUDABLOAT_FILE "${path}")
+
+  # Other trees, configurations or names may measure the same file, and each needs its own manifest.
+  get_property(taken GLOBAL PROPERTY _CUDABLOAT_FILES)
+  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  cmake_path(IS_PREFIX CMAKE_BINARY_DIR "${path}" is_built)
+  if(path IN_LIST taken OR NOT is_built OR (multi_config AND NOT path MATCHES "\\$<CONFIG>"))
+    set_property(TARGET ${name} PROPERTY _CUDABLOAT_MANIFEST_DIR "${CMAKE_CURRENT_BINARY_DIR}")
+  endif()
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_FILES "${path}")
 endfunction()

@@ -209,6 +209,8 @@ def _files_in(folder: Path) -> list[_File]:
         indexes = (file for file in files if file.match(f"{STATE_FOLDER}/*.manifests"))
         if trees := dict.fromkeys(index.parents[2] for index in indexes):
             return _built_targets(folder, list(map(BuildTree, trees)))
+        if not found and BuildTree(folder).is_off:
+            raise InputError(BuildTree(folder).refusal)
         if not found:
             remedy = "include(CudaBloat) and build it"
             raise InputError(f"{folder}: this build tree has no manifests; {remedy}")

@@ -185,3 +185,22 @@ def test_what_only_the_link_can_tell_is_left_to_it(project):
     assert cudabloat("check", project.build_dir).status == 0
     project.write({"callee.cu": "__device__ double inner(double x) { return x * x + 3; }"})
     assert "error: whole: DFMA is forbidden" in project.build(succeeds=False)
+
+
+def test_one_file_under_two_names_and_in_two_configurations(either_project):
+    project = either_project
+    code = f"""
+        cudabloat_add_file(strict "{samples.cubin()}")
+        cudabloat_add_file(lax "{samples.cubin()}")
+        cudabloat_budget(strict WHEN config=Release MAX spills=0)
+        configure_file("{samples.cubin()}" Release/own.cubin COPYONLY)
+        configure_file("{samples.cubin()}" Debug/own.cubin COPYONLY)
+        cudabloat_add_file(own $<CONFIG>/own.cubin)
+    """
+    project.create(code)
+    project.configure("-DCUDABLOAT_MODE=warn")
+    for config in ("Release", "Debug"):
+        assert project.build(config=config).count("cudabloat: ") == 3
+    status, out, _ = cudabloat("check", project.build_dir)
+    assert (status, out.count("cudabloat: ")) == (1, 6)
+    assert not list(samples.cubin().parent.glob("*.json"))

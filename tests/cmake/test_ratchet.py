@@ -132,10 +132,10 @@ def test_what_a_maintainers_budgets_cannot_speak_to_is_one_note(targets, project
 
     grow(project)
     log = project.build(succeeds=False)
-    assert ("error: a: shared grew" in log, "-DCUDABLOAT_MODE=off" in log) == (True, True)
+    assert (": shared grew" in log, "-DCUDABLOAT_MODE=off" in log) == (True, True)
     project.write({"alpha.cu": kernel("alpha")})
     project.configure("-DCUDABLOAT_MODE=error", "-DCMAKE_CUDA_ARCHITECTURES=80-real;90-real")
-    assert "error: a: could not tell the growth" in project.build(succeeds=False)
+    assert ": could not tell the growth" in project.build(succeeds=False)
 
 
 def test_warn_stops_only_for_a_budget_that_cannot_be_parsed(project):

@@ -126,6 +126,7 @@ class _Program:
         self, data: bytes, start: int, strings: bytes, addresses: dict[int, tuple[int, int]]
     ) -> None:
         self._data, self._addresses = data, addresses
+        self._position: int
         length, version, header_length, *rest = _HEADER.unpack_from(data, start)
         self._step, self._line_base, self._line_range, self._first_special = rest
         if version not in (2, 3):
@@ -219,7 +220,7 @@ class _Program:
     def _signed(self) -> int:
         start, value = self._position, self._unsigned()
         bits = 7 * (self._position - start)
-        return int(value - (1 << bits) if value >> bits - 1 else value)
+        return value - (1 << bits) if value >> bits - 1 else value
 
 
 def _name_at(strings: bytes, base: int, offset: int) -> str:

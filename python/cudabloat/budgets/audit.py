@@ -137,7 +137,7 @@ def with_one_note(problems: Sequence[Problem], outcomes: Sequence[Outcome]) -> l
     lines = [f"{plural(len(causes), 'budget')} cannot speak to all of this build"]
     lines += list(causes.values())[:_MOST_CAUSES]
     if len(causes) > _MOST_CAUSES:
-        lines.append("cudabloat check lists the rest")
+        lines.append("CUDABLOAT_MODE=error shows the rest")
     if any(verdict.acceptable for verdict in verdicts):
         lines.append("the target cudabloat_accept makes this build a baseline")
     return [*others, Problem("note", "\n    ".join(lines))]

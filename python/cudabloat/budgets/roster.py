@@ -95,11 +95,7 @@ class Roster:
     def _switched_off(self) -> Iterator[Problem]:
         for tree in self._trees:
             if tree.is_off:
-                yield Problem(
-                    "error",
-                    f"{tree.folder} is configured with CUDABLOAT_MODE=off, so its targets and "
-                    "budgets may have changed unseen; configure it with warn",
-                )
+                yield Problem("error", tree.refusal)
 
     def _other_targets(self) -> Iterator[Problem]:
         under: dict[tuple[Config, Mode | None], set[str]] = defaultdict(set)

@@ -39,10 +39,13 @@ class BuildTree:
         return (self.state / "off").exists()
 
     @property
-    def why_off(self) -> str:
-        """Why it is not checked, as a clause that can follow "as"."""
+    def refusal(self) -> str:
+        """Why a tree that is off cannot be judged, and what to do."""
         reason = (self.state / "off").read_text("utf-8", "replace")
-        return reason or "it is configured with CUDABLOAT_MODE=off"
+        reason = reason or "it is configured with CUDABLOAT_MODE=off"
+        return (
+            f"{self.folder} is not checked, as {reason}; configure it with -DCUDABLOAT_MODE=error"
+        )
 
     @property
     def is_multi_config(self) -> bool:
