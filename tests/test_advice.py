@@ -26,7 +26,7 @@ def test_advice_is_ranked_and_never_summed(library):
     for text in (output("advise", library), output("advise", library, "-f", "markdown")):
         assert "do not add them" in text
         assert '    string(APPEND CMAKE_CUDA_FLAGS " --compress-mode=size")\n' in text
-        assert "CUDA 12.4" in text
+        assert "It compiles more slowly." in text
 
 
 @pytest.mark.nvcc
@@ -124,3 +124,56 @@ def test_a_finding_in_several_targets_is_shown_once(library, tmp_path):
     for name in ("a.so", "b.so"):
         (tmp_path / name).write_bytes(library.read_bytes())
     assert output("advise", tmp_path).count("a.so and 1 more") == len(records("advise", library))
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(("body", "is_advised"), [("*x = 1;", True), ("", False)])
+def test_an_architecture_is_not_dropped_for_one_with_a_stub(body, is_advised):
+    choice = f"#if __CUDA_ARCH__ >= 860\n*x = 2;\n#else\n{body}\n#endif"
+    text = f"__global__ void k(int* x) {{\n{choice}\n}}"
+    path = compiled("k.o", "-c", *gencode("sm_80", "sm_86"), source("k.cu", text))
+    assert ("arch" in advice(path)) == is_advised
+
+
+@pytest.mark.download
+def test_the_turing_kernels_of_bitsandbytes_are_kept():
+    findings = [row["finding"] for row in records("advise", released.library("bnb118.so"))]
+    assert "sm_70 also runs on sm_75" not in findings
+
+
+@pytest.mark.nvcc
+def test_dropping_ptx_names_every_gpu_that_loses_its_code():
+    archs = gencode(*(f"{kind}_{n}" for n in (90, 100, 120) for kind in ("sm", "compute")))
+    row = advice(compiled("a.o", "-c", *archs, KERNELS / "first.cu"))["ptx"]
+    assert row["cost"].startswith("sm_101, sm_110 would lose 2 kernels: ")
+    assert row["finding"].endswith("sm_101, sm_110 would")
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(
+    ("scope", "arguments", "says"),
+    [
+        ("own", ["int", "float", "double", "char"], "each value that is dropped"),
+        ("own", [f"struct Work{n}" for n in range(4)], None),
+        ("cub", ["int", "float", "double", "char"], None),
+    ],
+)
+def test_templates_are_only_changed_as_their_user_can(scope, arguments, says):
+    text = "".join(f"{one} {{}};" for one in arguments if one.startswith("struct"))
+    text += f"namespace {scope} {{ template <class T> __global__ void k(T* x) {{ x[1] = *x; }}"
+    text += "".join(f"template __global__ void k({one}*);" for one in arguments) + "}"
+    found = advice(compiled("k.cubin", "-cubin", source("k.cu", text)))
+    assert says in found["template"]["change"] if says else "template" not in found
+
+
+def test_members_that_are_copies(library, tmp_path):
+    with zipfile.ZipFile(wheel := tmp_path / "k.whl", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("libk.so", "libk.so.1", "libk.so.1.0"):
+            archive.write(library, name)
+    found, size = advice(wheel), wheel.stat().st_size
+    assert found["copies"]["finding"] == "libk.so.1, libk.so: copies of libk.so.1.0"
+    assert int(found["copies"]["saving"]) == pytest.approx(size * 2 / 3, rel=0.01)
+    assert int(found["duplicates"]["saving"]) < size / 100
+    wasted = table(wheel, by="file", show="duplicate_size")["k.whl"]
+    assert wasted == pytest.approx(size * 2 / 3, rel=0.01)
+    assert "copy of" in output(wheel)

@@ -19,7 +19,10 @@ _FAMILIES = {
     "Ada": (89,),
     "Hopper": (90,),
     "Blackwell": (100, 101, 103, 110, 120, 121),
+    "Rubin": (107,),
 }
+GPUS = sorted(number for numbers in _FAMILIES.values() for number in numbers)
+"""All that this release knows."""
 _LABEL = re.compile(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
 
 

@@ -16,12 +16,11 @@ from cudabloat.arch import arch_order
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
 from cudabloat.render.data import to_csv
+from cudabloat.render.labels import unscoped
 from cudabloat.render.listings import GRAPHS, listing_text
-from cudabloat.render.sheets import display
 from cudabloat.sass import Listing
 from cudabloat.table import bodies
 from cudabloat.table.code import Code
-from cudabloat.table.dimensions import KERNEL
 from cudabloat.table.rows import Mask
 from cudabloat.units import plural
 
@@ -174,7 +173,7 @@ class Dump:
     def _stems(self) -> dict[Item, str]:
         """A name depends on the input's other kernels, but not on which of them are selected."""
         plain = {
-            name: _stem(display(KERNEL, name, full_names=False))
+            name: _stem(printable(unscoped(name)))
             for name in self.code.table.cached(bodies.kernels).present()
         }
         uses, taken = Counter(stem.lower() for stem in plain.values()), defaultdict[str, int](int)

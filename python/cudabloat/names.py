@@ -30,6 +30,9 @@ _ANONYMOUS = "(anonymous namespace)"
 _QUALIFIED = re.compile(r"(?:(?:\(anonymous namespace\)|[\w$]+)::)*[^<( ]*")
 _OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]{1,3})")
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
+_OF_LIBRARY = re.compile(
+    r"(?:(?:\w+::)?cub|thrust|cuda|std|__gnu_cxx|Kokkos|desul|RAJA|camp|cutlass|cute|cuco|Eigen)::|__nv_"
+)
 _CLONE = re.compile(r"\$\d+$")
 
 _LONGEST_NAME = 256 * 1024
@@ -182,6 +185,11 @@ def template_of(label: str, is_kernel: bool) -> str:
 def names_of(label: str, symbol: str) -> tuple[str, str, str]:
     """What a pattern for a kernel may match."""
     return label, template_of(label, is_kernel=True), symbol
+
+
+def is_of_library(name: str) -> bool:
+    """Tell whether a qualified name is from a library of templates, which its user cannot edit."""
+    return bool(_OF_LIBRARY.match(name))
 
 
 def namespace_of(template: str) -> str | None:

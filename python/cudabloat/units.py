@@ -92,3 +92,9 @@ def share_out(total: int, weights: list[int]) -> list[int]:
         shares.append(running * total // whole - given)
         given += shares[-1]
     return shares
+
+
+def some(items: list[str], most: int) -> str:
+    """List the first few of `items`, and count the rest."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

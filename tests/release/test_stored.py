@@ -45,12 +45,13 @@ def known_part(new, old):
 
 
 def comparable(observed, rules):
-    """With CSV as records, and without the advice of rules that came later."""
+    """With CSV as records, and without the advice of later rules, or the wording of any."""
     if "csv" in observed:
         observed = {**observed, "csv": list(csv.DictReader(observed["csv"]))}
     for form in ("csv", "json"):
         if isinstance(rows := observed.get(form), list):
             kept = [row for row in rows if "rule" not in row or row["rule"] in rules]
+            kept = [{**row, "cost": ""} if "rule" in row else row for row in kept]
             observed = {**observed, form: kept}
     return observed
 

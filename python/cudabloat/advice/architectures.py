@@ -2,40 +2,33 @@
 
 from collections.abc import Callable, Iterator
 
+from cudabloat.advice.losses import FUTURE_GPU, described, losses
 from cudabloat.advice.record import Advice, Basis, Subject
 from cudabloat.analysis.coverage import chosen_image
 from cudabloat.arch import TEGRA, Arch, arch_order
 from cudabloat.model import Artifact, Fatbin, Image
 
-_GPUS = {35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121}
+_DESKTOP_AND_SERVER = {35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 107, 120, 121}
 _OF_NVCC = ("sass", "ptx", "lto")
 """The kinds of image that CMAKE_CUDA_ARCHITECTURES decides on."""
 
 
 def needless_ptx(subject: Subject) -> Iterator[Advice]:
     fatbins = _own_fatbins(subject.artifact)
-    gpus = _GPUS | {arch.number for arch in _archs(fatbins)} - TEGRA
+    gpus = _DESKTOP_AND_SERVER | {arch.number for arch in _archs(fatbins)} - TEGRA
 
     def is_needless(image: Image, fatbin: Fatbin) -> bool:
-        future = max(gpus) + 100
-        return all(chosen_image(fatbin.images, gpu) is not image for gpu in (*gpus, future))
+        return all(chosen_image(fatbin.images, gpu) is not image for gpu in (*gpus, FUTURE_GPU))
 
     candidates = (arch for arch in _archs(fatbins) if arch.prefix == "compute")
     if dropped := [arch for arch in candidates if _everywhere(fatbins, arch, is_needless)]:
         names = ", ".join(map(str, dropped))
-        losing = sorted(
-            gpu
-            for gpu in TEGRA
-            for fatbin in fatbins
-            if chosen_image(fatbin.images, gpu)
-            and not chosen_image(
-                (i for i in fatbin.images if Arch.parse(i.arch or "") not in dropped), gpu
-            )
-        )
-        tegra = ", ".join(f"sm_{gpu}" for gpu in dict.fromkeys(losing))
-        cost = "None for desktop and server GPUs, which take SASS or a newer PTX."
-        cost += f" Tegra's {tegra} is left without code." * bool(tegra)
-        yield _drop(subject, "ptx", dropped, f"no GPU would compile {names}", cost)
+        cost = "None: every GPU takes SASS or a newer PTX."
+        finding = f"no desktop or server GPU would compile {names}"
+        if lost := losses(subject.table, _images(fatbins, dropped)):
+            cost = f"{described(lost)} Desktop and server GPUs take SASS or a newer PTX."
+            finding += f"; {', '.join(f'sm_{gpu}' for gpu in lost)} would"
+        yield _drop(subject, "ptx", dropped, finding, cost)
 
 
 def covered_sass(subject: Subject) -> Iterator[Advice]:
@@ -46,14 +39,19 @@ def covered_sass(subject: Subject) -> Iterator[Advice]:
             for fatbin in fatbins
             if any(image.arch == str(arch) for image in fatbin.images)
         }
-        if None not in substitutes:
+        if None not in substitutes and not losses(subject.table, _images(fatbins, [arch])):
             other = " or ".join(sorted(filter(None, substitutes)))
             cost = (
                 f"An sm_{arch.number} GPU runs the code for {other}, which is not tuned for it and "
-                f"lacks whatever is under __CUDA_ARCH__ >= {arch.number}0. Measure the speed, and "
-                f"check with `cudabloat advise --gpu sm_{arch.number}` that no kernel is a stub."
+                f"lacks whatever is under __CUDA_ARCH__ >= {arch.number}0. No kernel becomes a "
+                "stub, but measure the speed."
             )
             yield _drop(subject, "arch", [arch], f"{other} also runs on sm_{arch.number}", cost)
+
+
+def _images(fatbins: list[Fatbin], archs: list[Arch]) -> list[Image]:
+    labels = set(map(str, archs))
+    return [image for fatbin in fatbins for image in fatbin.images if image.arch in labels]
 
 
 def _older_sass(fatbin: Fatbin, gpu: int) -> str | None:
@@ -81,8 +79,8 @@ def _everywhere(fatbins: list[Fatbin], arch: Arch, holds: Callable[[Image, Fatbi
 
 
 def _drop(subject: Subject, rule: str, dropped: list[Arch], finding: str, cost: str) -> Advice:
-    fatbins, labels = _own_fatbins(subject.artifact), set(map(str, dropped))
-    images = [image for fatbin in fatbins for image in fatbin.images if image.arch in labels]
+    fatbins = _own_fatbins(subject.artifact)
+    images = _images(fatbins, dropped)
     kept = [arch for arch in _archs(fatbins) if arch not in dropped and arch.prefix != "lto"]
     items = []
     for number, suffix in sorted({(arch.number, arch.suffix) for arch in kept}):

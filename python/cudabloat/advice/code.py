@@ -7,24 +7,49 @@ from heapq import nlargest
 
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.analysis.duplicates import Duplicate, find_copies
-from cudabloat.names import short_name, template_of
+from cudabloat.names import is_of_library, short_name, template_of
+from cudabloat.table.copied_members import copied_members, rows_of_copies
 from cudabloat.table.dimensions import KERNEL, ROLE, TEMPLATE
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import Node, query
-from cudabloat.units import plural
+from cudabloat.units import plural, some
 
 _MOST_ADVICE, _MOST_EXAMPLES, _LONGEST_EXAMPLE = 3, 4, 40
 _FEWEST_INSTANTIATIONS = 4
-# A parameter with more values, such as a functor, will not become an argument.
+# A parameter with more values will not become an argument.
 _MOST_CASES = 32
+_VALUE = re.compile(r"(?:\([\w: ]+\))?-?\d+[a-z]*|true|false")
+_NUMBER_TYPE = re.compile(
+    r"(?:(?:un)?signed |long )*(?:bool|char|short|int|long|float|double|__int128)\d?"
+    r"|(?:\w+::)*(?:__\w*(?:half|bfloat|fp[468])\w*|Half|BFloat16|half_t|bfloat16_t|complex<\w+>)"
+)
+# CUB puts this one in each source that includes it, and nobody launches it.
+_OF_EVERY_INCLUDER = re.compile(r"cub::(?:detail::)?EmptyKernel")
 _PUNCTUATION = re.compile(r"[<>()\[\]{},]")
+
+
+def copied_files(subject: Subject) -> Iterator[Advice]:
+    for original, *copies in subject.table.cached(copied_members)[:_MOST_ADVICE]:
+        names = some([member.name or "" for member in copies], _MOST_EXAMPLES)
+        yield subject.advice(
+            "copies",
+            sum(member.file_size for member in copies),
+            "measured",
+            f"{names}: {'a copy' if len(copies) == 1 else 'copies'} of {original.name}",
+            "# Ship one of them. A zip or a wheel stores a symbolic link as a copy, so install\n"
+            "# only the name that the loader asks for, or set no VERSION and SOVERSION.",
+            "Whatever opens the file by another of its names must use the one that is left.",
+        )
 
 
 def duplicates(subject: Subject) -> Iterator[Advice]:
     families: dict[str, list[Duplicate]] = defaultdict(list)
     # Device functions, such as ptxas's own for division, are not launched, and a link merges them.
-    for found in find_copies(subject.table, ROLE.labels(subject.table).equal("kernel")):
-        families[template_of(found.copies[0].kernel, is_kernel=True)].append(found)
+    kernels = ROLE.labels(subject.table).equal("kernel") & ~subject.table.cached(rows_of_copies)
+    for found in find_copies(subject.table, kernels):
+        template = template_of(found.copies[0].kernel, is_kernel=True)
+        if not _OF_EVERY_INCLUDER.fullmatch(template):
+            families[template].append(found)
 
     def wasted(name: str) -> int:
         return sum(found.wasted_file_size for found in families[name])
@@ -41,7 +66,7 @@ def duplicates(subject: Subject) -> Iterator[Advice]:
             "estimate",
             f"{name}: {plural(count, 'kernel')} compiled more than once",
             f"# Launch it from one function in one source, and call that from the others:\n"
-            f"#   {_some(sources, 3 * _MOST_EXAMPLES)}",
+            f"#   {some(sources, 3 * _MOST_EXAMPLES)}",
             "The launch moves out of the header, and each instantiation is named in that source.",
         )
 
@@ -50,7 +75,8 @@ def templates(subject: Subject) -> Iterator[Advice]:
     table = subject.table
     kernels = ROLE.labels(table).equal("kernel")
     families = query(table, kernels, [TEMPLATE, KERNEL], [METRICS["file_size"]]).children
-    largest = nlargest(_MOST_ADVICE, families, key=lambda family: len(family.children))
+    own = (family for family in families if not is_of_library(family.label or ""))
+    largest = nlargest(_MOST_ADVICE, own, key=lambda family: len(family.children))
     for family in (one for one in largest if len(one.children) >= _FEWEST_INSTANTIATIONS):
         if advice := _multiplier(subject, family):
             yield advice
@@ -68,13 +94,16 @@ def _multiplier(subject: Subject, family: Node) -> Advice | None:
         return len({arguments[:index] + arguments[index + 1 :] for arguments in lists})
 
     varying = [index for index in range(max(map(len, lists))) if len(values(index)) > 1]
-    if not varying:
+    # A functor is the work itself, and a launcher has one instantiation for each.
+    choices = [index for index in varying if all(map(_is_choice, values(index)))]
+    if not choices:
         return None
-    index = min(varying, key=lambda index: (left_without(index), -len(values(index))))
+    index = min(choices, key=lambda index: (left_without(index), -len(values(index))))
     size, left, count = family.known("file_size"), left_without(index), len(values(index))
     # Where no parameter is free of the others, all that can be said is what one value costs.
     is_free = (1 < left < len(lists) or len(varying) == 1) and count <= _MOST_CASES
-    examples = _some([value[:_LONGEST_EXAMPLE] for value in values(index)], _MOST_EXAMPLES)
+    is_free = is_free and all(map(_VALUE.fullmatch, values(index)))
+    examples = some([value[:_LONGEST_EXAMPLE] for value in values(index)], _MOST_EXAMPLES)
     return subject.advice(
         "template",
         size - size * left // len(lists) if is_free else size // count,
@@ -87,8 +116,14 @@ def _multiplier(subject: Subject, family: Node) -> Advice | None:
             if is_free
             else "# The saving is for each value that is dropped."
         ),
-        "The kernel is less specialised, and may be slower.",
+        "The kernel is less specialised, and may be slower."
+        if is_free
+        else "Whoever needs a value that is dropped must take another.",
     )
+
+
+def _is_choice(argument: str) -> bool:
+    return bool(_VALUE.fullmatch(argument) or _NUMBER_TYPE.fullmatch(argument))
 
 
 def _arguments(label: str) -> tuple[str, ...]:
@@ -102,8 +137,3 @@ def _arguments(label: str) -> tuple[str, ...]:
         else:
             depth += (mark[0] in "<([{") - (mark[0] in ">)]}")
     return tuple(arguments)
-
-
-def _some(items: list[str], most: int) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest

@@ -10,6 +10,7 @@ from cudabloat.table.metrics import METRICS
 from cudabloat.units import plural
 
 _FIRST_WITH_MODES = (12, 8)
+_FIRST_WITH_NEWER_DRIVER = (13,)
 # What images pack to, for a manifest whose binary is gone. Large ones do better.
 _USUAL_RATIO: dict[Compression, float] = {"zstd": 0.15, "lz4": 0.3}
 _WORTHWHILE = 0.03
@@ -43,10 +44,16 @@ def compress(subject: Subject) -> Iterator[Advice]:
             if plain
             else "the images can be compressed harder",
             f'string(APPEND CMAKE_CUDA_FLAGS " {flag}")',
-            "The file needs a driver of CUDA 12.4 (R550) or later, and compiles more slowly."
-            if has_modes
-            else "Images are unpacked as they load. --compress-mode=size of CUDA 12.8 saves more.",
+            _cost_of_compressing(has_modes, newest),
         )
+
+
+def _cost_of_compressing(has_modes: bool, toolkits: list[str]) -> str:
+    if not has_modes:
+        return "Images are unpacked as they load. --compress-mode=size of CUDA 12.8 saves more."
+    if toolkits and _version(toolkits[0]) >= _FIRST_WITH_NEWER_DRIVER:
+        return "It compiles more slowly."
+    return "The file needs a driver of CUDA 12.4 (R550) or later, and compiles more slowly."
 
 
 def debug_info(subject: Subject) -> Iterator[Advice]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from cudabloat.advice.losses import described, losses
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.binary.containers import is_package
 from cudabloat.model import HOST_KINDS
@@ -20,6 +21,9 @@ def prelink(subject: Subject) -> Iterator[Advice]:
     rows = PART.labels(table).equal("prelink")
     # Windows cuts the section's name, and takes no linker script.
     if any(place.is_prelink and place.section != "__nv_rel" for place in table.places):
+        copies = (place.image for place in table.places if place.is_prelink and place.image)
+        lost = losses(table, copies)
+        cost = f"{described(lost)} The copies hold the PTX." if lost else "No GPU loses a kernel."
         yield subject.advice(
             "prelink",
             subject.size_of(rows),
@@ -28,8 +32,7 @@ def prelink(subject: Subject) -> Iterator[Advice]:
             _script(
                 subject.cmake_target, "prelink", "__nv_relfatbin (NOLOAD) : { *(__nv_relfatbin) }"
             ),
-            "The copies hold the PTX, so a GPU without SASS in the file can no longer run it. "
-            "The script is for GNU ld.",
+            f"{cost} The script is for GNU ld.",
         )
 
 

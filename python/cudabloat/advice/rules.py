@@ -9,7 +9,7 @@ from cudabloat.library import Library
 RULES = (
     *(flags.compress, flags.debug_info, flags.assertions, linking.prelink),
     *(architectures.needless_ptx, architectures.covered_sass),
-    *(code.duplicates, code.templates, linking.link_limit),
+    *(code.copied_files, code.duplicates, code.templates, linking.link_limit),
 )
 
 

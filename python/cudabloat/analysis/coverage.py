@@ -6,7 +6,7 @@ again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from cudabloat.arch import Arch
@@ -42,11 +42,11 @@ class Covered(NamedTuple):
     """The architecture of the code that the driver takes."""
 
 
-def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:
+def chosen_image(images: Iterable[Image], gpu: int, without: Container[int] = ()) -> Image | None:
     usable = []
     for image in images:
         arch = Arch.parse(image.arch or "")
-        if not arch or image.kind not in _BY_PREFERENCE:
+        if not arch or image.kind not in _BY_PREFERENCE or id(image) in without:
             continue
         # Tile IR is labelled as SASS is, but every later GPU compiles it.
         if arch.number <= gpu if image.kind == "tile" else arch.runs_on(gpu):
@@ -54,17 +54,20 @@ def chosen_image(images: Iterable[Image], gpu: int) -> Image | None:
     return max(usable, key=lambda item: item[:2])[2] if usable else None
 
 
-def coverage(table: Table, gpu: int) -> list[Covered]:
-    """An item for each kernel of each target, the worst first."""
+def coverage(table: Table, gpu: int, without: Container[int] = ()) -> list[Covered]:
+    """Return an item for each kernel of each target, the worst first.
+
+    `without` has the `id` of each image that a change would take away.
+    """
     kernels, ranks = table.cached(_Kernels), list(DESCRIPTIONS)
     registered: dict[tuple[str, str | None], list[Covered]] = defaultdict(list)
     loaded: dict[tuple[str, str | None], list[Covered]] = defaultdict(list)
     for artifact in table.artifacts:
         for member in artifact.members:
-            relinked = _relinked(member, gpu)
+            relinked = _relinked(member, gpu, without)
             for fatbin in (fatbin for fatbin in member.fatbins if not fatbin.prelink):
                 is_registered = (fatbin.section or "").startswith(FATBIN_SECTIONS)
-                for kernel, gets, arch in kernels.offered(fatbin, gpu, relinked):
+                for kernel, gets, arch in kernels.offered(fatbin, gpu, relinked, without):
                     found = registered if is_registered else loaded
                     found[artifact.target, kernel].append(
                         Covered(artifact.target, kernel, gets, arch)
@@ -79,9 +82,9 @@ def coverage(table: Table, gpu: int) -> list[Covered]:
     return sorted((best | worst).values(), key=rank)
 
 
-def _relinked(member: Member, gpu: int) -> str | None:
+def _relinked(member: Member, gpu: int, without: Container[int]) -> str | None:
     """The PTX that a new device link would take, if every pre-link copy has code for `gpu`."""
-    chosen = [chosen_image(fatbin.images, gpu) for fatbin in member.fatbins if fatbin.prelink]
+    chosen = [chosen_image(one.images, gpu, without) for one in member.fatbins if one.prelink]
     archs = (image.arch for image in chosen if image and image.kind == "ptx")
     return next(archs, None) if all(chosen) else None
 
@@ -102,9 +105,9 @@ class _Kernels:
                     self._working[name].add(_number(place.arch))
 
     def offered(
-        self, fatbin: Fatbin, gpu: int, relinked: str | None
+        self, fatbin: Fatbin, gpu: int, relinked: str | None, without: Container[int]
     ) -> Iterator[tuple[str | None, Gets, str | None]]:
-        image = chosen_image(fatbin.images, gpu)
+        image = chosen_image(fatbin.images, gpu, without)
         arch = image.arch if image else relinked
         if not image and relinked:
             # That PTX was not read, but the SASS that was made from it tells the same.

@@ -4,9 +4,12 @@ import re
 from collections.abc import Sized
 from dataclasses import replace
 
+from cudabloat.render.labels import fitted
 from cudabloat.render.sheets import Printout, Sheet
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+# GitHub makes these a mention or a link even after a backslash, but not in a code span.
+_LINKED = re.compile(r"((?:@[A-Za-z0-9][\w/-]*|#\d+)+)")
 _LONGEST_CELL, _SHORTEST_ROW = 200, 20
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
@@ -33,7 +36,8 @@ def to_markdown(printout: Printout, longest: int | None = None) -> str:
 
 def _shortened(sheet: Sheet, rows: int) -> Sheet:
     footer = sheet.footer if len(sheet.rows) <= rows else "and more"
-    return replace(sheet, rows=[list(map(_cut, row)) for row in sheet.rows[:rows]], footer=footer)
+    columns = (fitted(column, _LONGEST_CELL) for column in zip(*sheet.rows[:rows]))
+    return replace(sheet, rows=list(map(list, zip(*columns))), footer=footer)
 
 
 def _cut(text: str) -> str:
@@ -57,7 +61,10 @@ def _render(printout: Printout) -> str:
 
 
 def escape(text: str) -> str:
-    text = _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
+    pieces = _LINKED.split(text)
+    pieces[::2] = (_MARKUP.sub(r"\\\g<0>", plain).translate(_ENTITIES) for plain in pieces[::2])
+    pieces[1::2] = (f"`{linked}`" for linked in pieces[1::2])
+    text = "".join(pieces)
     body = text.lstrip(" ")
     return "&nbsp;" * (len(text) - len(body)) + body
 

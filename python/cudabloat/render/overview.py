@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cudabloat.analysis.duplicates import Duplicate, find_copies, find_twins
+from cudabloat.analysis.duplicates import Copy, Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
 from cudabloat.binary.containers import is_package
 from cudabloat.files import printable
 from cudabloat.model import HOST_KINDS
 from cudabloat.render.opacity import absence_of_code, opaque_code
-from cudabloat.render.sheets import Printout, Sheet, display, display_all, figure
+from cudabloat.render.sheets import Printout, Sheet, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.render.view import Style
+from cudabloat.table.copied_members import copied_members, rows_of_copies
 from cudabloat.table.dimensions import (
     ARCH,
     FILE,
@@ -122,7 +123,8 @@ class _Overview:
         )
         by = SYMBOL if focus.mangled else KERNEL
         yield self._largest(by, focus.named, focus.show or [METRICS["copies"], *usual], _MANY)
-        yield self._copies(find_copies(table, focus.named))
+        yield self._copied_members()
+        yield self._copies(find_copies(table, focus.named & ~table.cached(rows_of_copies)))
         yield self._twins(find_twins(table, focus.named))
 
     def _groups(self, by: Dimension, rows: Mask, metrics: Sequence[Metric]) -> list[Node]:
@@ -163,32 +165,40 @@ class _Overview:
         ]
         return Sheet([name], [*(metric.name for metric in metrics), "of file"], rows)
 
+    def _copied_members(self) -> Sheet:
+        sheet = Sheet(["member", "copy of"], ["wasted", "of file"])
+        pairs = [
+            (copy, first) for first, *copies in self.table.cached(copied_members) for copy in copies
+        ]
+        for copy, first in pairs[: self._top(_FEW)]:
+            size = [format_amount(copy.file_size, "bytes"), f"{copy.file_size / self.whole:.1%}"]
+            sheet.rows.append([copy.name or "", first.name or "", *size])
+        return sheet.cut_from(len(pairs))
+
     def _copies(self, found: list[Duplicate]) -> Sheet:
         sheet = Sheet(["duplicate", "arch", "sources"], ["copies", "wasted"])
-        for duplicate in found[: self._top(_FEW)]:
+        shown = found[: self._top(_FEW)]
+        for duplicate, name in zip(shown, self._names([one.copies[0] for one in shown])):
             sources = (
                 copy.source or copy.place.member.name or "unknown" for copy in duplicate.copies
             )
-            sheet.rows.append(
-                [self._name(duplicate, 0), *_waste(duplicate, ", ".join(dict.fromkeys(sources)))]
-            )
+            sheet.rows.append([name, *_waste(duplicate, ", ".join(dict.fromkeys(sources)))])
         sheet.footer = _waste_in_all(found, "on identical copies")
         return sheet
 
     def _twins(self, found: list[Duplicate]) -> Sheet:
         sheet = Sheet(["same code, other name", "arch", "twin"], ["kernels", "wasted"])
-        for duplicate in found[: self._top(_FEW)]:
-            sheet.rows.append(
-                [self._name(duplicate, 0), *_waste(duplicate, self._name(duplicate, 1))]
-            )
+        shown = found[: self._top(_FEW)]
+        names = self._names([copy for one in shown for copy in one.copies[:2]])
+        for duplicate, name, twin in zip(shown, names[::2], names[1::2]):
+            sheet.rows.append([name, *_waste(duplicate, twin)])
         sheet.footer = _waste_in_all(found, "on kernels that differ only in name")
         return sheet
 
-    def _name(self, duplicate: Duplicate, index: int) -> str:
-        copy = duplicate.copies[index]
+    def _names(self, copies: list[Copy]) -> list[str]:
         if self.focus.mangled:
-            return printable(copy.symbol)
-        return display(KERNEL, copy.kernel, self.style.full_names)
+            return [printable(copy.symbol) for copy in copies]
+        return display_all(KERNEL, [copy.kernel for copy in copies], self.style.full_names)
 
     def _top(self, usual: int) -> int:
         return usual if self.style.top is None else self.style.top

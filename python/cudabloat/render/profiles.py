@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from cudabloat.analysis.profiles import Groups
 from cudabloat.files import printable
-from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display
+from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.counters import Key, Value
 from cudabloat.table.dimensions import KERNEL
@@ -42,11 +42,12 @@ class ProfileView(View):
 def _tables(groups: Groups, by: Sequence[str], top: int, full_names: bool) -> Printout:
     """ncu's names are too long to be columns, so each group has a table of its own."""
     sheets = []
-    for labels, group in list(groups.items())[:top]:
+    shown = list(groups.items())[:top]
+    kernels = [label for labels, _ in shown for name, label in zip(by, labels) if name == "kernel"]
+    short = dict(zip(kernels, display_all(KERNEL, kernels, full_names)))
+    for labels, group in shown:
         names = (
-            display(KERNEL, label, full_names)
-            if name == "kernel"
-            else f"{name} {label or NO_LABEL}"
+            short[label] if name == "kernel" else f"{name} {label or NO_LABEL}"
             for name, label in zip(by, labels)
         )
         readings = {metric: group.reading(metric) for metric in group.metrics}

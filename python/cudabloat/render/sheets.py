@@ -1,22 +1,17 @@
 """Tables for people, before they take the form of terminal output or of Markdown."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
 from cudabloat.files import printable
-from cudabloat.names import short_name
-from cudabloat.table.dimensions import KERNEL, Dimension
+from cudabloat.render.labels import short_labels
+from cudabloat.table.dimensions import INLINED, KERNEL, Dimension
 from cudabloat.table.metrics import Metric
 from cudabloat.table.query import Node
 from cudabloat.units import format_amount
 
 NO_LABEL = "(none)"
-
-_ROOM = 50
-_SCOPE = re.compile(r"(?:\b\w+|\(anonymous namespace\))::")
 
 
 @dataclass
@@ -72,25 +67,11 @@ def figure(node: Node, metric: Metric) -> str:
     return f">= {format_amount(least, metric.unit)}" if least else "unknown"
 
 
-def display(by: Dimension, label: str | None, full_names: bool) -> str:
-    if label is None:
-        return NO_LABEL
-    if by is KERNEL and not full_names:
-        label = short_name(label)
-        if len(label) > _ROOM:
-            # Instantiations differ in their arguments, whose namespaces would fill the column.
-            name, bracket, arguments = label.partition("<")
-            label = name + bracket + _SCOPE.sub("", arguments)
-    return printable(label)
-
-
 def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -> list[str]:
-    """Short names, except where overloads would then look the same."""
-    short = {label: display(by, label, full_names) for label in labels}
-    uses = Counter(short.values())
-    return [
-        short[label] if uses[short[label]] == 1 else display(by, label, True) for label in labels
-    ]
+    """Return the labels of one list, as they are shown."""
+    is_function = by in (KERNEL, INLINED) and not full_names
+    short = short_labels(filter(None, labels)) if is_function else {}
+    return [printable(short.get(label, label)) if label else NO_LABEL for label in labels]
 
 
 def tree_sheet(

@@ -11,6 +11,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
+from cudabloat.render.labels import fitted
 from cudabloat.render.sheets import Printout, Sheet
 
 _WIDTH_OF_A_PIPE = 120
@@ -102,6 +103,7 @@ def _table(sheet: Sheet, widths: list[int]) -> Table:
             max_width=width,
             no_wrap=True,
         )
-    for row in sheet.rows:
+    columns = [fitted(column, width) for column, width in zip(zip(*sheet.rows), widths)]
+    for row in zip(*columns):
         table.add_row(*map(Text, row))
     return table

@@ -11,6 +11,7 @@ import numpy as np
 from cudabloat.model import Artifact, Contents, Role
 from cudabloat.names import CALLS, kernel_label, signatures, template_of
 from cudabloat.symbols import source_of
+from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
 
 
@@ -140,8 +141,16 @@ def identities(table: Table) -> Ints:
 def repeats(table: Table) -> Mask:
     """The bodies that are identical to an earlier one."""
     repeated = ~table.cached(roles).equal("callee")
-    repeated[np.unique(table.cached(identities), return_index=True)[1]] = False
+    # The copy that counts lies in a member that is no copy itself.
+    order = np.argsort(_in_copied_member(table), kind="stable")
+    repeated[order[np.unique(table.cached(identities)[order], return_index=True)[1]]] = False
     return repeated
+
+
+def _in_copied_member(table: Table) -> Mask:
+    is_copy = np.zeros(len(table.place_of_body), bool)
+    is_copy[table.bodies_in(table.cached(rows_of_copies))] = True
+    return is_copy
 
 
 def combine(first: Ints, second: Ints) -> Ints:

@@ -14,6 +14,7 @@ from cudabloat.model import HOST_KINDS, Contents, Resource
 from cudabloat.sass.steps import TextStep
 from cudabloat.table import bodies
 from cudabloat.table.code import Code
+from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
 from cudabloat.table.mnemonics import count_mnemonic, undecodable
 from cudabloat.table.patterns import count_matches
@@ -67,7 +68,8 @@ def _device(table: Table) -> Mask:
 
 
 def _repeated(table: Table) -> Mask:
-    return np.append(table.cached(bodies.repeats), False)[table.body]
+    of_functions: Mask = np.append(table.cached(bodies.repeats), False)[table.body]
+    return of_functions | table.cached(rows_of_copies)
 
 
 def _images(table: Table) -> Column:

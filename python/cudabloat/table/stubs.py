@@ -21,6 +21,8 @@ _IDLE = {
     *("ISETP", "UISETP", "FSETP", "UFSETP", "DSETP", "F2F"),
     # ptxas also loads a constant with this one.
     "HFMA2",
+    # Every function for sm_70 starts with one that never runs.
+    "SHFL",
 }
 _MEMORY = ("LD", "ST", "ATOM", "RED", "SU", "TEX", "TLD", "UTMA", "UBLK")
 

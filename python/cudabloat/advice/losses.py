@@ -1,0 +1,38 @@
+"""Trying a change on the model: which GPU would be left without which working kernels?"""
+
+from collections.abc import Iterable, Mapping
+
+from cudabloat.analysis.coverage import chosen_image, coverage
+from cudabloat.arch import GPUS
+from cudabloat.model import Image
+from cudabloat.names import template_of
+from cudabloat.table.rows import Table
+from cudabloat.units import plural, some
+
+FUTURE_GPU = 990
+_WORKING = ("native", "ptx", "tile")
+_MOST_NAMES = 3
+
+
+def losses(table: Table, dropped: Iterable[Image]) -> dict[int, list[str]]:
+    """List the kernels that each GPU would lose to a stub or to nothing, without these images."""
+    without = {id(image) for image in dropped}
+    fatbins = [one for member in table.artifacts[0].members for one in member.fatbins]
+    found = {}
+    for gpu in (*GPUS, FUTURE_GPU):
+        if not any(id(chosen_image(fatbin.images, gpu)) in without for fatbin in fatbins):
+            continue
+        before, after = (
+            {one.kernel for one in coverage(table, gpu, gone) if one.gets in _WORKING}
+            for gone in ((), without)
+        )
+        if lost := sorted(filter(None, before - after)):
+            found[gpu] = lost
+    return found
+
+
+def described(lost: Mapping[int, list[str]]) -> str:
+    gpus = ", ".join(f"sm_{gpu}" if gpu != FUTURE_GPU else "later GPUs" for gpu in lost)
+    kernels = sorted({kernel for kernels in lost.values() for kernel in kernels})
+    templates = list(dict.fromkeys(template_of(kernel, is_kernel=True) for kernel in kernels))
+    return f"{gpus} would lose {plural(len(kernels), 'kernel')}: {some(templates, _MOST_NAMES)}."
