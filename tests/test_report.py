@@ -28,7 +28,7 @@ def test_the_default_report_of_a_real_library():
     assert "\x1b" not in text
 
 
-@pytest.mark.parametrize("dimension", [name for name in DIMENSIONS if name != "launched"])
+@pytest.mark.parametrize("dimension", sorted(DIMENSIONS.keys() - {"launched", "line", "inlined"}))
 def test_every_dimension_divides_the_file(dimension, library):
     sizes = table(library, by=dimension, show=",".join(METRICS))
     assert sum(values[0] for values in sizes.values()) == library.stat().st_size

@@ -145,6 +145,8 @@ def test_warn_stops_only_for_a_budget_that_cannot_be_parsed(project):
     project.build("--target", "cudabloat_accept")
     (baseline,) = project.source.glob("ci/*/a/*/alpha.cu.toml")
     project.write({str(baseline): "<<<<<<< HEAD"})
-    assert "warning: the baseline has a merge conflict" in project.build()
+    assert project.build().count("the baseline has a merge conflict") == 1
+    project.write({"pyproject.toml": f"{RATCHET}\nmax.shared = 0"})
+    assert "is over the budget" in project.build()
     project.write({"pyproject.toml": f'{BUDGET}forbid = "LDG.E.182"'})
     assert "did you mean" in project.build(succeeds=False)

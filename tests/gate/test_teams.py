@@ -10,7 +10,7 @@ import cudabloat as api
 from support import samples
 from support.cli import cudabloat, output, records
 from support.scenarios import BUDGET, manifest
-from support.toolchain import compiled, gencode, run, source
+from support.toolchain import compiled, gencode, nvcc, run, source
 
 pytestmark = pytest.mark.nvcc
 
@@ -90,6 +90,7 @@ NEWCOMERS = {
         kernel() + kernel(n=2, parameters=", int"),
         kernel(parameters=", int"),
     ),
+    "lambda beside one that is mended": (lambdas(44, 2), lambdas(3, 42)),
     "stranger": (kernel(), kernel("blend", n=40)),
 }
 
@@ -207,6 +208,48 @@ def test_two_branches_merge(link, check):
     assert (result.status, result.err) == (0, ""), result.err
     for more in ({"first": 46}, {"host": 9}):
         assert check(library(**merged | more), budget=budget).status == 1
+
+
+def test_a_change_that_both_branches_accept_counts_once(check):
+    def library(shared, *added):
+        launch = "void run_{0}() {{ {0}<<<1, 1>>>(nullptr, 0); }}"
+        sizes = {"first": shared, "second": 2, **dict.fromkeys(added, 2)}
+        texts = {name: kernel(name, n) + launch.format(name) for name, n in sizes.items()}
+        options = ("-rdc=true", "-lineinfo")
+        objects = [built(text, ("sm_80",), name, *options) for name, text in texts.items()]
+        return compiled(
+            "libmix.so", "-shared", "-arch=sm_80", "-Xcompiler=-fPIC", *options, *objects
+        )
+
+    budget = 'growth.device_size = "5%"'
+    git("init", "-q")
+    for branch, binary in (
+        ("start", library(60)),
+        ("one", library(2, "a")),
+        ("two", library(2, "b")),
+    ):
+        git("checkout", "-qB", branch, *(["start"] if branch != "start" else []))
+        check(binary, "--accept", budget=budget)
+        git("add", ".")
+        git("commit", "-qm", branch)
+    git("merge", "-qm", "merge", "one")
+    result = check(library(2, "a", "b"), budget=budget)
+    assert (result.status, result.err) == (0, ""), result.err
+    (verdict,) = api.check(library(8, "a", "b")).verdicts
+    assert verdict.status == "failed"
+    total = sum(one.value - one.baseline for one in verdict.contributors)
+    assert total == pytest.approx(verdict.value - verdict.limit / 1.05, rel=0.1)
+
+
+def test_a_longer_folder_is_named_as_the_cause(check):
+    def built_in(folder):
+        Path(folder).mkdir()
+        Path(folder, "mix.cu").write_text(kernel(n=2))
+        nvcc("-c", "-lineinfo", *gencode("sm_80"), "mix.cu", cwd=folder)
+        return Path(folder, "mix.o")
+
+    check(built_in("a"), "--accept", budget="growth.device_size = 0")
+    assert "no code has changed" in check(built_in("a" * 99), budget="growth.device_size = 0").err
 
 
 def test_against_another_build(check):

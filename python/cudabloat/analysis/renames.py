@@ -127,7 +127,8 @@ class _Pairing:
     def pair_kin(self, level: int) -> None:
         is_loosest = level == len(Kin._fields) - 1
         for olds, news in self._buckets(lambda one: one.kin[level] or None):
-            if max(len(olds), len(news)) > _MOST_CANDIDATES:
+            # Where no lambda has come or gone, the numbers have not moved.
+            if olds == news or max(len(olds), len(news)) > _MOST_CANDIDATES:
                 self._take(zip(olds, olds))
                 continue
             candidates = sorted(

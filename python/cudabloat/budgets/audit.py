@@ -131,7 +131,8 @@ def with_one_note(problems: Sequence[Problem], outcomes: Sequence[Outcome]) -> l
     verdicts = [one for outcome in outcomes for one in outcome.verdicts if is_left_to_one_note(one)]
     if not verdicts and len(notes) < 2:
         return others + notes
-    # One cause for each budget will do, as its targets mostly share it.
+    # One cause for each budget will do. The last wins, and one that names culprits is the worst.
+    verdicts.sort(key=lambda verdict: bool(verdict.contributors))
     causes = {one.budget: f"{one.place}: {one.target}: {one.message}" for one in verdicts}
     causes |= {note.budget or note.message: f"{note.place}: {note.message}" for note in notes}
     lines = [f"{plural(len(causes), 'budget')} cannot speak to all of this build"]

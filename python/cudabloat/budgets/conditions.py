@@ -65,12 +65,20 @@ def told_facts(when: Mapping[str, str]) -> dict[str, str]:
     return told
 
 
+def built_for(artifact: Artifact) -> list[str]:
+    """List its architectures. After a device link, its PTX lies only in the pre-link copies."""
+    numbers = {arch_order(arch)[1] for arch in artifact.archs}
+    ptx = {image.arch for image in artifact.images if image.kind == "ptx" and image.arch}
+    own = {arch for arch in ptx if arch_order(arch)[1] in numbers}
+    return sorted(artifact.archs | own, key=arch_order)
+
+
 def facts_of(artifact: Artifact, told: Mapping[str, str]) -> Facts:
     """Return what the artifact records of its build, with what the user has `told`."""
     build, toolkits = artifact.build, artifact.toolkits
     cuda = toolkits[-1] if toolkits else None
     recorded = {"config": build.config, "cuda": build.cuda or cuda} if build else {"cuda": cuda}
-    archs = "+".join(sorted(artifact.archs, key=arch_order))
+    archs = "+".join(built_for(artifact))
     return {**dict.fromkeys(CONDITIONS), "archs": archs, **recorded, **told}
 
 

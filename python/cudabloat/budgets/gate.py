@@ -64,6 +64,9 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
     roster = Roster(assigned, policies, bool(context.singled_out))
     if not library.problems:
         problems += roster.problems()
+    statuses = {verdict.status for outcome in outcomes for verdict in outcome.verdicts}
+    if statuses == {"skipped"}:
+        problems.append(Problem("warning", "every budget is skipped, so nothing guards this build"))
     by_config = defaultdict(list)
     for outcome in outcomes:
         by_config[outcome.config].append(outcome)

@@ -12,6 +12,7 @@ from cudabloat.budgets.evidence import judged_by_upper_bound, judged_in
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Selection
+from cudabloat.errors import BaselineError
 from cudabloat.model import Contributor, Verdict
 from cudabloat.table.dimensions import ARCH, TEMPLATE
 from cudabloat.units import format_amount, format_change, format_pair, plural
@@ -47,6 +48,11 @@ class _Judge:
             figures, other_toolkit = self._reference.before(self._reading)
         except NoReference as missing:
             return [self._untold(str(missing))] if needs_baseline else []
+        except BaselineError as error:
+            # Where this does not stop the build, the other bounds must still be judged.
+            if selection.budget.mode == "error":
+                raise
+            return [selection.verdict("unknown", f"could not tell the growth: {error}")]
 
         changes = Changes(self._reading, figures)
         comparisons = list(changes.comparisons())
@@ -63,7 +69,7 @@ class _Judge:
             judged = judged_in(selection.table, found.metric, rows)
 
         verdicts = [self._compare(comparison, changes) for comparison in bounded]
-        verdict = next((one for one in verdicts if one.status == "failed"), verdicts[0])
+        verdict = min(verdicts, key=lambda one: ("failed", "unknown", "passed").index(one.status))
         verdict.judged, verdict.judged_unit = judged
         if other_toolkit:
             return [self._for_other_toolkit(verdict, bounded[0], other_toolkit)]
@@ -121,6 +127,9 @@ class _Judge:
             if not self._blame_parts(verdict, changes, archs):
                 blame(verdict, selection.table, found, broken, limit(broken[0]), base)
             verdict.acceptable = self._can_be_accepted
+            if broken[0].value - base(broken[0]) <= changes.noise:
+                verdict.message += "; no code has changed, but line info holds the folder's path"
+                verdict.status = "unknown" if verdict.mode == "maintainer" else "failed"
         elif found.unknown:
             return selection.verdict("unknown", f"could not tell {self._name}: {found.unknown}")
         else:

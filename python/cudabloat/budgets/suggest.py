@@ -6,8 +6,8 @@ import math
 import os
 from collections.abc import Iterator
 
-from cudabloat.arch import arch_order, conceivable_labels
-from cudabloat.budgets.conditions import facts_of
+from cudabloat.arch import conceivable_labels
+from cudabloat.budgets.conditions import built_for, facts_of
 from cudabloat.budgets.config import Config
 from cudabloat.file_names import unversioned
 from cudabloat.library import Library
@@ -42,8 +42,8 @@ def _conditions(artifact: Artifact) -> Iterator[str]:
         yield f"config = {_string(glob.escape(facts['config']) or 're:^$')}"
     if facts["cuda"]:
         yield f"cuda = {_string('.'.join(facts['cuda'].split('.')[:2]))}"
-    archs = sorted(artifact.archs.intersection(conceivable_labels()), key=arch_order)
-    if archs and len(archs) == len(artifact.archs):
+    archs = built_for(artifact)
+    if archs and set(archs).issubset(conceivable_labels()):
         if not any(arch.startswith("compute_") for arch in archs):
             archs.append("!compute_*")
         yield f"archs = {json.dumps(archs)}"
@@ -62,6 +62,8 @@ def _target_pattern(artifact: Artifact) -> str:
 def _for_one(table: Table, headroom: float) -> str:
     artifact = table.artifacts[0]
     scope = [f"target = {_string(_target_pattern(artifact))}"]
+    if artifact.build and not artifact.build.config:
+        scope.insert(0, "# This build has no CMAKE_BUILD_TYPE, which is what re:^$ matches.")
     if conditions := ", ".join(_conditions(artifact)):
         scope.append(f"when = {{ {conditions} }}")
 

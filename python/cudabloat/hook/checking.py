@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from cudabloat.build_tree.job import Job, write_depfile
-from cudabloat.errors import BaselineError, ConfigError, Exit
+from cudabloat.errors import ConfigError, Exit
 from cudabloat.look import may_hold_device_code
 from cudabloat.program import complain, explain
 
@@ -33,8 +33,7 @@ def _check_or_explain(job: Job) -> int:
     try:
         return _check(job)
     except Exception as error:
-        is_of_budget = isinstance(error, ConfigError) and not isinstance(error, BaselineError)
-        is_fatal = is_of_budget or _is_strict(job)
+        is_fatal = isinstance(error, ConfigError) or _is_strict(job)
         explain(error, "error" if is_fatal else "warning")
         return Exit.COULD_NOT_TELL if is_fatal else Exit.FINE
 

@@ -70,7 +70,10 @@ def _definitions(artifact: Artifact) -> dict[int, str]:
             if fatbin.source and contents and (fatbin.prelink or contents.relocatable):
                 for symbol in contents.symbols:
                     defined.setdefault(symbol, fatbin.source)
-    return defined
+    # Every source that needs one of ptxas's routines has it, and it belongs to none.
+    return {
+        n: source for n, source in defined.items() if not artifact.symbols[n].startswith("__cuda_")
+    }
 
 
 def kernels(table: Table) -> Labels[str]:

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from cudabloat.budgets.baseline.folder import source_digests
 from cudabloat.budgets.baseline.reading import EVERY_ARCH, NO_TEMPLATE, ByArch, Figures, Reading
 from cudabloat.budgets.selection import Group, Measurement
 from cudabloat.table.dimensions import ARCH
 
+_PATHS_PER_IMAGE = 512
 _OF_THE_FILE = ("file_size", "installed_size")
 
 
@@ -42,6 +44,19 @@ class Changes:
         is_known = self._is_whole or self.reading.no_arch in self._common
         return self._bounds_the_file and not is_known
 
+    @property
+    def noise(self) -> int:
+        """By how much another folder alone can have moved a size. Debug info holds the paths."""
+        table, before = self.reading.selection.table, self._before.source_digests
+        if not self.reading.metric.follows_names or not before:
+            return 0
+        now = source_digests(table).items()
+        if not all(digests.items() <= before.get(stem, {}).items() for stem, digests in now):
+            return 0
+        artifact = table.artifacts[0]
+        images = (artifact.contents.get(image.contents or "") for image in artifact.images)
+        return _PATHS_PER_IMAGE * sum(bool(one and one.debug_info) for one in images)
+
     def comparisons(self) -> Iterator[Comparison]:
         """Compare the sums over the common architectures, and then each of those by itself."""
         reading = self.reading
@@ -64,6 +79,9 @@ class Changes:
         for name in self._before.parts.keys() | self._now.parts.keys():
             old = _sum(self._before.parts.get(name, {}), old_archs)
             new = _sum(self._now.parts.get(name, {}), archs)
+            if name == NO_TEMPLATE and not self._is_whole:
+                named = (one for label, one in self._before.parts.items() if label != name)
+                old = self._total(archs) - sum(_sum(figures, archs) for figures in named)
             if self._is_whole and self.reading.metric.rollup == "count":
                 new = max(self._now.parts.get(name, {}).values(), default=0)
             if old != new:

@@ -4,13 +4,14 @@
         @measures.toml      the format's version, and the architectures of each measure
         src/gemm.cu.toml    the figures of one source
         @rest.toml          those of no source
-        @rest-3f.toml       a correction to them
+        @rest-3f.toml       corrections to them
 
 Two branches must be able to change different sources, and git merges any two changes to different
 files. So no file holds a total: a figure is the sum, or the maximum, over all the files.
 
 A file has a table for each group, and in it a line for each measure, with a figure for each
-architecture. The lines `digest`, `size` and `kin` recognise a kernel after it is renamed.
+architecture. The lines `digest`, `size` and `kin` recognise a kernel after it is renamed. The key
+of a correction ends in `@` and its cause. Where two branches have booked one cause, it counts once.
 """
 
 import json
@@ -24,21 +25,24 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 from xxhash import xxh32_hexdigest
 
-from cudabloat.analysis.renames import Kin, Portrait
-from cudabloat.budgets.baseline.reading import ByArch, Cells, Figures, Reading
+from cudabloat.analysis.renames import Kin, Portrait, portraits
+from cudabloat.budgets.baseline.reading import TOTAL, ByArch, Cells, Figures, Reading
 from cudabloat.budgets.record import Folder
 from cudabloat.budgets.toml import read_toml
 from cudabloat.errors import BaselineError, ConfigError
 from cudabloat.files import printable, write_if_changed
+from cudabloat.table.dimensions import SOURCE
+from cudabloat.table.rows import Table
 
 T = TypeVar("T")
 Tables = dict[str, dict[str, ByArch]]
 """One file: for the name of each group, and then for each key."""
 
 FORMAT_VERSION = 2
-REST, PARTS = "@rest", ";parts"
+REST, PARTS, CAUSE = "@rest", ";parts", " @"
 DIGEST, SIZE, KIN = "digest", "size", "kin"
 
 _INDEX = "@measures"
@@ -64,6 +68,12 @@ def file_name(name: str) -> str:
 
 def stem_of(source: str | None) -> str:
     return "/".join(map(file_name, filter(None, (source or "").split("/")))) or REST
+
+
+def source_digests(table: Table) -> dict[str, ByArch]:
+    """Return a digest of each source's code, by the source's file."""
+    found = portraits(table, np.ones(len(table), bool), SOURCE)
+    return {stem_of(source): one.digests for source, one in found.items() if one.digests}
 
 
 def folder_of(folder: Folder, target: str) -> Path:
@@ -121,11 +131,27 @@ class BaselineFolder:
             return None
         return Figures(
             set(measure.archs),
-            self._combined(reading.key, reading),
+            self._corrected(reading),
             measure.has_zeros,
             self._combined(reading.key + PARTS, reading),
             self._portraits(reading),
+            self.of_sources(DIGEST),
         )
+
+    def corrections(self, key: str) -> dict[tuple[str, str], dict[str, int]]:
+        """Return, for each group and architecture of a measure, its corrections by their causes."""
+        found: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for tables in self.files.values():
+            for name, table in tables.items():
+                for line in (line for line in table if line.startswith(key + CAUSE)):
+                    for arch, figure in table[line].items():
+                        found[name, arch][line] = max(found[name, arch].get(line, figure), figure)
+        return found
+
+    def of_sources(self, key: str) -> dict[str, ByArch]:
+        """Return one line of each source's total, by the source's file."""
+        totals = ((stem, tables.get(TOTAL, {})) for stem, tables in self.files.items())
+        return {stem: dict(total[key]) for stem, total in totals if key in total}
 
     def save(self) -> None:
         index = {key: msgspec.structs.asdict(measure) for key, measure in self.measures.items()}
@@ -157,6 +183,13 @@ class BaselineFolder:
             for arch, figure in figures.items():
                 cells[name][arch] = reading.combine(cells[name].get(arch, 0), figure)
         return dict(cells)
+
+    def _corrected(self, reading: Reading) -> Cells:
+        cells = self._combined(reading.key, reading)
+        for (name, arch), corrections in self.corrections(reading.key).items():
+            figures = cells.setdefault(name, {})
+            figures[arch] = figures.get(arch, 0) + sum(corrections.values())
+        return cells
 
     def _portraits(self, reading: Reading) -> dict[str, Portrait]:
         if not reading.function:

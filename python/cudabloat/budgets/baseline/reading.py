@@ -59,6 +59,7 @@ class Figures:
     parts: Cells = field(default_factory=dict)
     """A total's templates. They bound nothing, and tell a failure what grew."""
     portraits: dict[str, Portrait] = field(default_factory=dict)
+    source_digests: dict[str, ByArch] = field(default_factory=dict)
     is_of_nothing: bool = False
     """The target is new, and so even its total is."""
 
