@@ -70,6 +70,8 @@ class Kernel:
     spills: int | None
     launch_bounds: int | None
     """The most threads per block, or None where the kernel declares no bound."""
+    occupancy: int | None
+    """The theoretical occupancy in per cent, before any dynamic shared memory."""
     opcodes: Opcodes | None
     """The instructions by mnemonic. A mnemonic that no GPU has raises a `QueryError`."""
     unknown: dict[str, str]

@@ -101,6 +101,9 @@ class Contents(Record):
     `indirect_calls` lists the functions that call through a pointer. The index -1 stands for such
     a pointer, and calls the functions whose address is taken. Where `calls` is absent, none of the
     three was recorded.
+
+    `barriers` has the number of block barriers, by the index of each SASS function that uses more
+    than one. Where it is absent, they were not recorded.
     """
 
     arch: str
@@ -124,6 +127,7 @@ class Contents(Record):
     calls: dict[int, list[Count]] | None = None
     external_calls: dict[int, list[str]] = {}
     indirect_calls: list[Count] = []
+    barriers: dict[int, Count] | None = None
 
 
 class Image(Record):

@@ -91,7 +91,7 @@ class History:
 
     def _move(self, change: int, series: str, old: Record, new: Record) -> Move:
         first = self.metrics[0]
-        by = [KERNEL, ARCH] if first.rollup == "maximum" else [SOURCE, TEMPLATE]
+        by = [KERNEL, ARCH] if first.is_extreme else [SOURCE, TEMPLATE]
         try:
             diff = Diff(old.load(), new.load(), by, self.where, [first])
         except CudaBloatError as error:

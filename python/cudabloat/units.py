@@ -6,8 +6,9 @@ from typing import Literal
 
 from cudabloat.errors import ConfigError
 
-Unit = Literal["bytes", "count"]
+Unit = Literal["bytes", "count", "percent"]
 
+_SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%"}
 _BINARY = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024}
 _DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
 _FACTORS = {name.lower(): factor for name, factor in {**_BINARY, **_DECIMAL, "B": 1}.items()}
@@ -18,6 +19,8 @@ _AMOUNT = re.compile(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.I
 def parse_amount(value: object, unit: Unit) -> int:
     """The whole number that `value` states, such as `"1.5 MiB"` or `168`."""
     text = str(value).strip()
+    if unit == "percent":
+        return _parse_percent(text)
     if "," in text:
         raise ConfigError(
             f"'{text}' has a comma, which could mean decimals or thousands; "
@@ -39,14 +42,23 @@ def parse_amount(value: object, unit: Unit) -> int:
     return int(amount)
 
 
+def _parse_percent(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,3})\s*%?", text)
+    if not match or int(match[1]) > 100:
+        raise ConfigError(f"'{text}' is not a whole percentage up to 100, such as 50 or '50%'")
+    return int(match[1])
+
+
 def parse_growth(value: object, unit: Unit) -> int | Fraction:
     """An amount, or the fraction that a percentage states."""
+    if unit == "percent":
+        raise ConfigError("it gets worse by falling, so bound it with min, and not with growth")
     match = _PERCENT.fullmatch(str(value).strip())
     return Fraction(match[1]) / 100 if match else parse_amount(value, unit)
 
 
 def format_exact(amount: int, unit: Unit) -> str:
-    return f"{amount:,} B" if unit == "bytes" else f"{amount:,}"
+    return f"{amount:,}{_SUFFIXES[unit]}"
 
 
 def format_amount(amount: int, unit: Unit) -> str:

@@ -40,7 +40,7 @@ class Change(Struct, gc=False):
 
     def values(self, metric: Metric) -> tuple[int | None, int | None]:
         """None is unknown, or does not apply. A group that is absent has none of a sum or count."""
-        absent = None if metric.rollup == "maximum" else 0
+        absent = None if metric.is_extreme else 0
         old, new = (node[metric.name] if node else absent for node in (self.old, self.new))
         return old, new
 

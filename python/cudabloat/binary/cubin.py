@@ -38,7 +38,12 @@ _SPACE, _SHARED_SPACE = 0xE0, 0x40
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
 _LIST_ATTRIBUTES = (nvinfo.ANNOTATIONS, nvinfo.INDIRECT_BRANCHES, nvinfo.DRIVER_CALLS)
-_FUNCTION_ATTRIBUTES = {nvinfo.MAX_THREADS, nvinfo.REQUIRED_THREADS, *_LIST_ATTRIBUTES}
+_FUNCTION_ATTRIBUTES = {
+    nvinfo.MAX_THREADS,
+    nvinfo.REQUIRED_THREADS,
+    nvinfo.BARRIERS,
+    *_LIST_ATTRIBUTES,
+}
 _PTXAS_ROUTINE = b"$__internal_"
 _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
 
@@ -85,7 +90,7 @@ class _Reader:
         layout = self.layout
         registers, stack = self._registers_and_stack()
         shared = self._shared()
-        launch_bounds, lists = self._function_attributes()
+        launch_bounds, barriers, lists = self._function_attributes()
         code = self._read_code(digests.surroundings(layout, shared), lists)
         spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
         graph = cubin_calls.CallGraph(layout)
@@ -115,6 +120,7 @@ class _Reader:
             source=self._source(),
             debug_info=self._debug_info(),
             asserts=b"\0__assertfail\0" in layout.strings,
+            barriers={function: count for function, count in enumerate(barriers) if count > 1},
         )
         for caller, callee in self.spilling_callees.values():
             graph.calls[caller].add(len(contents.roles))
@@ -245,18 +251,24 @@ class _Reader:
             for function, size in enumerate(shared)
         ]
 
-    def _function_attributes(self) -> tuple[list[int | None], dict[int, _Records]]:
-        """Return the launch bounds, and the records of each attribute that is a list."""
+    def _function_attributes(self) -> tuple[list[int | None], list[int], dict[int, _Records]]:
+        """Return the launch bounds, the barriers, and each list attribute's records."""
         threads: list[int | None] = [None] * len(self.code)
+        barriers = [
+            nvinfo.barriers_in_flags(self.cubin.sections[index][elf.FLAGS])
+            for index in self.layout.code_sections
+        ]
         lists: dict[int, _Records] = {attribute: {} for attribute in _LIST_ATTRIBUTES}
         for owner, section in self.layout.owned(b".nv.info."):
             records = nvinfo.read_records(self.layout.contents(section), _FUNCTION_ATTRIBUTES)
             for attribute, words in records:
                 if attribute in lists:
                     lists[attribute].setdefault(owner, []).append(words)
+                elif attribute == nvinfo.BARRIERS:
+                    barriers[owner] = sum(head >> 16 & 0xFF for head in words[:1])
                 else:
                     threads[owner] = min(math.prod(words[:3]), _UNBOUNDED)
-        return threads, lists
+        return threads, barriers, lists
 
     def _spills(
         self,

@@ -174,8 +174,7 @@ class Cubin:
             for packed, attribute in ((True, nvinfo.PARAMETER), (False, nvinfo.LARGE_PARAMETER))
             for words in zip(*[iter(numbers(attribute))] * 3)
         )
-        # The old ABI has the barriers in the flags of the code's section.
-        in_flags = own[f".text.{function}"][elf.FLAGS] >> 20 & 0x1F
+        in_flags = nvinfo.barriers_in_flags(own[f".text.{function}"][elf.FLAGS])
         return Attributes(
             parameters=[Parameter(offset, size) for _, offset, size in parameters],
             parameter_size=sum(numbers(nvinfo.PARAMETER_SIZE)),

@@ -38,6 +38,11 @@ def read_records(section: Buffer, wanted: Container[int]) -> list[tuple[int, mem
     return found
 
 
+def barriers_in_flags(flags: int) -> int:
+    """Read the barriers where the old ABI has them: in the flags of the code's section."""
+    return flags >> 20 & 0x1F
+
+
 def read_values(section: Buffer) -> Iterator[tuple[int, bytes]]:
     """The attribute and the value of every record."""
     position = 0

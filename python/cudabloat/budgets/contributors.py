@@ -14,7 +14,7 @@ from cudabloat.table.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.table.metrics import Metric
+from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import query
 from cudabloat.table.rows import Mask, Table
 from cudabloat.units import plural
@@ -35,7 +35,7 @@ def blame(
     limit: int | None,
     baseline: Callable[[Group], int | None] = lambda _: None,
 ) -> None:
-    """Name the `broken` groups; with an upper `limit`, also the largest items of the worst one."""
+    """Name the `broken` groups; with a `limit`, also the worst one's items that break it."""
     verdict.contributors = [
         Contributor(_group_labels(found.each, group), group.value, baseline(group))
         for group in broken[:_MOST_GROUPS]
@@ -44,9 +44,10 @@ def blame(
     rows = rows_of(table, found, broken)
     if limit is not None and KERNEL not in found.each:
         worst = rows_of(table, found, broken[:1])
-        verdict.contributors += _largest_items(table, worst, found.metric, limit)
+        items = _lowest_kernels if found.metric.rollup == "minimum" else _largest_items
+        verdict.contributors += items(table, worst, found.metric, limit)
         if found.metric.rollup != "count":
-            rows = rows & (found.metric.column(table, rows).values > _floor(found.metric, limit))
+            rows = rows & _breaking(table, rows, found.metric, limit)
     verdict.bodies = table.bodies_in(rows).tolist()
 
 
@@ -56,6 +57,15 @@ def rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
         columns = (by.labels(table).take(rows.nonzero()[0]).tolist() for by in found.each)
         rows[rows.copy()] = [labels in wanted for labels in zip(*columns)]
     return rows
+
+
+def _breaking(table: Table, rows: Mask, metric: Metric, limit: int) -> Mask:
+    values = metric.column(table, rows).values
+    if metric.rollup == "minimum":
+        breaking: Mask = (values < limit) & (values != NO_VALUE)
+    else:
+        breaking = values > _floor(metric, limit)
+    return breaking
 
 
 def _floor(metric: Metric, limit: int) -> int:
@@ -69,6 +79,13 @@ def _group_labels(each: Sequence[Dimension], group: Group) -> dict[str, str]:
 
 def _named(by: Sequence[Dimension], labels: Sequence[str | None]) -> dict[str, str]:
     return {one.name: label for one, label in zip(by, labels) if label and one.name in DIMENSIONS}
+
+
+def _lowest_kernels(table: Table, rows: Mask, metric: Metric, limit: int) -> list[Contributor]:
+    by = [KERNEL, ARCH, SOURCE]
+    leaves = query(table, rows & _breaking(table, rows, metric, limit), by, [metric]).leaves()
+    found = [Contributor(_named(by, labels), node[metric.name]) for labels, node in leaves]
+    return sorted(found, key=lambda contributor: contributor.value or 0)[:_MOST]
 
 
 def _largest_items(table: Table, rows: Mask, metric: Metric, limit: int) -> list[Contributor]:

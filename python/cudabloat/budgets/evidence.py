@@ -104,6 +104,6 @@ def _countable(table: Table, metric: Metric) -> Mask:
         rows &= ~ROLE.labels(table).equal("callee")
     if subject.kinds == ["sass"] and metric.rollup == "sum":
         rows &= table.is_category("code")
-    if metric.name == "launch_bounds":
+    if metric.name in ("launch_bounds", "occupancy"):
         rows &= metric.column(table).values != NO_VALUE
     return rows

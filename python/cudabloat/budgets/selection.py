@@ -34,7 +34,8 @@ from cudabloat.table.dimensions import (
     Dimension,
     table_for,
 )
-from cudabloat.table.metrics import Metric
+from cudabloat.table.metrics import NO_VALUE, Metric
+from cudabloat.table.occupancy import awaits_link
 from cudabloat.table.query import nearest_label, query, select
 from cudabloat.table.rows import Mask, Place, Table
 from cudabloat.table.unknowns import unsized_rows
@@ -64,7 +65,7 @@ class Measurement(NamedTuple):
 
 def is_per_kernel(metric: Metric) -> bool:
     """Tell whether only a kernel has this metric, as against a size or count of a whole file."""
-    return metric.needs_sass or metric.rollup == "maximum"
+    return metric.needs_sass or metric.is_extreme
 
 
 class Selection:
@@ -129,6 +130,10 @@ class Selection:
         if (host_lto := rows & KIND.labels(self.table).equal("host-lto")).any():
             is_of_file = metric.name in ("file_size", "installed_size")
             rows = rows if is_of_file or not self._is_linked_later() else rows & ~host_lto
+        if metric.name == "occupancy":
+            waiting = rows & self.table.cached(awaits_link)[self.table.body]
+            if waiting.any() and self._is_linked_later():
+                rows = rows & ~waiting
         if each and metric.needs_sass:
             rows = rows & KIND.labels(self.table).equal("sass")
         if each and not is_upper:
@@ -146,6 +151,11 @@ class Selection:
         self, metric: Metric, each: Sequence[Dimension], rows: Mask, is_upper: bool = True
     ) -> list[Group]:
         """Divide the rows of a measurement into groups, the largest first."""
+        if metric.rollup == "minimum":
+            # One kernel that is too low breaks a bound, whatever else is unknown.
+            rows = rows & (metric.column(self.table).values != NO_VALUE)
+            if not rows.any():
+                return []
         # A callee adds to the sum of each group that calls it. For a maximum it can stand alone.
         if each and metric.needs_sass and metric.rollup == "sum" and not self.table.is_divided:
             added = self.calls.sums_of_callees(rows, each, metric, is_upper)

@@ -17,13 +17,14 @@ from cudabloat.table.code import Code
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
 from cudabloat.table.mnemonics import count_mnemonic, undecodable
+from cudabloat.table.occupancy import Occupancy, occupancies
 from cudabloat.table.patterns import count_matches
-from cudabloat.table.rows import Column, Found, Ints, Mask, Table
+from cudabloat.table.rows import Column, Found, Ints, Labels, Mask, Table
 from cudabloat.table.unknowns import causes_of, damaged_rows, opaque_rows, unsized_rows
 from cudabloat.units import Unit
 
 NO_VALUE = -1
-"""In a column whose rollup is `maximum` or `count`, a row that the metric does not apply to."""
+"""In a column whose rollup is not `sum`, a row that the metric does not apply to."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Metric:
     name: str
     help: str
     unit: Unit
-    rollup: Literal["sum", "maximum", "count", "checksum"]
+    rollup: Literal["sum", "maximum", "minimum", "count", "checksum"]
     """`count` counts the distinct values, and `checksum` differs where those differ."""
     compute: Callable[[Table], Column]
     needs_sass: bool = False
@@ -40,6 +41,11 @@ class Metric:
     """The instructions that it counts, where those may need a disassembly."""
     adds_within_function: bool = False
     """Its maximum is over functions, and the lines of each add up."""
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether a group has the figure of its worst function, and so none if it is empty."""
+        return self.rollup in ("maximum", "minimum")
 
     @property
     def follows_names(self) -> bool:
@@ -107,6 +113,15 @@ def _resource(*names: Resource, topic: str = "") -> Callable[[Table], Column]:
 
 def _launch_bounds(table: Table) -> Column:
     return _of_bodies(table, lambda c: [threads or NO_VALUE for threads in c.launch_bounds], "")
+
+
+def _occupancy(table: Table) -> Column:
+    found = [*table.cached(occupancies), None]
+    percents = np.array([one.percent if isinstance(one, Occupancy) else NO_VALUE for one in found])
+    own = Labels.of(one if isinstance(one, str) else None for one in found).take(table.body)
+    damage = table.cached(damaged_rows)
+    codes = np.where(damage.codes > 0, damage.codes + len(own.names) - 1, own.codes)
+    return Column(percents[table.body], Labels([*own.names, *damage.names[1:]], codes))
 
 
 def _instructions(table: Table) -> Column:
@@ -225,6 +240,14 @@ METRICS = {
             "count",
             "maximum",
             _launch_bounds,
+        ),
+        Metric(
+            "occupancy",
+            "theoretical occupancy, in per cent",
+            "percent",
+            "minimum",
+            _occupancy,
+            needs_sass=True,
         ),
     )
 }

@@ -20,10 +20,13 @@ Filter = dict[Dimension, list[Pattern]]
 """Selects the rows that match, in every dimension, one of its patterns."""
 
 
+_HIGHEST = 2**62
+
+
 class Unknown(NamedTuple):
     cause: str
     at_least: int
-    """What the rows that are known come to."""
+    """What the rows that are known come to. For a minimum they show nothing, so it is 0."""
 
 
 class Node(Struct, gc=False):
@@ -44,6 +47,13 @@ class Node(Struct, gc=False):
     def known(self, metric: str) -> int:
         """Return the value; where that is unknown, the least that it can be."""
         return self.unknown[metric].at_least if metric in self.unknown else self.values[metric] or 0
+
+    def weight(self, metric: Metric) -> int:
+        """Return a number that is the larger, the worse the group is."""
+        if metric.rollup != "minimum":
+            return self.known(metric.name)
+        applies = self.values[metric.name] is not None or metric.name in self.unknown
+        return -self.known(metric.name) if applies else -_HIGHEST
 
     def unknown_notes(self) -> list[str]:
         """Return a sentence for each cause, with the values that it makes unknown."""
@@ -127,7 +137,7 @@ def query(
         for node in level:
             node.children.sort(
                 key=lambda child: (
-                    -child.known(metrics[0].name) if metrics else 0,
+                    -child.weight(metrics[0]) if metrics else 0,
                     child.label or "",
                 )
             )
@@ -198,6 +208,8 @@ def _roll_up(table: Table, rows: Ints, groups: Ints, size: int, metric: Metric) 
     of_rows, of_groups = causes.codes[rows], np.zeros(size, np.int64)
     unknown = of_rows.nonzero()[0]
     of_groups[groups[unknown]] = of_rows[unknown]
+    if metric.rollup == "minimum":
+        totals[of_groups > 0] = NO_VALUE
     return Column(totals, Labels(causes.names, of_groups))
 
 
@@ -209,6 +221,12 @@ def _maximum(values: Ints, groups: Ints, size: int) -> Ints:
     largest = np.full(size, NO_VALUE, np.int64)
     np.maximum.at(largest, groups, values)
     return largest
+
+
+def _minimum(values: Ints, groups: Ints, size: int) -> Ints:
+    applies, smallest = values != NO_VALUE, np.full(size, _HIGHEST, np.int64)
+    np.minimum.at(smallest, groups[applies], values[applies])
+    return np.where(smallest == _HIGHEST, NO_VALUE, smallest)
 
 
 def _distinct(values: Ints, groups: Ints) -> Ints:
@@ -230,4 +248,10 @@ def _checksum(values: Ints, groups: Ints, size: int) -> Ints:
     return totals & (2**62 - 1)
 
 
-_ROLLUPS = {"sum": _sum, "maximum": _maximum, "count": _count, "checksum": _checksum}
+_ROLLUPS = {
+    "sum": _sum,
+    "maximum": _maximum,
+    "minimum": _minimum,
+    "count": _count,
+    "checksum": _checksum,
+}

@@ -1,20 +1,18 @@
 """The table as the page needs it: a cell for each kernel, architecture and source, in columns.
 
 Cells are fine enough for every grouping that the page offers, so its script only adds them up or
-takes their maximum. A diff has the cells of both sides, end to end.
+takes their extreme. A diff has the cells of both sides, end to end.
 """
 
 import base64
 import zlib
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import msgspec
 import numpy as np
 
 from cudabloat.analysis.diff import Side
-from cudabloat.analysis.occupancy import USUAL_THREADS, occupancy
-from cudabloat.arch import Arch
 from cudabloat.model import HOST_KINDS
 from cudabloat.table.dimensions import (
     ARCH,
@@ -31,7 +29,8 @@ from cudabloat.table.dimensions import (
     Dimension,
 )
 from cudabloat.table.metrics import METRICS, NO_VALUE, Metric
-from cudabloat.table.query import cells
+from cudabloat.table.occupancy import Occupancy, occupancies
+from cudabloat.table.query import Cells, cells
 from cudabloat.table.rows import Ints, Labels, Table
 
 
@@ -81,12 +80,13 @@ class Cube:
                 columns[f"cause {metric.name}"] = causes.codes
             about = {key: getattr(metric, key) for key in ("name", "help", "unit", "rollup")}
             metrics.append({**about, "causes": causes.names})
-        columns["occupancy"], occupancies = _occupancies(labels[ARCH.name], columns)
+        lowest = Labels.of(chain(*map(_lowest_occupancies, self._tables, self._sides)))
+        columns["occupancy"] = lowest.codes
         header = {
             "labels": {name: one.names for name, one in labels.items()},
             "metrics": metrics,
             "sides": self._starts,
-            "occupancies": occupancies,
+            "occupancies": [one and _described(one) for one in lowest.names],
         }
         return _pack(document | header, columns)
 
@@ -125,22 +125,23 @@ def _joined(columns: Iterable[Labels[str]]) -> Labels[str]:
     return Labels(names, np.concatenate(list(codes)))
 
 
-def _occupancies(archs: Labels[str], columns: dict[str, Ints]) -> tuple[Ints, list[object]]:
-    """For each cell, an index into the list of the distinct results."""
-    names = ("registers", "shared", "launch_bounds", "copies")
-    figures = ((columns[f"value {name}"] + NO_VALUE).tolist() for name in names)
-    cases = Labels.of(
-        (label, registers, shared, threads) if copies and registers != NO_VALUE else None
-        for label, registers, shared, threads, copies in zip(archs.tolist(), *figures)
-    )
+def _lowest_occupancies(table: Table, side: Cells) -> list[Occupancy | None]:
+    """List for each cell the result behind its figure, which says what limits it."""
+    lowest: list[Occupancy | None] = [None] * len(side.labels[TARGET].codes)
+    of_bodies, rows = table.cached(occupancies), table.is_category("code") & (side.of_row >= 0)
+    rows &= table.body >= 0
+    for body, cell in zip(table.body[rows].tolist(), side.of_row[rows].tolist()):
+        found, before = of_bodies[body], lowest[cell]
+        if isinstance(found, Occupancy) and (not before or found.percent < before.percent):
+            lowest[cell] = found
+    return lowest
 
-    def result(label: str | None, registers: int, shared: int, threads: int) -> object:
-        arch, declared = Arch.parse(label or ""), threads != NO_VALUE
-        size = threads if declared else USUAL_THREADS
-        found = occupancy(arch.number, registers, shared, size) if arch else None
-        return found and {**found._asdict(), "declared": declared}
 
-    return cases.codes, [case and result(*case) for case in cases.names]
+def _described(found: Occupancy) -> dict[str, object]:
+    figures = {
+        name: getattr(found, name) for name in ("threads", "blocks", "percent", "limited_by")
+    }
+    return {**figures, "declared": found.demand.threads is not None}
 
 
 def _pack(header: dict[str, object], columns: dict[str, Ints]) -> str:

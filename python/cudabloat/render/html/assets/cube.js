@@ -1,4 +1,4 @@
-// The cells that cube.py packs, and the sums and maxima over them. A set of cells is an array of
+// The cells that cube.py packs, and the sums and extremes over them. A set of cells is an array of
 // their numbers, in rising order.
 
 async function unpack(id) {
@@ -98,6 +98,12 @@ class Cube {
     if (rollup === "maximum") {
       for (const cell of cells) value = Math.max(value, values[cell]);
       value = value ? value - 1 : null;
+    } else if (rollup === "minimum") {
+      for (const cell of cells) {
+        if (values[cell] && (!value || values[cell] < value)) value = values[cell];
+      }
+      // Beside an unknown cell, the others do not show the least that it can be.
+      value = value && !cells.some((cell) => unknown?.[cell]) ? value - 1 : null;
     } else if (name === "kernels") {
       const codes = this.codes("kernel");
       value = new Set(cells.filter((cell) => values[cell] > 1).map((cell) => codes[cell])).size;

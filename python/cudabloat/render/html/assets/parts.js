@@ -52,8 +52,10 @@ function figureElement(figure, metric) {
 }
 
 function changeElement(growth, unit) {
+  // Occupancy, the one percentage, gets worse by falling.
+  const isWorse = unit === "percent" ? growth < 0 : growth > 0;
   return growth
-    ? h(`span.change.${growth > 0 ? "grew" : "shrank"}`, changeText(growth, unit))
+    ? h(`span.change.${isWorse ? "grew" : "shrank"}`, changeText(growth, unit))
     : null;
 }
 
@@ -81,6 +83,10 @@ function ranked(groups, metric, weigh = usualWeight) {
   for (const group of groups) {
     group.measure = cube.measure(group.cells, metric);
     group.weight = weigh(group.measure);
+  }
+  if (!cube.isDiff && cube.metrics.get(metric).rollup === "minimum") {
+    const height = ({ measure: { now } }) => now.value ?? (now.cause ? -1 : Number.MAX_VALUE);
+    return groups.sort((a, b) => height(a) - height(b) || a.code - b.code);
   }
   return groups.sort(
     (a, b) => b.weight - a.weight || b.measure.now.value - a.measure.now.value || a.code - b.code,

@@ -27,6 +27,7 @@ const plural = (count, noun) => `${WHOLE.format(count)} ${noun}${count === 1 ? "
 const share = (part, whole) => `${TENTHS.format(whole ? (100 * part) / whole : 0)}%`;
 
 function amount(value, unit) {
+  if (unit === "percent") return `${WHOLE.format(value)}%`;
   if (unit !== "bytes") return WHOLE.format(value);
   const power = [3, 2, 1].find((n) => Math.abs(value) >= Math.max(1024 ** n, 10_000));
   if (!power) return `${WHOLE.format(value)} B`;
