@@ -140,7 +140,7 @@ def _amounts(
         return parsed
 
     def amount_in(unit: Unit) -> Schema:
-        units = "([KkMmGg][Ii]?)?[Bb]" if unit == "bytes" else ""
+        units = {"bytes": "([KkMmGg][Ii]?)?[Bb]", "count": "", "percent": "%"}[unit]
         text = rf"^\s*[0-9][0-9_]*(\.[0-9]+)?\s*({units}|{suffixes})?\s*$"
         return {"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": text}]}
 
@@ -150,8 +150,11 @@ def _amounts(
         "type": "object",
         "additionalProperties": {"anyOf": [amount_in("count"), {"type": "object"}]},
     }
+    percentages = [one.name for one in METRICS.values() if one.unit == "percent"]
+    amounts = [name for name in METRICS if name not in percentages]
     other_spellings = {
-        f"^({_in_any_case(*METRICS)})$": amount_in("bytes"),
+        f"^({_in_any_case(*amounts)})$": amount_in("bytes"),
+        f"^({_in_any_case(*percentages)})$": amount_in("percent"),
         r"^[Oo][Pp][._][\w.]+$": amount_in("count"),
     }
     return Value(words, parse_all, _table_of(named, other_spellings))

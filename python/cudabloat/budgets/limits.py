@@ -23,7 +23,8 @@ def judge(selection: Selection, limit: Limit) -> Verdict:
 
     if broken := _broken(limit, found, judged):
         verdict = selection.verdict("failed", _failure(limit, found, broken))
-        blame(verdict, selection.table, found, broken, limit.amount if limit.is_upper else None)
+        is_of_items = limit.is_upper != (metric.rollup == "minimum")
+        blame(verdict, selection.table, found, broken, limit.amount if is_of_items else None)
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
     elif not judged.amount:
@@ -52,17 +53,21 @@ def _measure(selection: Selection, limit: Limit) -> Measurement:
 
 def _broken(limit: Limit, found: Measurement, judged: Judged) -> list[Group]:
     """List the groups that break the bound, the worst first."""
+    # What is unknown can only lower a minimum.
+    is_minimum = found.metric.rollup == "minimum"
+    if limit.is_upper and is_minimum and found.unknown:
+        return []
     if limit.is_upper:
         return [group for group in found.groups if group.value > limit.amount]
     # What is unknown may be enough, and a kernel that is not there has no figure to be too low.
-    if found.unknown or (is_per_kernel(found.metric) and not judged.amount):
+    if (found.unknown and not is_minimum) or (is_per_kernel(found.metric) and not judged.amount):
         return []
     return [group for group in reversed(found.groups) if group.value < limit.amount]
 
 
 def _slack(limit: Limit, metric: Metric, value: int) -> str | None:
     # A bound on registers and the like comes from the hardware, however little is used.
-    if limit.kind != "max" or metric.rollup == "maximum" or value * LOOSE_FACTOR >= limit.amount:
+    if limit.kind != "max" or metric.is_extreme or value * LOOSE_FACTOR >= limit.amount:
         return None
     used, allowed = format_amount(value, metric.unit), format_amount(limit.amount, metric.unit)
     return f"{metric.name} is {used} of {allowed}"
