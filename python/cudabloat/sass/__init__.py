@@ -8,6 +8,7 @@ from cudabloat.sass.flow import Block, Edge
 from cudabloat.sass.idioms import atomic, conversion, load, reduction, store, tensor_core
 from cudabloat.sass.instruction import Control, Instruction, SourceLine
 from cudabloat.sass.listing import Listing
+from cudabloat.sass.loops import Loop
 from cudabloat.sass.matching import Match, any_of, any_order, repeat
 from cudabloat.sass.operands import (
     Address,
@@ -31,6 +32,7 @@ __all__ = [
     "Instruction",
     "Keyword",
     "Listing",
+    "Loop",
     "Match",
     "Operand",
     "Predicate",

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from cudabloat.sass.flow import Block, Edge, blocks_of
 from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.loops import Loop, loops_of
 from cudabloat.sass.matching import Searchable
 
 Liveness = dict[str, list[int]]
@@ -35,6 +36,24 @@ class Listing(Searchable):
     def edges(self) -> list[Edge]:
         """As in nvdisasm's graph, a call leads to the instruction after it, not to its callee."""
         return [Edge(block.index, target) for block in self.blocks for target in block.successors]
+
+    @cached_property
+    def loops(self) -> list[Loop]:
+        """Its natural loops and those of the callees inside it, in the order of their headers."""
+        return loops_of(self.blocks)
+
+    def loop_at(self, offset: int) -> Loop | None:
+        """Return the innermost loop around the instruction at `offset`, or None outside any."""
+        return self._innermost_loops.get(offset)
+
+    @cached_property
+    def _innermost_loops(self) -> dict[int, Loop]:
+        return {
+            instruction.offset: loop
+            for loop in sorted(self.loops, key=lambda loop: loop.depth)
+            for block in loop.blocks
+            for instruction in block.instructions
+        }
 
     @cached_property
     def live_registers(self) -> Liveness | None:
