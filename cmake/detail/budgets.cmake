@@ -18,6 +18,7 @@
       [GROWTH <metric>=<amount or percentage>...]
       [REQUIRE <instruction pattern>...]
       [FORBID <instruction pattern>...]
+      [LINT <rule>...]
       [GPUS <gpu>...]
       [REASON <text>]
       [OPTIONAL])
@@ -33,7 +34,7 @@ function(cudabloat_budget target)
   endif()
 
   set(tables WHEN WHERE EXCEPT MAX MIN GROWTH)
-  set(lists EACH REQUIRE FORBID GPUS)
+  set(lists EACH REQUIRE FORBID LINT GPUS)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIONAL" "REASON" "${tables};${lists}")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     _cudabloat_fail("cudabloat_budget: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from cudabloat.advice import rules
 from cudabloat.advice.record import Advice
 from cudabloat.analysis import coverage as covering
+from cudabloat.analysis import lint as linting
 from cudabloat.analysis.comparison import Diff, DiffRow
 from cudabloat.analysis.coverage import Covered
 from cudabloat.analysis.launched import join_traces
+from cudabloat.analysis.lint import Finding, LintResult, Unlinted
 from cudabloat.analysis.unused import Unused, UnusedKernel
 from cudabloat.arch import Arch, gpu_number
 from cudabloat.binary.cubin_details import Cubin
@@ -24,7 +26,8 @@ from cudabloat.budgets.keys import parse_mode
 from cudabloat.budgets.policy import Policies
 from cudabloat.budgets.result import CheckResult, Problem
 from cudabloat.budgets.suggest import suggested_budgets
-from cudabloat.errors import ConfigError
+from cudabloat.cliffs.catalog import chosen_rules
+from cudabloat.errors import ConfigError, QueryError
 from cudabloat.inputs import open_bytes, open_inputs, open_past
 from cudabloat.kernel import Kernel
 from cudabloat.library import Library, Names, Where, listed
@@ -44,10 +47,13 @@ __all__ = [
     "Cubin",
     "Diff",
     "DiffRow",
+    "Finding",
     "Kernel",
     "Library",
+    "LintResult",
     "Node",
     "Problem",
+    "Unlinted",
     "Unused",
     "UnusedKernel",
     "Verdict",
@@ -55,6 +61,7 @@ __all__ = [
     "check",
     "coverage",
     "diff",
+    "lint",
     "load",
     "unused",
 ]
@@ -182,6 +189,24 @@ def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
     ('compress', 'measured')
     """
     return rules.advise(load(*paths, jobs=jobs), jobs)
+
+
+def lint(
+    *paths: Source, rules: Names = "default", where: Where | None = None, jobs: int | None = None
+) -> LintResult:
+    """Find performance cliffs in the SASS of the kernels that match `where`, and of their callees.
+
+    `rules` are names, among which `default` and `all` stand for several. Code that a rule could not
+    look at shows in the result's `unlinted`. To select no code at all is a `QueryError`.
+
+    >>> result = cudabloat.lint("libkernels.so", rules="div64", where={"kernel": "plain*"})
+    >>> result.status, result.linted, result.findings
+    (0, 1, [])
+    """
+    chosen, selection = chosen_rules(listed(rules)), parse_filter(where or {})
+    if not chosen:
+        raise QueryError("there must be at least one rule")
+    return linting.lint(load(*paths, jobs=jobs), selection, chosen, jobs)
 
 
 def coverage(*paths: Source, gpu: Arch | str) -> list[Covered]:

@@ -77,7 +77,7 @@ def _add_argument(table: dict[str, Any], key: str, value: str) -> None:
 
 def _metric(name: str, place: str) -> str:
     metric = name.removeprefix(_PREFIX).lower()
-    if metric not in METRICS and not metric.startswith(("op_", "op.")):
+    if metric not in METRICS and not metric.startswith(("op_", "op.", "lint_", "lint.")):
         hint = did_you_mean(metric, map(str.upper, METRICS)).replace(" '", f" '{_PREFIX}")
         raise ConfigError(f"{name} does not name a metric{hint}", place)
     return metric

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from cudabloat.arch import gpu_number
 from cudabloat.budgets.conditions import CONDITIONS, Condition, parse_conditions
+from cudabloat.cliffs.catalog import RULES, chosen_rules
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
 from cudabloat.model import Mode
 from cudabloat.patterns import Pattern
@@ -129,7 +130,8 @@ def _amounts(
     def parse_all(value: object) -> list[tuple[Metric, T]]:
         amounts = dict(_expect(value, dict))
         # TOML reads op.LDG = 1 as a table inside a table.
-        amounts |= _flattened("op", _expect(amounts.pop("op", {}), dict))
+        for prefix in ("op", "lint"):
+            amounts |= _flattened(prefix, _expect(amounts.pop(prefix, {}), dict))
         parsed = []
         for name, amount in amounts.items():
             bounded = metric(name)
@@ -150,12 +152,17 @@ def _amounts(
         "type": "object",
         "additionalProperties": {"anyOf": [amount_in("count"), {"type": "object"}]},
     }
+    named["lint"] = {
+        "description": "occurrences of what a lint rule finds",
+        **_table_of({name: amount_in("count") for name in RULES}),
+    }
     percentages = [one.name for one in METRICS.values() if one.unit == "percent"]
     amounts = [name for name in METRICS if name not in percentages]
     other_spellings = {
         f"^({_in_any_case(*amounts)})$": amount_in("bytes"),
         f"^({_in_any_case(*percentages)})$": amount_in("percent"),
         r"^[Oo][Pp][._][\w.]+$": amount_in("count"),
+        f"^lint[._]({'|'.join(RULES)})$": amount_in("count"),
     }
     return Value(words, parse_all, _table_of(named, other_spellings))
 
@@ -173,6 +180,11 @@ MODE: Value[Mode | None] = Value(
 PATTERNS = _list_of("patterns", Pattern, _STRING)
 INSTRUCTIONS = _list_of("instruction patterns", TextStep, _STRING)
 GPUS = _list_of("GPUs", gpu_number, {**_STRING, "pattern": r"^\s*[Ss][Mm]_[0-9]+[AaFf]?\s*$"})
+RULE_NAMES = Value(
+    "lint rules",
+    lambda value: chosen_rules(_texts(value)),
+    _one_or_more({"enum": [*RULES, "default", "all"]}),
+)
 DIMENSION_NAMES = _list_of("dimensions", dimension, {"enum": list(DIMENSIONS)})
 AMOUNTS = _amounts("metrics to amounts", parse_amount)
 ALLOWANCES: Value[list[tuple[Metric, int | Fraction]]] = _amounts(

@@ -4,6 +4,7 @@ from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
 from cudabloat.budgets.record import Limit
 from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
+from cudabloat.cliffs.catalog import rule_of
 from cudabloat.model import Verdict
 from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, SOURCE
 from cudabloat.table.metrics import Metric, pattern_metric
@@ -81,6 +82,9 @@ def _failure(limit: Limit, found: Measurement, broken: list[Group]) -> str:
     if limit.kind == "forbid":
         times = sum(group.value for group in broken)
         return f"{limit.name} is forbidden, but occurs {plural(times, 'time')}"
+    if not limit.amount and (rule := rule_of(metric.name)):
+        times = sum(group.value for group in broken)
+        return f"lint finds {rule.name} {plural(times, 'time')}: {rule.summary}. {rule.cure}"
     shown, allowed = format_pair(worst.value, limit.amount, metric.unit)
     if not worst.is_known:
         shown = f"at least {shown}"

@@ -16,7 +16,7 @@ from cudabloat.model import BoundKind, Declaration, Mode
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.sass.steps import TextStep
 from cudabloat.table.dimensions import ARCH, Dimension
-from cudabloat.table.metrics import Metric, metric
+from cudabloat.table.metrics import Metric, lint_metric, metric
 from cudabloat.table.query import Filter
 
 _TARGET = Key(
@@ -39,6 +39,7 @@ _REQUIRE = Key(
     "Each must occur in every selected kernel, for every architecture.",
 )
 _FORBID = Key("forbid", keys.INSTRUCTIONS, "None may occur in the selection.")
+_LINT = Key("lint", keys.RULE_NAMES, "None may find anything in the selection.")
 _GPUS = Key("gpus", keys.GPUS, "Each, such as `sm_80`, must have code for every selected kernel.")
 _REASON = Key("reason", keys.SENTENCE, "Printed with a failure.")
 _OPTIONAL = Key(
@@ -49,10 +50,11 @@ _OPTIONAL = Key(
 
 KEYS: tuple[Key[Any], ...] = (
     *(_TARGET, _WHEN, _WHERE, _EXCEPT, _EACH),
-    *(_MAX, _MIN, _GROWTH, _REQUIRE, _FORBID, _GPUS),
+    *(_MAX, _MIN, _GROWTH, _REQUIRE, _FORBID, _LINT, _GPUS),
     *(_REASON, _OPTIONAL),
 )
-BOUNDS: tuple[BoundKind, ...] = get_args(BoundKind)
+BOUNDS: tuple[str, ...] = (*get_args(BoundKind), _LINT.name)
+"""The keys that bound something. `lint` is a `max` of none for each of its rules."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +180,7 @@ def _parse_budget(declaration: Declaration, identity: str, origin: str, baseline
             *(Limit("min", *pair) for pair in _MIN.read(table, place, [])),
             *(Limit("require", step, 1) for step in _REQUIRE.read(table, place, [])),
             *(Limit("forbid", step, 0) for step in _FORBID.read(table, place, [])),
+            *(Limit("max", lint_metric(rule), 0) for rule in _LINT.read(table, place, [])),
         ],
         growths=[Growth(*pair) for pair in _GROWTH.read(table, place, [])],
         gpus=_GPUS.read(table, place, []),

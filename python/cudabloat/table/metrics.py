@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
 
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE
+from cudabloat.cliffs.catalog import Rule, rule
 from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import HOST_KINDS, Contents, Resource
 from cudabloat.sass.steps import TextStep
@@ -41,6 +42,8 @@ class Metric:
     """The instructions that it counts, where those may need a disassembly."""
     adds_within_function: bool = False
     """Its maximum is over functions, and the lines of each add up."""
+    among: Callable[[Table, Mask], Column] | None = None
+    """Computes it for some rows alone, where that spares a disassembly of the others."""
 
     @property
     def is_extreme(self) -> bool:
@@ -58,10 +61,10 @@ class Metric:
 
     def column(self, table: Table, rows: Mask | Ints | None = None) -> Column:
         """Return the values of at least these `rows`."""
-        if self.pattern and rows is not None:
+        if self.among and rows is not None:
             wanted = np.zeros(len(table), bool)
             wanted[rows] = True
-            return count_matches(self.pattern, table, wanted)
+            return self.among(table, wanted)
         return table.cached(self.compute)
 
 
@@ -142,7 +145,8 @@ def pattern_metric(step: TextStep, name: str) -> Metric:
     def compute(table: Table) -> Column:
         return count_matches(step, table, np.ones(len(table), bool))
 
-    return Metric(name, f"{step.text} instructions", "count", "sum", compute, True, step)
+    text, among = f"{step.text} instructions", partial(count_matches, step)
+    return Metric(name, text, "count", "sum", compute, True, step, among=among)
 
 
 def _spills(name: str, text: str, *resources: Resource) -> Metric:
@@ -253,8 +257,24 @@ METRICS = {
 }
 
 
+@cache
+def lint_metric(counted: Rule) -> Metric:
+    def among(table: Table, rows: Mask) -> Column:
+        # A build step without such a bound should not wait for the rules.
+        from cudabloat.table.occurrences import count_occurrences
+
+        return count_occurrences(counted, table, rows)
+
+    def compute(table: Table) -> Column:
+        return among(table, np.ones(len(table), bool))
+
+    return Metric(counted.metric, counted.summary, "count", "sum", compute, True, among=among)
+
+
 def metric(name: str) -> Metric:
     """Whether an `op.<MNEMONIC>` exists depends on the input: see `check_mnemonics`."""
+    if name.lower().startswith(("lint.", "lint_")):
+        return lint_metric(rule(name[len("lint.") :]))
     prefix, mnemonic = name[:3].lower(), name[3:].upper()
     if prefix in ("op.", "op_") and mnemonic:
         if not re.fullmatch(r"\w+(?:\.\w+)*", mnemonic, re.ASCII):

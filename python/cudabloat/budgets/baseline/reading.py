@@ -89,8 +89,9 @@ def measure_key(budget: Budget, bound: Growth) -> str:
 
 
 def _each(budget: Budget, bound: Growth) -> list[Dimension]:
-    # Over a whole selection these are a maximum, behind which a new spill could hide.
-    usual = [KERNEL, ARCH] if bound.metric.name.startswith("spill") else []
+    # Over a whole selection, a new spill could hide behind a larger one, and a new finding behind
+    # one that was mended.
+    usual = [KERNEL, ARCH] if bound.metric.name.startswith(("spill", "lint.")) else []
     return budget.each or usual
 
 

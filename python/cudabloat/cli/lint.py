@@ -1,0 +1,40 @@
+"""Find performance cliffs in the SASS, each with its line, its cost and its cure."""
+
+import argparse
+
+from cudabloat.cli.options import reading, selecting, values, writing
+from cudabloat.render import formats
+
+
+class Options(reading.Inputs, selecting.Where, writing.Output):
+    offered = formats.FOR_VERDICTS
+    rules: list[str] | None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reading.add_inputs(parser)
+    parser.add_argument(
+        "--rules",
+        type=values.names,
+        action="extend",
+        metavar="RULES",
+        help="such as fp64,div64, or default,occupancy, or all",
+    )
+    selecting.add_where(parser)
+    reading.add_cache(parser)
+    writing.add_output(parser, Options.offered)
+
+
+def run(options: Options) -> int:
+    from cudabloat import api
+    from cudabloat.cliffs.catalog import chosen_rules
+    from cudabloat.render.lint import LintView
+    from cudabloat.table.query import parse_filter
+
+    # A misspelt name should not wait for a large input.
+    rules = [rule.name for rule in chosen_rules(options.rules or ["default"])]
+    parse_filter(options.patterns)
+    library = reading.read(options.inputs, options)
+    result = api.lint(library, rules=rules, where=options.patterns, jobs=options.jobs)
+    writing.write(LintView(result, library.origin), options)
+    return result.status

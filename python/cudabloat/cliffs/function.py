@@ -1,0 +1,154 @@
+"""One function as the rules see it: its instructions, and which of them wrote a register."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+
+from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.listing import Listing
+from cudabloat.sass.operands import Address, Operand, Predicate, Reference, Register
+
+DOUBLE_ARITHMETIC = ("DADD", "DMUL", "DFMA")
+
+_ROUTINE = re.compile(r"(?:^|\$)(?:__cuda_sm\d+|__internal)_")
+_RARE_ROUTINE = re.compile(r"slowpath|mediumpath|_full$")
+_ONLY_READS = ("RET", "CALL", "BRX", "WARPSYNC", "BAR", "NANOSLEEP", "FCHK", "R2P")
+
+
+class Function:
+    def __init__(self, listing: Listing, spills: Callable[[], Collection[int]]) -> None:
+        """`spills` gives the offsets of the spill instructions, with those of callees inside it."""
+        self.listing, self.spills = listing, spills
+        self._written: dict[int, dict[str, list[Instruction]]] = {}
+        self._on_entry: dict[tuple[int, str], list[Instruction | None]] = {}
+
+    def having(self, *mnemonics: str) -> Iterator[Instruction]:
+        """Yield those instructions, except in the toolkit's routines, which nobody can edit."""
+        starts, names = self._parts
+        for one in self.listing.instructions:
+            if one.mnemonic in mnemonics:
+                name = names[bisect_right(starts, one.offset) - 1]
+                if not is_routine(name):
+                    yield one
+
+    def writers(self, reader: Instruction, register: str) -> list[Instruction | None]:
+        """List the instructions whose value of `register` can reach `reader`.
+
+        None stands for a value from a caller or a callee. The ways through the slow path of a
+        division and the like are left out, as they give what the usual way gives.
+        """
+        block = bisect_right(self._block_offsets, reader.offset) - 1
+        found, is_final = self._last_writers(block, register, reader.offset)
+        if is_final:
+            return [*found]
+        if (block, register) not in self._on_entry:
+            self._on_entry[block, register] = self._writers_before(block, register)
+        return [*found, *self._on_entry[block, register]]
+
+    def _writers_before(self, start: int, register: str) -> list[Instruction | None]:
+        found: list[Instruction | None] = []
+        pending, seen = [start], set[int]()
+        while pending:
+            sources = self._predecessors[pending.pop()]
+            if not sources:
+                found.append(None)
+            for block in sources:
+                if block in seen:
+                    continue
+                seen.add(block)
+                last = self.listing.blocks[block].instructions[-1]
+                if _RARE_ROUTINE.search(callee_of(last)):
+                    continue
+                own, is_final = self._last_writers(block, register, last.offset + 1)
+                found += own
+                if not is_final:
+                    pending.append(block)
+        return found
+
+    def _last_writers(self, block: int, register: str, end: int) -> tuple[list[Instruction], bool]:
+        """Return those of a block before the offset `end`, and whether one of them always runs."""
+        if block not in self._written:
+            self._written[block] = defaultdict(list)
+            for one in self.listing.blocks[block].instructions:
+                for name in written_by(one):
+                    self._written[block][name].append(one)
+        found = []
+        for one in reversed(self._written[block].get(register, ())):
+            if one.offset < end:
+                found.append(one)
+                if not one.predicate:
+                    return found, True
+        return found, False
+
+    @cached_property
+    def _block_offsets(self) -> list[int]:
+        return [block.offset for block in self.listing.blocks]
+
+    @cached_property
+    def _predecessors(self) -> dict[int, list[int]]:
+        sources = defaultdict(list)
+        for source, target in self.listing.edges:
+            sources[target].append(source)
+        return sources
+
+    @cached_property
+    def _parts(self) -> tuple[list[int], list[str]]:
+        """The offsets and the symbols of the function and of the callees inside it."""
+        labels = self.listing.labels.items()
+        parts = sorted((at, name) for name, at in labels if at and not name.startswith("."))
+        parts.insert(0, (0, self.listing.symbol or ""))
+        return [at for at, _ in parts], [name for _, name in parts]
+
+
+def is_routine(symbol: str) -> bool:
+    """Tell whether a function is one that the toolkit adds, as for a division."""
+    return bool(_ROUTINE.search(symbol))
+
+
+def callee_of(instruction: Instruction) -> str:
+    """Return the symbol that an instruction calls by name, or else an empty string."""
+    if instruction.mnemonic != "CALL":
+        return ""
+    return next((one.name for one in instruction.operands if isinstance(one, Reference)), "")
+
+
+def address_of(instruction: Instruction) -> Address | None:
+    return next((one for one in instruction.operands if isinstance(one, Address)), None)
+
+
+def inputs_of(instruction: Instruction) -> list[Operand]:
+    """List the operands after the result, without the predicates."""
+    return [one for one in instruction.operands if not isinstance(one, Predicate)][1:]
+
+
+def registers_from(first: Register, count: int) -> list[str]:
+    """Name `count` registers in a row. RZ has none."""
+    if first.index is None:
+        return []
+    prefix = "UR" if first.is_uniform else "R"
+    return [f"{prefix}{first.index + step}" for step in range(count)]
+
+
+def written_by(instruction: Instruction) -> list[str]:
+    """Name the registers of its result. Of a matrix or a texel, that is only the first."""
+    mnemonic = instruction.mnemonic
+    result = next((one for one in instruction.operands if not isinstance(one, Predicate)), None)
+    if not isinstance(result, Register) or mnemonic in _ONLY_READS or "SETP" in mnemonic:
+        return []
+    return registers_from(result, _result_width(mnemonic.removeprefix("U"), instruction.modifiers))
+
+
+def _result_width(mnemonic: str, modifiers: tuple[str, ...]) -> int:
+    if mnemonic == "F2F":
+        return 2 if modifiers[:1] == ("F64",) else 1
+    if mnemonic in ("I2F", "FRND"):
+        return 2 if "F64" in modifiers else 1
+    if mnemonic == "F2I":
+        return 2 if "S64" in modifiers or "U64" in modifiers else 1
+    if mnemonic == "CS2R":
+        return 1 if "32" in modifiers else 2
+    if "128" in modifiers:
+        return 4
+    return 2 if mnemonic in DOUBLE_ARITHMETIC or "64" in modifiers or "WIDE" in modifiers else 1
