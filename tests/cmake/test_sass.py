@@ -73,3 +73,10 @@ def test_each_microbenchmark_compiles_to_its_instruction(project, nvdisasm):
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=90a")
     project.build()
     assert " 8 passed" in run("ctest", "--verbose", "--label-exclude", "gpu", cwd=project.build_dir)
+
+
+def test_a_lint_budget_stops_the_build(project, nvdisasm):
+    project.create("add_library(kernels alpha.cu)\ncudabloat_budget(kernels LINT fp64 div64)")
+    project.write({"alpha.cu": "__global__ void alpha(float* x) { *x *= 0.3; }"})
+    project.configure()
+    assert "error: kernels: lint finds fp64" in project.build(succeeds=False)

@@ -66,7 +66,7 @@ template <bool slow> __global__ void __maxnreg__(slow ? 32 : 64) spill_in_loop(f
   stir<40>(x, n);
 }
 
-// A multiprocessor of every GPU has room for one block of these with 128 registers, not two.
+// Two of these blocks fit on a multiprocessor if a thread has at most 128 registers.
 template <bool slow> __global__ void __launch_bounds__(256, slow ? 1 : 2) occupancy(float* x, int n) {
   stir<122>(x, n);
 }

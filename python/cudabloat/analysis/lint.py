@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from cudabloat.table.calls import reach
 from cudabloat.table.code import Code
 from cudabloat.table.dimensions import ARCH, FILE, KIND, LINE, MEMBER, SOURCE, TARGET
 from cudabloat.table.lines import own_frame
-from cudabloat.table.occurrences import Occurrences, occurrences, sass_functions
 from cudabloat.table.query import Filter, nearest_label, select
 from cudabloat.table.rows import Mask, Table
 from cudabloat.table.unknowns import opaque_rows
+
+if TYPE_CHECKING:
+    from cudabloat.table.occurrences import Occurrences
 
 _OF_IMAGES = (TARGET, FILE, MEMBER, SOURCE, ARCH, KIND)
 
@@ -81,6 +84,8 @@ def lint(
     table = library.for_dimensions(where).table
     of_images = {by: patterns for by, patterns in where.items() if by in _OF_IMAGES}
     rows = select(table, where) | (select(table, of_images) & _hides_kernels(table))
+    if not table.is_divided:
+        rows |= _callees(table, rows)
     result = lint_rows(table, rows, rules, jobs)
     if not result.linted and not result.unlinted:
         raise QueryError(_nothing_selected(library, table, where))
@@ -90,9 +95,11 @@ def lint(
 def lint_rows(
     table: Table, rows: Mask, rules: Sequence[Rule], jobs: int | None = None
 ) -> LintResult:
-    """Lint the functions among `rows`, and those that they call."""
-    own = sass_functions(table, rows)
-    functions = sorted({*own, *sass_functions(table, _callees(table, own))})
+    """Lint the functions among `rows`."""
+    # A gate that has no such budget should not wait for the rules.
+    from cudabloat.table.occurrences import occurrences, sass_functions
+
+    functions = sass_functions(table, rows)
     found = occurrences(table, functions, rules, jobs)
 
     names = table.cached(bodies.kernels)
@@ -107,17 +114,17 @@ def lint_rows(
         linted.add(names[body])
         if one.offsets and (key := (rule, int(identities[body]))) not in seen:
             seen.add(key)
-            findings += findings_of(table, rule, body, one)
+            findings += _findings_of(table, rule, body, one)
     if table.is_divided:
         lines = set(LINE.labels(table).present(rows))
         findings = [one for one in findings if one.line in lines]
     order = [rule.name for rule in rules]
     findings.sort(key=lambda one: (order.index(one.rule), one.kernel, arch_order(one.arch)))
-    unlinted = [*_by_cause(unknown), *_without_sass(table, rows, own, tuple(order))]
+    unlinted = [*_by_cause(unknown), *_without_sass(table, rows, functions, tuple(order))]
     return LintResult(order, findings, unlinted, len(linted))
 
 
-def findings_of(table: Table, rule: Rule, body: int, found: Occurrences) -> Iterator[Finding]:
+def _findings_of(table: Table, rule: Rule, body: int, found: "Occurrences") -> Iterator[Finding]:
     """Divide the occurrences in one function by their lines."""
     by_line = defaultdict(list)
     for offset, line in zip(found.offsets, _lines_at(table.cached(Code), body, found.offsets)):
@@ -146,9 +153,9 @@ def _lines_at(code: Code, body: int, offsets: Sequence[int]) -> list[str | None]
     return [code.lines(body).label(frame) if frame else None for frame in frames]
 
 
-def _callees(table: Table, callers: Sequence[int]) -> Mask:
+def _callees(table: Table, callers: Mask) -> Mask:
     reaches, is_called = table.cached(reach), np.zeros(len(table.place_of_body) + 1, bool)
-    for found in filter(None, map(reaches.get, callers)):
+    for found in filter(None, map(reaches.get, table.bodies_in(callers).tolist())):
         is_called[found.certain + found.possible] = True
     rows: Mask = is_called[table.body]
     return rows

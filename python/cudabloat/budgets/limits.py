@@ -1,17 +1,20 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
+from cudabloat.analysis.lint import lint_rows
 from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
 from cudabloat.budgets.record import Limit
 from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
-from cudabloat.cliffs.catalog import rule_of
-from cudabloat.model import Verdict
-from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, SOURCE
+from cudabloat.cliffs.catalog import Rule, rule_of
+from cudabloat.model import Contributor, Verdict
+from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, LINE, SOURCE
 from cudabloat.table.metrics import Metric, pattern_metric
 from cudabloat.units import format_amount, format_pair, plural
 
 LOOSE_FACTOR = 2
 """A budget is far too loose when the figure could grow to this many times its size."""
+
+_MOST_FINDINGS = 10
 
 
 def judge(selection: Selection, limit: Limit) -> Verdict:
@@ -26,6 +29,8 @@ def judge(selection: Selection, limit: Limit) -> Verdict:
         verdict = selection.verdict("failed", _failure(limit, found, broken))
         is_of_items = limit.is_upper != (metric.rollup == "minimum")
         blame(verdict, selection.table, found, broken, limit.amount if is_of_items else None)
+        if limit.is_upper and not found.each and (rule := rule_of(metric.name)):
+            verdict.contributors = _findings(selection, found, rule)
     elif found.unknown:
         verdict = selection.verdict("unknown", f"could not tell {metric.name}: {found.unknown}")
     elif not judged.amount:
@@ -64,6 +69,21 @@ def _broken(limit: Limit, found: Measurement, judged: Judged) -> list[Group]:
     if (found.unknown and not is_minimum) or (is_per_kernel(found.metric) and not judged.amount):
         return []
     return [group for group in reversed(found.groups) if group.value < limit.amount]
+
+
+def _findings(selection: Selection, found: Measurement, rule: Rule) -> list[Contributor]:
+    """List the largest findings of a rule, which name their lines."""
+    rows = found.rows | found.callees
+    findings = lint_rows(selection.table, rows, [rule]).findings
+    contributors = []
+    for one in sorted(findings, key=lambda one: -len(one.offsets))[:_MOST_FINDINGS]:
+        labels = {KERNEL.name: one.kernel, ARCH.name: one.arch}
+        if one.line:
+            labels[LINE.name] = one.line
+        elif one.source:
+            labels[SOURCE.name] = one.source
+        contributors.append(Contributor(labels, len(one.offsets)))
+    return contributors
 
 
 def _slack(limit: Limit, metric: Metric, value: int) -> str | None:

@@ -17,9 +17,11 @@ from cudabloat.sass.operands import Constant, Immediate, Operand, Register
 _DIVISION = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]64")
 _NARROW_TYPES = ("F32", "F16", "BF16")
 _LITERAL_BANK = 2
-# What moves the halves of a double, or works on them in a division, a root or an exponential.
+# What moves the halves of a double, or works on them in a division or a root.
 _CARRIERS = ("MOV", "IMAD", "SEL", "FSEL", "LOP3", "IADD", "IADD3", "VIADD", "MUFU", "LEA", "SHF")
 _LONGEST_CHAIN = 100
+# A longer polynomial is a function such as exp or sin, which someone may well want in double.
+_DELIBERATE_DEGREE = 3
 
 
 class _Origin(Flag):
@@ -29,7 +31,7 @@ class _Origin(Flag):
     FLOAT = auto()
     LITERAL = auto()
     DOUBLE = auto()
-    """One from memory, a parameter, a caller or an earlier round of a loop, and so on purpose."""
+    """One from memory, a parameter, a caller or an earlier round of a loop, which is on purpose."""
 
 
 def divisions(function: Function) -> Iterator[int]:
@@ -54,14 +56,20 @@ def _types(conversion: Instruction) -> tuple[str, str]:
     return (types[0], types[-1]) if types else ("", "")
 
 
+def _holds_literal(constant: Constant) -> bool:
+    """Before a device link, a literal has a symbol in place of its bank."""
+    return constant.bank == _LITERAL_BANK or ".const_opt." in constant.text
+
+
 class _Tracer:
     def __init__(self, function: Function) -> None:
         self._function, self._known, self._depth = function, dict[int, _Origin](), 0
+        self._degrees: dict[int, int] = {}
 
     def of_operand(self, reader: Instruction, operand: Operand, width: int) -> _Origin:
         if isinstance(operand, Immediate):
             return _Origin.LITERAL
-        if isinstance(operand, Constant) and operand.bank == _LITERAL_BANK:
+        if isinstance(operand, Constant) and _holds_literal(operand):
             return _Origin.LITERAL
         if not isinstance(operand, Register):
             return _Origin.DOUBLE
@@ -97,4 +105,17 @@ class _Tracer:
         origin = _Origin.NOTHING
         for operand in inputs:
             origin |= self.of_operand(writer, operand, width)
+        if mnemonic == "DFMA" and self._degree(writer) >= _DELIBERATE_DEGREE:
+            return _Origin.DOUBLE
         return origin
+
+    def _degree(self, step: Instruction) -> int:
+        """Count the steps of Horner's scheme that end in a DFMA whose inputs have been traced."""
+        *factors, addend = inputs_of(step)
+        if self.of_operand(step, addend, width=2) != _Origin.LITERAL:
+            return 0
+        names = (one.name for one in factors if isinstance(one, Register))
+        earlier = (one for name in names for one in self._function.writers(step, name) if one)
+        degree = 1 + max((self._degrees.get(one.offset, 0) for one in earlier), default=0)
+        self._degrees[step.offset] = degree
+        return degree

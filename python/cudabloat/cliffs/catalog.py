@@ -31,7 +31,7 @@ RULES = {
         Rule(
             "fp64",
             "a float is widened to double, computed with a literal, and narrowed again",
-            "Both conversions are slow, and most GPUs have few units for doubles.",
+            "It takes two conversions, and a GPU has fewer units for doubles.",
             "Write 0.5f for 0.5, and call the float form of a function.",
         ),
         Rule(
@@ -61,7 +61,7 @@ RULES = {
         Rule(
             "serialized-wgmma",
             "a wgmma must finish before the next one starts",
-            "The tensor cores idle between the two.",
+            "The tensor cores idle between the two, unless other warps have work for them.",
             "Remove calls, printf and assert, and leave the accumulators alone until the wait.",
         ),
         Rule(
@@ -75,6 +75,7 @@ RULES = {
             "a kernel is a few registers or bytes over a step of occupancy",
             "Fewer warps are there to hide each other's waits.",
             "Ask for one more block in __launch_bounds__, or use a little less shared memory.",
+            is_default=False,
         ),
     )
 }

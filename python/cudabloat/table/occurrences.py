@@ -137,11 +137,14 @@ def _has_any(contents: Contents, index: int, mnemonics: Iterable[str]) -> bool:
 
 
 def _callees_inside(code: Code, body: int) -> list[int]:
-    """List the callees that lie in a function's code and spill."""
+    """List the callees that lie in a function's code and spill, but for the toolkit's routines."""
     found, roles = code.table.cached(reach).get(body), code.table.cached(bodies.roles)
     called = found.certain + found.possible if found else []
+    symbols = {one: code.symbol(one) for one in called if roles[one] == "callee"}
     prefix = f"${code.symbol(body)}$"
-    return [one for one in called if roles[one] == "callee" and code.symbol(one).startswith(prefix)]
+    return [
+        one for one, name in symbols.items() if name.startswith(prefix) and not is_routine(name)
+    ]
 
 
 def _spill_offsets(code: Code, body: int) -> set[int]:
