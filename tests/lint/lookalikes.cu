@@ -34,6 +34,8 @@ KERNEL silent_volatile(volatile int** flags) { *flags[T] = 1; }
 KERNEL found_narrow_access_bytes(unsigned char* x) {
   for (int k = 0; k < 4; k++) x[4 * T + k] = T + k;
 }
+struct Quad { int a, b, c, d; };
+KERNEL found_narrow_access_struct(Quad* y, const Quad* x) { y[T] = x[T]; }
 KERNEL silent_stencil(float* __restrict__ y, const float* __restrict__ x) {
   y[T] = x[T] + x[T + 1] + x[T + 2] + x[T + 3];
 }

@@ -1,6 +1,8 @@
 """How well an address is aligned, if the pointer that it starts from is, as cudaMalloc's are."""
 
-from cudabloat.cliffs.function import Function, address_of, inputs_of
+import math
+
+from cudabloat.cliffs.function import Function, address_of, inputs_of, packed_literal
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.operands import Constant, Immediate, Operand, Register
 
@@ -28,7 +30,7 @@ class Alignments:
 
     def _of(self, reader: Instruction, operand: Operand, is_pointer: bool) -> int:
         if isinstance(operand, Immediate) and isinstance(operand.value, int):
-            return min(operand.value & -operand.value or WIDEST, WIDEST)
+            return math.gcd(operand.value, WIDEST)
         if isinstance(operand, Constant):
             return WIDEST if is_pointer else 1
         if not isinstance(operand, Register):
@@ -58,6 +60,8 @@ class Alignments:
         def term(operand: Operand) -> int:
             return self._of(writer, operand, is_pointer)
 
+        if (literal := packed_literal(writer)) is not None:
+            return math.gcd(literal, WIDEST)
         if "HI" in writer.modifiers or "X" in writer.modifiers:
             return 1
         match mnemonic, inputs:

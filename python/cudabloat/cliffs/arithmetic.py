@@ -9,6 +9,7 @@ from cudabloat.cliffs.function import (
     Function,
     callee_of,
     inputs_of,
+    packed_literal,
     registers_from,
 )
 from cudabloat.sass.instruction import Instruction
@@ -97,7 +98,7 @@ class _Tracer:
             return _Origin.FLOAT
         if mnemonic in ("I2F", "CS2R"):
             return _Origin.NOTHING
-        if mnemonic == "HFMA2" and inputs[0].text == "-RZ":  # One of ptxas's ways to say MOV.
+        if packed_literal(writer) is not None:
             return _Origin.LITERAL
         if mnemonic not in (*DOUBLE_ARITHMETIC, *_CARRIERS, "LDC", "LDCU"):
             return _Origin.DOUBLE

@@ -1,14 +1,16 @@
 """One function as the rules see it: its instructions, and which of them wrote a register."""
 
 import re
+import struct
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.listing import Listing
-from cudabloat.sass.operands import Address, Operand, Predicate, Reference, Register
+from cudabloat.sass.operands import Address, Immediate, Operand, Predicate, Reference, Register
 
 DOUBLE_ARITHMETIC = ("DADD", "DMUL", "DFMA")
 
@@ -40,7 +42,7 @@ class Function:
         division and the like are left out, as they give what the usual way gives.
         """
         block = bisect_right(self._block_offsets, reader.offset) - 1
-        found, is_final = self._last_writers(block, register, reader.offset)
+        found, is_final = self._last_writers(block, register, reader.offset, reader.predicate)
         if is_final:
             return [*found]
         if (block, register) not in self._on_entry:
@@ -67,8 +69,10 @@ class Function:
                     pending.append(block)
         return found
 
-    def _last_writers(self, block: int, register: str, end: int) -> tuple[list[Instruction], bool]:
-        """Return those of a block before the offset `end`, and whether one of them always runs."""
+    def _last_writers(
+        self, block: int, register: str, end: int, condition: Predicate | None = None
+    ) -> tuple[list[Instruction], bool]:
+        """Return those of a block before `end`, and whether one is sure to run under `condition`."""
         if block not in self._written:
             self._written[block] = defaultdict(list)
             for one in self.listing.blocks[block].instructions:
@@ -78,7 +82,7 @@ class Function:
         for one in reversed(self._written[block].get(register, ())):
             if one.offset < end:
                 found.append(one)
-                if not one.predicate:
+                if one.predicate in (None, condition):
                     return found, True
         return found, False
 
@@ -121,6 +125,15 @@ def address_of(instruction: Instruction) -> Address | None:
 def inputs_of(instruction: Instruction) -> list[Operand]:
     """List the operands after the result, without the predicates."""
     return [one for one in instruction.operands if not isinstance(one, Predicate)][1:]
+
+
+def packed_literal(instruction: Instruction) -> int | None:
+    """Return the number that `HFMA2 R0, -RZ, RZ, high, low` moves, which spares the integer unit."""
+    match instruction.mnemonic, inputs_of(instruction):
+        case "HFMA2", [Register(name="RZ"), _, Immediate(value=high), Immediate(value=low)]:
+            with suppress(OverflowError):
+                return int.from_bytes(struct.pack("<ee", low, high), "little")
+    return None
 
 
 def registers_from(first: Register, count: int) -> list[str]:
