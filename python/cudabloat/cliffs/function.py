@@ -51,19 +51,22 @@ class Function:
 
     def _writers_before(self, start: int, register: str) -> list[Instruction | None]:
         found: list[Instruction | None] = []
-        pending, seen = [start], set[int]()
+        pending, seen = [start], set[tuple[int, Predicate | None]]()
         while pending:
-            sources = self._predecessors[pending.pop()]
+            target = pending.pop()
+            sources = self._predecessors[target]
             if not sources:
                 found.append(None)
             for block in sources:
-                if block in seen:
-                    continue
-                seen.add(block)
                 last = self.listing.blocks[block].instructions[-1]
+                # Along a branch that was taken, its condition held.
+                condition = last.predicate if target != block + 1 else None
+                if (block, condition) in seen:
+                    continue
+                seen.add((block, condition))
                 if _RARE_ROUTINE.search(callee_of(last)):
                     continue
-                own, is_final = self._last_writers(block, register, last.offset + 1)
+                own, is_final = self._last_writers(block, register, last.offset + 1, condition)
                 found += own
                 if not is_final:
                     pending.append(block)
@@ -72,7 +75,7 @@ class Function:
     def _last_writers(
         self, block: int, register: str, end: int, condition: Predicate | None = None
     ) -> tuple[list[Instruction], bool]:
-        """Return those of a block before `end`, and whether one is sure to run under `condition`."""
+        """Return those of a block before `end`, and whether one must run if `condition` holds."""
         if block not in self._written:
             self._written[block] = defaultdict(list)
             for one in self.listing.blocks[block].instructions:
@@ -128,7 +131,7 @@ def inputs_of(instruction: Instruction) -> list[Operand]:
 
 
 def packed_literal(instruction: Instruction) -> int | None:
-    """Return the number that `HFMA2 R0, -RZ, RZ, high, low` moves, which spares the integer unit."""
+    """Return the number that `HFMA2 R0, -RZ, RZ, high, low` moves, as ptxas writes a MOV."""
     match instruction.mnemonic, inputs_of(instruction):
         case "HFMA2", [Register(name="RZ"), _, Immediate(value=high), Immediate(value=low)]:
             with suppress(OverflowError):
