@@ -153,7 +153,15 @@ def _lines_up(contents: Contents) -> bool:
     expected = set(RESOURCES) if contents.arch.startswith("sm_") else set()
     return (
         contents.resources.keys() == expected
-        and _DIGESTS.fullmatch(",".join([*contents.digests, *contents.unscheduled_digests]))
+        and _DIGESTS.fullmatch(
+            ",".join(
+                [
+                    *contents.digests,
+                    *contents.unscheduled_digests,
+                    *contents.steady_digests.values(),
+                ]
+            )
+        )
         is not None
         and "fatbin" not in {*contents.common, *contents.sizes}
         and all(len(column) == len(contents.symbols) for column in columns)

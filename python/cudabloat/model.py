@@ -104,6 +104,9 @@ class Contents(Record):
 
     `barriers` has the number of block barriers, by the index of each SASS function that uses more
     than one. Where it is absent, they were not recorded.
+
+    `steady_digests` are by the index of each function that reads a constant bank of its whole
+    image. They cover the names of what it reads there, and not the offsets.
     """
 
     arch: str
@@ -128,6 +131,7 @@ class Contents(Record):
     external_calls: dict[int, list[str]] = {}
     indirect_calls: list[Count] = []
     barriers: dict[int, Count] | None = None
+    steady_digests: dict[int, str] = {}
 
 
 class Image(Record):

@@ -14,6 +14,7 @@ import re
 _IDENTITY = re.compile(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
 _ARCHITECTURE_SCOPE = re.compile(r"(?:3cub|6thrust)(\d{2,3})(?=(?:CUB|THRUST|_V)_\d)")
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
+_NUMBERED = re.compile(r"(\$str|__unnamed_)\$?\d*")
 
 
 def without_static_prefix(symbol: str) -> str:
@@ -48,3 +49,13 @@ def comparable(symbol: str) -> str:
     for mark in volatile_marks(symbol):
         symbol = symbol.replace(mark, "")
     return symbol
+
+
+def is_numbered(symbol: str) -> bool:
+    """Tell whether nvcc has named it by counting, as it does strings."""
+    return bool(_NUMBERED.search(symbol))
+
+
+def steady_name(text: str) -> str:
+    """Return the symbols in `text` without their volatile marks and their running numbers."""
+    return _NUMBERED.sub(r"\1", comparable(text))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cudabloat.analysis.alignment import Renamed, aligned
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
-from cudabloat.analysis.diff import Change, Side, Status, compare, opcode_totals
+from cudabloat.analysis.diff import Change, Sameness, Side, Status, compare, opcode_totals
 from cudabloat.analysis.settings import other_settings
 from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
@@ -78,6 +78,7 @@ class Diff:
         self.libraries = [library.for_dimensions([*by, *where]) for library in libraries]
         self.sides = [Side(one.table, select(one.table, where)) for one in self.libraries]
         self.by, self.shown = by, metrics
+        self._sameness = Sameness(*(side.table for side in self.sides))
         self._settings = other_settings(*(side.table for side in self.sides))
         # Other settings move bytes that are otherwise noise; see `compare`.
         self._is_exact = bool(self._settings or metrics)
@@ -94,7 +95,9 @@ class Diff:
     def total(self) -> DiffRow:
         """The `file_size`, `device_size`, `code_size` and `kernels` of the two sides."""
         old, new = self.sides
-        return _section([], TOTALS, [((), compare(old, new, [], TOTALS, exact=True))]).rows[0]
+        return _section(
+            [], TOTALS, [((), compare(old, new, [], TOTALS, self._sameness, exact=True))]
+        ).rows[0]
 
     @property
     def rows(self) -> list[DiffRow]:
@@ -166,7 +169,9 @@ class Diff:
 
     def _compared(self, by: Sequence[Dimension], sides: Sequence[Side]) -> Section:
         old, new = sides
-        leaves = list(leaves_of(compare(old, new, by, self._metrics, self._is_exact)))
+        leaves = list(
+            leaves_of(compare(old, new, by, self._metrics, self._sameness, self._is_exact))
+        )
         leaves.sort(key=lambda leaf: -abs(leaf[1].growth(self._metrics[0])))
         return _section(by, self._metrics, leaves)
 
@@ -186,7 +191,9 @@ class Diff:
             side.where(KIND.labels(side.table).equal("sass") & KERNEL.applies(side.table))
             for side in self._common
         )
-        leaves = list(leaves_of(compare(old, new, by, [*_RESOURCES, _CODE_SIZE], exact=True)))
+        leaves = list(
+            leaves_of(compare(old, new, by, [*_RESOURCES, _CODE_SIZE], self._sameness, exact=True))
+        )
 
         def moved(leaf: _Leaf, metric: Metric) -> bool:
             before, after = leaf[1].values(metric)

@@ -1,7 +1,7 @@
 """What differs between two builds: the same query on both, joined by label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from cudabloat.model import HOST_KINDS, Contents
+from cudabloat.table import bodies
 from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
 from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import Cells, Node, cells, query
@@ -53,16 +54,54 @@ class Change(Struct, gc=False):
         return not self.old or not self.new or self.old[CODE.name] != self.new[CODE.name]
 
 
-def _code(scheduled: bool) -> Metric:
+class _SteadyKey(NamedTuple):
+    kernel: str | None
+    arch: str
+    digest: str
+
+
+def _code(scheduled: bool, steady: Container[_SteadyKey] = ()) -> Metric:
+    """The bodies in `steady` count by the digest that holds when constant banks shift."""
+
     def digests(_: Place, contents: Contents) -> list[str]:
         return contents.digests if scheduled else contents.unscheduled_digests or contents.digests
 
     def compute(table: Table) -> Column:
-        hashes = [int(digest[:15] or "0", 16) for digest in table.of_bodies(digests)]
+        chosen = list(table.of_bodies(digests))
+        for body, key in table.cached(_steady_keys).items() if steady else ():
+            if key in steady:
+                chosen[body] = key.digest
+        hashes = [int(digest[:15] or "0", 16) for digest in chosen]
         values = np.array([*hashes, NO_VALUE], np.int64)[table.body]
         return Column(np.where(CATEGORY.labels(table).equal("code", "ptx"), values, NO_VALUE))
 
     return Metric(f"code {scheduled}", "", "count", "checksum", compute)
+
+
+def _steady_keys(table: Table) -> dict[int, _SteadyKey]:
+    names, keys, first = table.cached(bodies.kernels), {}, 0
+    for contents in (place.contents for place in table.places if place.contents):
+        for index, digest in contents.steady_digests.items():
+            if 0 <= index < len(contents.symbols):
+                keys[first + index] = _SteadyKey(names[first + index], contents.arch, digest)
+        first += len(contents.symbols)
+    return keys
+
+
+class Sameness:
+    """Which code of two tables is the same.
+
+    A steady digest counts only where both have it, so a manifest without any still compares.
+    """
+
+    def __init__(self, old: Table, new: Table) -> None:
+        olds, news = (set(table.cached(_steady_keys).values()) for table in (old, new))
+        self._steady = olds & news
+        self.metrics = [_code(scheduled, self._steady) for scheduled in (True, False)]
+
+    def has_only_shifted(self, table: Table, body: int) -> bool:
+        """Tell whether the other side has this code, if perhaps with other offsets into banks."""
+        return table.cached(_steady_keys).get(body) in self._steady
 
 
 def _substance(table: Table) -> Column:
@@ -79,7 +118,12 @@ _SUBSTANCE = Metric("substance", "", "bytes", "sum", _substance)
 
 
 def compare(
-    old: Side, new: Side, by: Sequence[Dimension], metrics: Sequence[Metric], exact: bool
+    old: Side,
+    new: Side,
+    by: Sequence[Dimension],
+    metrics: Sequence[Metric],
+    sameness: Sameness,
+    exact: bool,
 ) -> Change:
     """Without `by` the total; with it, the groups that differ, the largest change first.
 
@@ -108,7 +152,7 @@ def compare(
         # A group whose parts are all the same has no row to show.
         return Change(label, status if children or not olds | news else None, old, new, children)
 
-    wanted = [*metrics, CODE, _INSTRUCTIONS, *[_SUBSTANCE] * bool(noisy)]
+    wanted = [*metrics, *sameness.metrics, *[_SUBSTANCE] * bool(noisy)]
     if by:
         old, new = _differing(old, new, by, wanted)
     return join(None, *(query(side.table, side.rows, by, wanted) for side in (old, new)))

@@ -26,6 +26,7 @@ from cudabloat.binary import cubin_calls, digests, elf, nvinfo, opcodes, spills
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
+from cudabloat.binary.shared_banks import SharedBanks
 from cudabloat.binary.spills import Spills
 from cudabloat.model import UNKNOWN_OPCODE, Contents, DebugInfo
 from cudabloat.symbols import source_of
@@ -91,7 +92,8 @@ class _Reader:
         registers, stack = self._registers_and_stack()
         shared = self._shared()
         launch_bounds, barriers, lists = self._function_attributes()
-        code = self._read_code(digests.surroundings(layout, shared), lists)
+        seeds = digests.surroundings(layout, shared)
+        code = self._read_code(seeds, lists)
         spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
         graph = cubin_calls.CallGraph(layout)
         graph.indirect.update(code.pointer_callers)
@@ -126,6 +128,9 @@ class _Reader:
             graph.calls[caller].add(len(contents.roles))
             _add_callee(contents, callee)
         graph.record_in(contents)
+        # In relocatable code the linker is still to choose the offsets.
+        if self.decodable and not self.relocatable:
+            contents.steady_digests = SharedBanks(layout).steady_digests(self.code, seeds)
         return Findings(
             contents, [*map(decode, layout.functions), *self.spilling_callees], code.unnamed
         )

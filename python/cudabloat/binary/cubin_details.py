@@ -11,12 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cudabloat.binary import elf, nvinfo
 from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.line_table import LineMap, read_line_maps
+from cudabloat.binary.shared_banks import ADDRESSES, SharedBanks
 from cudabloat.binary.spills import SpillMarks, marked_offsets, spill_marks
 from cudabloat.errors import InputError, QueryError
 from cudabloat.files import write_atomically
@@ -25,7 +29,7 @@ _KINDS = {1: "variable", 2: "function", 3: "section", 13: "variable"}
 _KINDS |= {10: "texture", 11: "sampler", 12: "surface"}
 _BINDINGS = {0: "local", 1: "global", 2: "weak"}
 _BANK = re.compile(r"\.nv\.constant(\d+)")
-_LITERALS, _VARIABLES, _ADDRESSES = 2, 3, 4
+_LITERALS = 2
 
 
 class Symbol(NamedTuple):
@@ -189,12 +193,11 @@ class Cubin:
 
     def constant_name(self, function: str, bank: int, offset: int, size: int) -> str | None:
         """Say what lies at an offset of a constant bank, in words that hold when it moves."""
-        if bank == _ADDRESSES:
-            name = self._addresses.get(offset // 8 * 8)
-            return name and f"&{name}+{offset % 8}"
-        if bank == _VARIABLES:
-            inside = (s for s in self._variables if 0 <= offset - s.offset < s.size)
-            return next((f"{s.name}+{offset - s.offset}" for s in inside), None)
+        with _as_input_error():
+            entry = self._shared_banks.entry(bank, offset)
+        if entry:
+            name = f"{self.symbols[entry.symbol].name}+{entry.inside}"
+            return f"&{name}" if bank == ADDRESSES else name
         if bank == _LITERALS:
             section = dict(self._sections[self._owner(function)]).get(f".nv.constant2.{function}")
             return section and f"={self._layout.contents(section)[offset : offset + size].hex()}"
@@ -209,12 +212,17 @@ class Cubin:
         layout = self._layout
         return layout.cubin.contents(layout.code_sections[self._owner(function)])
 
+    def spill_offsets(self, function: str) -> NDArray[np.uint32]:
+        """Return where it spills or reloads, in its own code and in the callees inside that."""
+        records = self.attributes(function).records.get(nvinfo.ANNOTATIONS, [])
+        with _as_input_error():
+            return marked_offsets([memoryview(record) for record in records])
+
     def spills_in(self, symbol: str) -> SpillMarks:
         """Return those of a function without its callees, or those of a callee inside one."""
         found, function = self._helpers.get(symbol), self.holder_of(symbol)
-        records = self.attributes(function).records.get(nvinfo.ANNOTATIONS, [])
+        offsets = self.spill_offsets(function)
         with _as_input_error():
-            offsets = marked_offsets([memoryview(record) for record in records])
             inside = (one for one in self._helpers.values() if one.section == f".text.{function}")
             for helper in [found] if found else inside:
                 is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
@@ -236,13 +244,8 @@ class Cubin:
             return read_line_maps(self._layout)
 
     @cached_property
-    def _addresses(self) -> dict[int, str]:
-        tables = (one for one in self._sections[NOBODY] if one[0].endswith(".nv.constant4"))
-        return {at: self.symbols[n].name for one in tables for at, n in self._relocations(*one)}
-
-    @cached_property
-    def _variables(self) -> list[Symbol]:
-        return [s for s in self.symbols if (s.kind, s.section) == ("variable", ".nv.constant3")]
+    def _shared_banks(self) -> SharedBanks:
+        return SharedBanks(self._layout)
 
     @cached_property
     def _functions(self) -> dict[str | None, int]:

@@ -118,8 +118,10 @@ class CubinLayout:
         return self.cubin.contents(self._by_label[name][0]) if name in self._by_label else b""
 
     def sections_named(self, *names: bytes) -> list[elf.Section]:
-        indexes = (index for name in names for index in self._by_label.get(name, ()))
-        return [self.cubin.sections[index] for index in indexes]
+        return [self.cubin.sections[index] for index in self.indexes_named(*names)]
+
+    def indexes_named(self, *names: bytes) -> list[int]:
+        return [index for name in names for index in self._by_label.get(name, ())]
 
     def owned(self, prefix: bytes) -> list[tuple[int, elf.Section]]:
         """The owner of each function's section that starts with `prefix`, unless it is empty."""
