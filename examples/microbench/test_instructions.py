@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudabloat.sass import load, store, tensor_core
+from cudabloat.sass import keeping, load, store, tensor_core
 
 ROUTES = {
     "copy_scalar": (load("global", width=32), 16),
@@ -24,8 +24,8 @@ def test_a_copy_takes_its_own_route_alone(kernel, name):
 
 
 def test_vectors_pass_through_registers(kernel):
-    through = (load("global", operands="$v, *"), ..., store("shared", width=128, operands="*, $v"))
-    assert kernel("copy_vectorised").sass.count(through) == 4
+    read, write = load("global", operands="$v, *"), store("shared", width=128, operands="*, $v")
+    assert kernel("copy_vectorised").sass.count(read, keeping("$v"), write) == 4
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudabloat.sass import any_order, atomic, conversion, load, reduction, store
+from cudabloat.sass import any_order, atomic, conversion, keeping, load, reduction, store
 
 
 @pytest.fixture
@@ -12,13 +12,13 @@ def sass(cuda_target, cuda_arch):
 
 def test_an_aligned_copy_is_one_wide_load_and_one_store(sass):
     copy = sass("copy_aligned")
-    copy.expect("LDG.E.128 $v, *", ..., "STG.E.128 *, $v")
+    copy.expect("LDG.E.128 $v, *", keeping("$v"), "STG.E.128 *, $v")
     assert copy.count(load("global")) == copy.count(load("global", read_only=True)) == 1
 
 
 def test_an_unaligned_copy_goes_word_by_word(sass):
-    word = (load("global", width=32, operands="$v, *"), ..., store(width=32, operands="*, $v"))
-    assert sass("copy_unaligned").count(word) == 4
+    read, write = load("global", width=32, operands="$v, *"), store(width=32, operands="*, $v")
+    assert sass("copy_unaligned").count(read, keeping("$v"), write) == 4
 
 
 def test_the_barrier_lies_between_the_writes_and_the_reads(sass):
@@ -28,7 +28,8 @@ def test_the_barrier_lies_between_the_writes_and_the_reads(sass):
 def test_half2_takes_one_instruction_for_two(sass):
     axpy = sass("axpy_half2")
     inputs = any_order(load("global", operands="$x, *"), load("global", operands="$y, *"))
-    axpy.expect(inputs, ..., "HFMA2 $sum, ..., $x, ..., $y", ..., store(operands="*, $sum"))
+    fused = "HFMA2 $sum, ..., $x, ..., $y"
+    axpy.expect(inputs, keeping("$x", "$y"), fused, keeping("$sum"), store(operands="*, $sum"))
     assert axpy.count(conversion()) == 0
 
 
@@ -43,4 +44,4 @@ def test_an_unused_result_makes_a_reduction(sass):
 
 def test_a_used_result_makes_an_atomic(sass):
     ticket = atomic("add", scope="system", operands="PT, $ticket, ...")
-    sass("take_tickets").expect(ticket, ..., store("global", operands="*, $ticket"))
+    sass("take_tickets").expect(ticket, keeping("$ticket"), store("global", operands="*, $ticket"))

@@ -6,7 +6,17 @@ import re
 import pytest
 
 from cudabloat import QueryError, sass
-from cudabloat.sass import any_of, any_order, atomic, conversion, load, reduction, repeat, store
+from cudabloat.sass import (
+    any_of,
+    any_order,
+    atomic,
+    conversion,
+    keeping,
+    load,
+    reduction,
+    repeat,
+    store,
+)
 from support.toolchain import NVDISASM, compiled, gencode, run, source
 
 
@@ -185,3 +195,42 @@ def test_tensor_cores_of_any_generation():
     found = listing("HMMA.16816.F32 R4", "HGMMA.64x8x16.F32 R4", "UTCHMMA UR4", "HFMA2.MMA R4")
     assert found.count(sass.tensor_core()) == 3
     assert found.count("HGMMA.64x8x16") == 1
+
+
+@pytest.mark.parametrize(
+    "between, is_kept",
+    [
+        ("FMUL R8, R4, R7", True),
+        ("STS.128 [R4], R4", True),
+        ("ISETP.GE.AND P0, PT, R4, R5, PT", True),
+        ("FMUL R4, R4, R4", False),
+        ("@P0 FADD R7, R7, 1", False),
+        ("IMAD.WIDE R6, R0, 0x4, R2", False),
+        ("SHFL.IDX PT, R5, R0, RZ, 0x1f", False),
+        ("LDS.128 R0, [R1]", True),
+        ("HGMMA.64x16x16.F32 R0, gdesc[UR4], R0", False),
+    ],
+)
+def test_keeping_wants_every_register_of_the_value_unwritten(between, is_kept):
+    code = listing("LDG.E.128 R4, [R2.64]", between, "STG.E.128 [R2.64], R4")
+    assert code.count("LDG $v, *", ..., "STG *, $v") == 1
+    assert code.count("LDG $v, *", keeping("$v"), "STG *, $v") == is_kept
+
+
+def test_keeping_counts_from_where_the_capture_was_last_named():
+    code = listing("LDS R4, [R0]", "MOV R4, RZ", "LDG.E R5, [R2.64]", "FADD R6, R4, R5")
+    loads = any_order("LDS $a, *", "LDG $b, *")
+    assert code.count(loads, keeping("$b"), "FADD *, $a, $b") == 1
+    assert code.count(loads, keeping("$a", "$b"), "FADD *, $a, $b") == 0
+    assert code.count("LDS $a, *", "MOV $a, *", keeping("$a"), "FADD *, $a, *") == 1
+    with pytest.raises(QueryError, match=r"\$w, which nothing before it captures"):
+        code.count("LDS $v, *", keeping("$w"), "FADD")
+
+
+def test_a_changed_value_is_not_a_copy():
+    text = "__global__ void k(float4* x) { float4 v = x[0]; v.z += v.z; x[1] = v; }"
+    cubin = compiled("k.cubin", "-cubin", source("k.cu", text))
+    code = sass.parse(run(NVDISASM, cubin))
+    assert code.count("LDG.E.128 $v, *", ..., "STG.E.128 *, $v") == 1
+    with pytest.raises(AssertionError, match=r"\$v = R\d+ is overwritten by .* FADD"):
+        code.expect("LDG.E.128 $v, *", keeping("$v"), "STG.E.128 *, $v")

@@ -1,7 +1,7 @@
 """One function's SASS in depth: its instructions, its control flow, and patterns over them.
 
 >>> listing = cudabloat.sass.parse(Path("copy4.sass").read_text())
->>> listing.expect(load("global", width=128, operands="$v, *"), ..., "STG.E.128 *, $v")
+>>> listing.expect(load("global", width=128, operands="$v, *"), keeping("$v"), "STG.E.128 *, $v")
 """
 
 from cudabloat.sass.flow import Block, Edge
@@ -9,7 +9,7 @@ from cudabloat.sass.idioms import atomic, conversion, load, reduction, store, te
 from cudabloat.sass.instruction import Control, Instruction, SourceLine
 from cudabloat.sass.listing import Listing
 from cudabloat.sass.loops import Loop
-from cudabloat.sass.matching import Match, any_of, any_order, repeat
+from cudabloat.sass.matching import Match, any_of, any_order, keeping, repeat
 from cudabloat.sass.operands import (
     Address,
     Constant,
@@ -43,6 +43,7 @@ __all__ = [
     "any_order",
     "atomic",
     "conversion",
+    "keeping",
     "load",
     "parse",
     "parse_all",

@@ -14,13 +14,20 @@ from typing import NamedTuple, TypeAlias
 from cudabloat.errors import QueryError
 from cudabloat.sass.forms import refuse_impossible_in
 from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.operands import Predicate, Register, parse_operand
+from cudabloat.sass.registers import effects_of
 from cudabloat.sass.steps import Captures, Step, TextStep
 
-_Node: TypeAlias = "Step | EllipsisType | _Choice | _AnyOrder | _Repeat"
+_Node: TypeAlias = "Step | EllipsisType | _Keeping | _Choice | _AnyOrder | _Repeat"
 _Nodes = tuple[_Node, ...]
 Pattern: TypeAlias = "str | _Node | Sequence[Pattern]"
 
 _CONTEXT = 2
+
+
+@dataclass(frozen=True)
+class _Keeping:
+    names: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,17 @@ class _Repeat:
     body: _Nodes
     least: int
     most: int | None
+
+
+def keeping(*captures: str) -> Pattern:
+    """Match a gap like `...`, across which the registers of `captures` keep their values.
+
+    Nothing may write them, or any part of a wide value, after the last instruction that names
+    them in the pattern.
+    """
+    if not captures:
+        raise QueryError("keeping() needs a capture, such as '$v'")
+    return _Keeping(frozenset(name.removeprefix("$") for name in captures))
 
 
 def any_of(*patterns: Pattern) -> Pattern:
@@ -65,22 +83,35 @@ def _nodes(pattern: Pattern) -> _Nodes:
         return (...,)
     if isinstance(pattern, str):
         return (TextStep(pattern),)
-    if isinstance(pattern, Step | _Choice | _AnyOrder | _Repeat):
+    if isinstance(pattern, Step | _Keeping | _Choice | _AnyOrder | _Repeat):
         return (pattern,)
     if not isinstance(pattern, Sequence) or all(part is ... for part in pattern):
         raise QueryError(f"a pattern needs an instruction, and this is {pattern!r}")
     return tuple(node for part in pattern for node in _nodes(part))
 
 
-def _steps(nodes: _Nodes) -> Iterator[Step]:
+def _leaves(nodes: _Nodes) -> Iterator[Step | _Keeping]:
     for node in nodes:
-        if isinstance(node, Step):
+        if isinstance(node, Step | _Keeping):
             yield node
         elif isinstance(node, _Repeat):
-            yield from _steps(node.body)
+            yield from _leaves(node.body)
         elif isinstance(node, _Choice | _AnyOrder):
             for part in node.options if isinstance(node, _Choice) else node.parts:
-                yield from _steps(part)
+                yield from _leaves(part)
+
+
+def _watched(nodes: _Nodes) -> set[str]:
+    """Return the captures that must keep their values. One that is not bound yet is refused."""
+    bound, watched = set[str](), set[str]()
+    for leaf in _leaves(nodes):
+        if isinstance(leaf, Step):
+            bound |= leaf.captures
+        elif unbound := sorted(leaf.names - bound):
+            raise QueryError(f"keeping() names ${unbound[0]}, which nothing before it captures")
+        else:
+            watched |= leaf.names
+    return watched
 
 
 @dataclass(frozen=True)
@@ -95,15 +126,49 @@ class Match:
         return self.captures[name.removeprefix("$")]
 
 
+_Intact = frozenset[tuple[str, tuple[str, ...]]]
+"""The watched captures that still have their values, each with its registers."""
+
+
 class _State(NamedTuple):
     todo: _Nodes
     position: int
     captures: Captures
+    intact: _Intact
     matched: tuple[int, ...]
     parent: "_State | None"
 
     def then(self, *todo: _Node) -> "_State":
-        return _State(todo, self.position, self.captures, self.matched, self)
+        return _State(todo, self.position, self.captures, self.intact, self.matched, self)
+
+    @property
+    def key(self) -> object:
+        """All that decides whether it leads to a match."""
+        return *self[:4], bool(self.matched)
+
+
+def _surviving(intact: _Intact, instruction: Instruction) -> _Intact:
+    if not intact:
+        return intact
+    written = effects_of(instruction).written
+    return frozenset(one for one in intact if written.isdisjoint(one[1]))
+
+
+def _intact_after(
+    intact: _Intact, instruction: Instruction, named: set[str], captures: Captures
+) -> _Intact:
+    """A matched instruction starts the watch on the captures that it has `named`."""
+    intact = _surviving(intact, instruction)
+    if not named:
+        return intact
+    effects, values = effects_of(instruction), dict(captures)
+
+    def registers(value: str) -> tuple[str, ...]:
+        is_register = isinstance(parse_operand(value), Register | Predicate)
+        return effects.span_of(value) if is_register else ()
+
+    others = [one for one in intact if one[0] not in named]
+    return frozenset([*others, *((name, registers(values[name])) for name in named)])
 
 
 def _search(
@@ -113,40 +178,42 @@ def _search(
 ) -> Iterator[Match]:
     """From the first instruction on, the matches that share no instruction."""
     nodes, used, seen = _nodes(patterns), set[int](), set[object]()
+    watched = _watched(nodes)
     while nodes[0] is ...:
         nodes = nodes[1:]
     for start in range(len(instructions)):
-        pending = [_State(nodes, start, (), (), None)]
+        pending = [_State(nodes, start, (), frozenset(), (), None)]
         while pending:
             state = pending.pop()
             # What has failed once will fail again, from whichever start.
-            if (key := (*state[:3], bool(state.matched))) in seen:
+            if (key := state.key) in seen:
                 continue
             seen.add(key)
             if state.todo:
                 step = state.todo[0]
                 if on_step and isinstance(step, Step):
                     on_step(step, state)
-                pending += reversed(list(_successors(state, instructions, used)))
+                pending += reversed(list(_successors(state, instructions, used, watched)))
             elif state.matched:
                 used.update(state.matched)
                 yield Match([instructions[n] for n in state.matched], dict(state.captures))
                 ancestor: _State | None = state
                 while ancestor:
-                    seen.discard((*ancestor[:3], bool(ancestor.matched)))
+                    seen.discard(ancestor.key)
                     ancestor = ancestor.parent
                 break
 
 
 def _successors(
-    state: _State, instructions: Sequence[Instruction], used: set[int]
+    state: _State, instructions: Sequence[Instruction], used: set[int], watched: set[str]
 ) -> Iterator[_State]:
     """The preferred one first: a gap is as short, and a repeat as long, as it can be."""
-    (node, *rest), position, captures, matched, _ = state
+    (node, *rest), position, captures, intact, matched, _ = state
     if isinstance(node, Step):
         if position < len(instructions) and position not in used:
             for bound in node.bindings(instructions[position], captures):
-                yield _State(tuple(rest), position + 1, bound, (*matched, position), state)
+                kept = _intact_after(intact, instructions[position], node.captures & watched, bound)
+                yield _State(tuple(rest), position + 1, bound, kept, (*matched, position), state)
     elif isinstance(node, _Choice):
         yield from (state.then(*option, *rest) for option in node.options)
     elif isinstance(node, _AnyOrder):
@@ -160,10 +227,11 @@ def _successors(
             yield state.then(*node.body, again, *rest)
         if not node.least:
             yield state.then(*rest)
-    else:
+    elif node is ... or node.names <= {name for name, _ in intact}:
         yield state.then(*rest)
         if position < len(instructions):
-            yield _State(state.todo, position + 1, captures, matched, state)
+            kept = _surviving(intact, instructions[position])
+            yield _State(state.todo, position + 1, captures, kept, matched, state)
 
 
 class Searchable:
@@ -190,12 +258,49 @@ class Searchable:
     def _possible(self, patterns: Sequence[Pattern]) -> _Nodes:
         """The patterns, parsed. One that no instruction can match is refused."""
         nodes = _nodes(patterns)
-        for step in _steps(nodes):
+        for step in (leaf for leaf in _leaves(nodes) if isinstance(leaf, Step)):
             refuse_impossible_in(self._whole_listing(), step, [self.arch] if self.arch else [])
         return nodes
 
     def _whole_listing(self) -> Sequence[Instruction]:
         return self.instructions
+
+
+def _overwritten(instructions: Sequence[Instruction], nodes: _Nodes) -> str | None:
+    """Name the instruction that is in the way, if all but `keeping` would match."""
+    watched = _watched(nodes)
+    match = next(_search(instructions, _with_plain_gaps(nodes)), None) if watched else None
+    if not match:
+        return None
+    first, last = match.instructions[0].offset, match.instructions[-1].offset
+    spans: dict[str, tuple[str, ...]] = {}
+    for one in (one for one in instructions if first <= one.offset < last):
+        effects = effects_of(one)
+        if one in match.instructions:
+            named = {span[0] for span in effects.writes + effects.reads if span}
+            spans |= {
+                name: effects.span_of(match[name])
+                for name in watched
+                if match.captures.get(name) in named
+            }
+            continue
+        for name, span in sorted(spans.items()):
+            if not effects.written.isdisjoint(span):
+                return f"${name} = {match[name]} is overwritten by /*{one.offset:04x}*/ {one}"
+    return None
+
+
+def _with_plain_gaps(nodes: _Nodes) -> _Nodes:
+    def plain(node: _Node) -> _Node:
+        if isinstance(node, _Repeat):
+            return _Repeat(_with_plain_gaps(node.body), node.least, node.most)
+        if isinstance(node, _Choice):
+            return _Choice(tuple(map(_with_plain_gaps, node.options)))
+        if isinstance(node, _AnyOrder):
+            return _AnyOrder(tuple(map(_with_plain_gaps, node.parts)))
+        return ... if isinstance(node, _Keeping) else node
+
+    return tuple(map(plain, nodes))
 
 
 def _nearest(instructions: Sequence[Instruction], patterns: Sequence[Pattern]) -> str:
@@ -219,6 +324,8 @@ def _nearest(instructions: Sequence[Instruction], patterns: Sequence[Pattern]) -
             best = (len(state.matched), score), step, state
 
     list(_search(instructions, patterns, consider))
+    if overwritten := _overwritten(instructions, _nodes(patterns)):
+        return overwritten
     if not best:
         return "there is no instruction to match"
     _, step, state = best

@@ -49,6 +49,9 @@ class Step:
         self.guard, self.operands = guard, [one.text for one in parse_operands(separated)]
         self._guard = _OperandPattern(guard) if guard else None
         self._operands = [None if one == GAP else _OperandPattern(one) for one in self.operands]
+        patterns = filter(None, (self._guard, *self._operands))
+        self.captures = {name for pattern in patterns for name in pattern.names}
+        """The names that it binds or repeats, without their `$`."""
 
     def bindings(self, instruction: Instruction, captures: Captures) -> Iterator[Captures]:
         """`captures` and what this adds, for each way in which `instruction` matches."""
@@ -114,8 +117,8 @@ def _has_modifiers(present: list[str], wanted: list[str]) -> bool:
 class _OperandPattern:
     def __init__(self, text: str) -> None:
         tokens = _TOKEN.findall(text)
-        self._names = [token[1:] for token in tokens if token[0] == "$" and token[1:]]
-        self._is_whole = len(tokens) == len(self._names) == 1
+        self.names = [token[1:] for token in tokens if token[0] == "$" and token[1:]]
+        self._is_whole = len(tokens) == len(self.names) == 1
         self._ignored = "" if ".reuse" in text else ".reuse"
         parts = (
             ".*"
@@ -137,7 +140,7 @@ class _OperandPattern:
         else:
             return None
         bound = dict(captures)
-        if any(bound.setdefault(name, value) != value for name, value in zip(self._names, values)):
+        if any(bound.setdefault(name, value) != value for name, value in zip(self.names, values)):
             return None
         return tuple(bound.items())
 
