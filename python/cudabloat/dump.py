@@ -17,7 +17,7 @@ from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
 from cudabloat.render.data import to_csv
 from cudabloat.render.labels import unscoped
-from cudabloat.render.listings import GRAPHS, listing_text
+from cudabloat.render.listings import GRAPHS, Marks, listing_text
 from cudabloat.sass import Listing
 from cudabloat.table import bodies
 from cudabloat.table.code import Code
@@ -98,11 +98,8 @@ class Dump:
         with_sass = {item.sass: item for item in self.items if item.sass is not None}
         for body, listing in self.code.listings(with_sass, self.jobs):
             item = with_sass[body]
-            yield (
-                item,
-                listing,
-                listing_text(listing, item.kernel, self.extras.lines, self.extras.encodings),
-            )
+            marks = self._marks(body) if self.extras.lines else Marks()
+            yield item, listing, listing_text(listing, item.kernel, marks, self.extras.encodings)
         yield from ((item, None, self._ptx(item)) for item in self.items if item.sass is None)
 
     def write(self, folder: Path) -> int:
@@ -164,6 +161,10 @@ class Dump:
         header = ("file", "arch", "kernel", "symbol", "source")
         (draft / INDEX).write_bytes(to_csv(header, sorted(index)).encode())
         return [*written, INDEX]
+
+    def _marks(self, body: int) -> Marks:
+        spills = self.code.cubin(body).spill_offsets(self.code.symbol(body))
+        return Marks(self.code.line_map(body), set(spills.tolist()))
 
     def _ptx(self, item: Item) -> str:
         assert item.ptx is not None

@@ -14,7 +14,7 @@ from cudabloat import sass
 from cudabloat.cli import dump
 from support import samples
 from support.cli import COMMAND, cudabloat, output, refusal, table
-from support.toolchain import KERNELS, NVDISASM, compiled, gencode, source
+from support.toolchain import KERNELS, NVDISASM, compiled, gencode, run, source
 
 
 def index(folder):
@@ -175,3 +175,33 @@ def test_a_folder_that_is_not_ours(library, tmp_path):
     assert "not the index of a dump" in refusal("dump", library, "-o", tmp_path)
     assert "cannot write it" in refusal("dump", library, "-o", tmp_path / "index.csv" / "d")
     assert files(tmp_path) == {"index.csv"}
+
+
+def test_lines_have_the_spill_marks_and_the_chains_of_nvdisasm():
+    cubin = compiled("lines.cubin", "-cubin", "-arch=sm_90", "-lineinfo", KERNELS / "resources.cu")
+
+    def marks(text):
+        """The offsets of the spills, and the chain that stands before each offset."""
+        chains, chain = {}, []
+        for line in text.splitlines():
+            if frame := re.search(r'//## File ".*?", line \d+( inlined at ".*?", line \d+)?', line):
+                chain.append(frame[0])
+            elif chain and (offset := re.search(r"/\*(\w{4})\*/", line)):
+                chains[offset[1]], chain = chain, []
+        return re.findall(r"/\*(\w{4})\*/.*SpillRefill", text), chains
+
+    for name in ("spilling", "calls_spilling"):
+        kernel = api.load(cubin).kernel(name)
+        text = output("dump", cubin, f"--where=kernel={name}", "--lines")
+        index = kernel.cubin.index_of(name)
+        spills, chains = marks(run(NVDISASM, "-c", "-gi", "-fun", index, cubin))
+        our_spills, our_chains = marks(text)
+        assert spills and our_spills == spills
+        assert any(len(chain) > 1 for chain in chains.values())
+        shown = None
+        for offset in sorted(chains.keys() | our_chains.keys()):
+            shown = our_chains.get(offset, shown)
+            assert shown == chains.get(offset, shown), offset
+        assert [str(one) for one in sass.parse(text).instructions] == list(
+            map(str, kernel.sass.instructions)
+        )

@@ -2,15 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
+from cudabloat.binary.line_table import Chain, Frame, LineMap
 from cudabloat.files import printable
-from cudabloat.sass import Block, Instruction, Listing, SourceLine
+from cudabloat.sass import Block, Instruction, Listing
 
 _LARGEST_SOURCE = 16 * 1024**2
 _MERMAID_MARKUP = re.compile(r"[^\w ,.+@!:-]", re.ASCII)
+
+
+class Marks(NamedTuple):
+    """What `--lines` adds to a listing."""
+
+    lines: LineMap | None = None
+    spills: Collection[int] = ()
+    """The offsets of the instructions that spill or reload."""
 
 
 def instruction_line(instruction: Instruction) -> str:
@@ -19,27 +29,31 @@ def instruction_line(instruction: Instruction) -> str:
     return printable(f"/*{instruction.offset:04x}*/ {guard:>6} {text}")
 
 
-def listing_text(listing: Listing, title: str, lines: bool, encodings: bool) -> str:
-    return "".join(f"{line}\n" for line in _listing_lines(listing, title, lines, encodings))
+def listing_text(listing: Listing, title: str, marks: Marks, encodings: bool) -> str:
+    return "".join(f"{line}\n" for line in _listing_lines(listing, title, marks, encodings))
 
 
-def _listing_lines(listing: Listing, title: str, lines: bool, encodings: bool) -> Iterator[str]:
+def _listing_lines(listing: Listing, title: str, marks: Marks, encodings: bool) -> Iterator[str]:
     yield from (f"// {printable(title)}", f".target {listing.arch}")
     yield f".section .text.{printable(listing.symbol or '')}"
     targets = {offset for instruction in listing.instructions for offset in instruction.targets}
-    labels, source = defaultdict[int, list[str]](list), None
+    labels = defaultdict[int, list[str]](list)
+    shown: Chain = ()
     for name, offset in listing.labels.items():
         if name.startswith("$") or (offset in targets and not name.startswith(".text.")):
             labels[offset].append(name)
     for instruction in listing.instructions:
         yield from (f"{printable(name)}:" for name in labels.get(instruction.offset, ()))
-        if lines and instruction.source and instruction.source != source:
-            source = instruction.source
-            yield printable(f'    //## File "{source.file}", line {source.line}{_quoted(source)}')
+        chain = marks.lines.at(instruction.offset) if marks.lines else ()
+        if chain and chain != shown:
+            yield from map(printable, _chain_lines(chain))
+            shown = chain
         line = f"    {instruction_line(instruction)}"
         if instruction.targets and "`" not in instruction.operand_text:
             names = ",".join(labels[offset][0] for offset in instruction.targets if labels[offset])
             line += f' (*"BRANCH_TARGETS {printable(names)}"*)'
+        if instruction.offset in marks.spills:
+            line += ' (*"SpillRefill"*)'
         if encodings and (data := instruction.encoding):
             words = (f"/* 0x{data[n : n + 8][::-1].hex()} */" for n in range(0, len(data), 8))
             yield f"{line + ' ;':<80} {' '.join(words)}"
@@ -47,7 +61,14 @@ def _listing_lines(listing: Listing, title: str, lines: bool, encodings: bool) -
             yield f"{line} ;"
 
 
-def _quoted(source: SourceLine) -> str:
+def _chain_lines(chain: Chain) -> Iterator[str]:
+    """Spell a chain as `nvdisasm -gi` does, from the innermost line, and add each line's text."""
+    for frame, caller in zip(chain, [*chain[1:], None]):
+        inlined = f' inlined at "{caller.file}", line {caller.line}' if caller else ""
+        yield f'    //## File "{frame.file}", line {frame.line}{inlined}{_quoted(frame)}'
+
+
+def _quoted(source: Frame) -> str:
     text = _source_lines(source.file)[source.line - 1 : source.line]
     return f": {text[0].strip()[:200].expandtabs(1)}" if text else ""
 

@@ -28,7 +28,7 @@ _INSTRUCTION = re.compile(r"(?:@(!?U?P[\dT])\s+)?([A-Z][A-Z0-9_]*)((?:\.\w+)*)(?
 _AFTER_OPERANDS = re.compile(r'\(\*"| [&?]|;|/\*|//| }')
 _ENCODING = re.compile(r"/\* 0x([0-9a-f]{16}) \*/")
 _LABEL = re.compile(r"([^\s:]+):\s*(?://.*)?")
-_SOURCE = re.compile(r'\s*//## File "(.*?)", line (\d{1,9})')
+_SOURCE = re.compile(r'\s*//## File "(.*?)", line (\d{1,9})( inlined at ")?')
 _ANNOTATED_TARGETS = re.compile(r'\(\*"(?:BRANCH_TARGETS|TARGET=) ([^"]*)"')
 _COUNT = re.compile(r"\s*(\d{0,4})")
 _CLASSES = ("GPR", "PRED", "UGPR", "UPRED")
@@ -79,15 +79,20 @@ class _Reader:
 
     def read(self) -> Listing:
         listing, labels, source = self.listing, list[str](), None
+        is_call = False
         for line in self.text.split("\n"):
             if match := _OFFSET.match(line):
                 self._add(int(match[1], 16), match[2], source)
+                is_call = False
                 if labels:
                     listing.labels |= dict.fromkeys(labels, listing.instructions[-1].offset)
                     labels = []
             elif "//##" in line:
-                match = _SOURCE.match(line)
-                source = SourceLine(match[1], int(match[2])) if match else source
+                if match := _SOURCE.match(line):
+                    # A chain starts with the innermost line, and each further one is a call.
+                    if not is_call:
+                        source = SourceLine(match[1], int(match[2]))
+                    is_call = bool(match[3])
                 continue
             elif line.startswith("//"):
                 continue
