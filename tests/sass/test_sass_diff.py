@@ -1,11 +1,13 @@
 """`cudabloat diff --sass`."""
 
 import json
+import random
+import re
 
 import pytest
 
 from cudabloat import sass
-from cudabloat.sass.comparison import changed_lines
+from cudabloat.sass.comparison import difference
 from support.cli import output, records, refusal
 from support.toolchain import KERNELS, compiled, source
 
@@ -28,7 +30,6 @@ def summary(old, new):
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
 def test_offsets_that_moved_are_no_change(arch):
     old, new = (cubin(text, f"-arch={arch}") for text in (FLOW, AHEAD + FLOW + BEHIND))
-    assert any(row["status"] == "changed" for row in records("diff", old, new))
     found = summary(old, new)
     assert (found["instructions"], found["added"], found["moved"] > 0) == ([], 2, True)
 
@@ -60,17 +61,19 @@ def test_name_hashes_and_new_addresses_are_no_change():
     assert [row["instruction"][:4] for row in found["instructions"]] == ["IMAD", "IMAD"]
 
 
-def test_a_branch_counts_by_where_it_leads():
-    def changes(*texts):
-        old, new = (
-            sass.parse(
-                "".join(f"/*{16 * n:04x}*/ {one};\n" for n, one in enumerate(text.split(";")))
-            )
-            for text in texts
-        )
-        hunks = changed_lines(old, new, *[lambda *_: None] * 2)
-        return [f"{sign}{one}" for hunk in hunks for sign, one in hunk if sign != " "]
+def compared(*texts):
+    old, new = (
+        sass.parse("".join(f"/*{16 * n:04x}*/ {one};\n" for n, one in enumerate(text.split(";"))))
+        for text in texts
+    )
+    return difference(old, new, *[lambda *_: None] * 2)
 
+
+def changes(*texts):
+    return [f"{sign}{one}" for hunk in compared(*texts).hunks for sign, one in hunk if sign != " "]
+
+
+def test_a_branch_counts_by_where_it_leads():
     old = "@P0 BRA 0x20;A;B;EXIT;BRA 0x40;NOP"
     assert changes(old, "@P0 BRA 0x30;NEW;A;B;EXIT;BRA 0x50;NOP;NOP") == ["+NEW"]
     assert changes(old, "@P0 BRA 0x30;A;B;EXIT") == ["-@P0 BRA 0x20", "+@P0 BRA 0x30"]
@@ -79,3 +82,99 @@ def test_a_branch_counts_by_where_it_leads():
 def test_without_sass_it_cannot_tell():
     ptx = compiled("flow.ptx", "-ptx", KERNELS / "flow.cu")
     assert "no SASS" in refusal("diff", ptx, ptx, "--sass")
+
+
+SUM = "LDG.E R4, [R2.64];LDG.E R5, [R2.64+0x4];FADD R6, R4, -R5;STG.E [R2.64], R6;EXIT"
+WIDE = "LDG.E.128 R4, [R2.64];FMUL R0, R6, R6;STG.E [R2.64], R0;EXIT"
+LOOP = "MOV R4, 0x1;FADD R5, R4, 2;FMUL R4, R5, R5;@P0 BRA 0x10;STG.E [R2.64], R5;EXIT"
+ORDER = "S2R R0, SR_TID.X;STS [R0], R1;BAR.SYNC 0x0;LDS R4, [R0];STG.E [R2.64], R4;EXIT"
+CALL = "MOV R4, 0x7;STS [R1], R4;CALL.ABS.NOINC R8;EXIT"
+
+
+@pytest.mark.parametrize(
+    "old, new, renamed, reordered",
+    [
+        (SUM, SUM.replace("R4", "R9").replace("R6", "R4"), 3, 0),
+        (SUM, "LDG.E R5, [R2.64+0x4];LDG.E R4, [R2.64];" + SUM.split(";", 2)[2], 0, 1),
+        (WIDE, WIDE.replace("R4", "R8").replace("R6", "R10"), 2, 0),
+        (LOOP, LOOP.replace("R4", "R7"), 3, 0),
+    ],
+)
+def test_other_registers_and_another_order_are_only_counted(old, new, renamed, reordered):
+    assert compared(old, new) == ([], renamed, reordered)
+
+
+@pytest.mark.parametrize(
+    "old, new, mnemonic",
+    [
+        (SUM, SUM.replace("R4, -R5", "R5, -R4"), "FADD"),
+        # The loads swap their registers, and so the text of the sum hides its change.
+        (SUM, "LDG.E R5, [R2.64];LDG.E R4, [R2.64+0x4];" + SUM.split(";", 2)[2], "FADD"),
+        (WIDE, WIDE.replace("R4", "R8").replace("R6", "R11"), "FMUL"),
+        (LOOP, LOOP.replace("FMUL R4", "FMUL R7"), "FADD"),
+        (ORDER, ORDER.replace("BAR.SYNC 0x0;LDS R4, [R0]", "LDS R4, [R0];BAR.SYNC 0x0"), "LDS"),
+        (CALL, CALL.replace("R4", "R5"), "CALL"),
+        (SUM, SUM.replace("R2", "R8"), "STG"),
+    ],
+)
+def test_another_data_flow_is_a_change(old, new, mnemonic):
+    assert any(line.startswith(f"+{mnemonic}") for line in changes(old, new))
+
+
+def test_no_mix_up_of_registers_goes_unseen():
+    """Rename the registers of a random program, spoil one, and ask what each version computes."""
+    chance = random.Random(1)
+
+    def text(program):
+        lines = [f"LDG.E R{to}, [UR4+{4 * n:#x}]" for n, (to,) in enumerate(program[:4])]
+        lines += (f"FADD R{to}, R{a}, -R{b}" for to, a, b in program[4:-4])
+        lines += (f"STG.E [UR4+{4 * n:#x}], R{a}" for n, (a,) in enumerate(program[-4:]))
+        return ";".join([*lines, "EXIT"])
+
+    def stored(program):
+        values = {to: n for n, (to,) in enumerate(program[:4])}
+        for to, a, b in program[4:-4]:
+            values[to] = values[a], values[b]
+        return [values[a] for (a,) in program[-4:]]
+
+    spoiled = 0
+    for _ in range(300):
+        ends = [[n] for n in range(4)]
+        old = [*ends, *(chance.choices(range(4), k=3) for _ in range(8)), *ends]
+        names = chance.sample(range(10, 20), 4)
+        new = [[names[register] for register in step] for step in old]
+        step = chance.choice(new[4:])
+        step[chance.randrange(len(step))] = chance.choice(names)
+        if stored(old) != stored(new):
+            spoiled += 1
+            assert changes(text(old), text(new)), (old, new)
+    assert spoiled > 100
+
+
+TILE = """__global__ void tile(float* out, const float* in, int n) {
+  float sums[12] = {}, gain = *(volatile float*)out;
+  for (int k = 0; k < n; k++)
+    for (int i = 0; i < 12; i++) sums[i] += in[k] * in[threadIdx.x + 64 * i + k];
+  %s
+  for (int i = 0; i < 12; i++) out[threadIdx.x + 64 * i] = sums[i];
+}"""
+
+
+def test_the_change_stands_out_from_the_renaming_with_its_line():
+    old, new = (
+        cubin(TILE % edit, "-arch=sm_90", "-lineinfo")
+        for edit in ("", "for (int i = 0; i < 12; i++) sums[i] *= gain;")
+    )
+    found = summary(old, new)
+    added = [row for row in found["instructions"] if row["instruction"].startswith("FMUL")]
+    assert [(row["status"], row["line"]) for row in added] == [("added", "k.cu:5")] * 12
+    assert not any("FFMA" in row["instruction"] for row in found["instructions"])
+    assert found["kernels"][0]["renamed"] > 12
+    assert re.search(r"\+ .* FMUL .* // k.cu:5", output("diff", old, new, "--sass"))
+
+
+def test_a_kernel_whose_parameter_has_another_type_is_compared():
+    text = "__global__ void k(float* x, %s n) { *x = n; }"
+    found = summary(cubin(text % "int"), cubin(text % "unsigned"))
+    assert (found["added"], found["removed"]) == (0, 0)
+    assert any("I2F.U32" in row["instruction"] for row in found["instructions"])

@@ -7,10 +7,11 @@ from functools import partial
 from itertools import zip_longest
 
 from cudabloat.arch import arch_order
-from cudabloat.sass.comparison import Line, changed_lines
+from cudabloat.sass.comparison import Line, difference
 from cudabloat.table import bodies
 from cudabloat.table.code import Code
 from cudabloat.table.dimensions import KIND
+from cudabloat.table.lines import own_frame
 from cudabloat.table.rows import Mask
 
 _BATCH = 40
@@ -21,6 +22,14 @@ class KernelChange:
     kernel: str
     arch: str
     hunks: list[list[Line]]
+    renamed: int
+    """How many instructions differ only in their registers, and are left out."""
+    reordered: int
+    sources: dict[tuple[bool, int], str]
+    """The `file:line` of the hunks' instructions, by whether they are old and by their offset."""
+
+    def source(self, line: Line) -> str | None:
+        return self.sources.get((line.sign == "-", line.instruction.offset))
 
     def count(self, sign: str) -> int:
         return sum(line.sign == sign for hunk in self.hunks for line in hunk)
@@ -30,7 +39,7 @@ class KernelChange:
 class CodeDiff:
     changes: list[KernelChange] = field(default_factory=list)
     others: Counter[str] = field(default_factory=Counter)
-    """How many are `same`, `moved`, `rescheduled`, `added`, `removed` or `unread`."""
+    """How many are `same`, `moved`, `rescheduled`, `renamed`, `added`, `removed` or `unread`."""
 
 
 def compare_code(
@@ -50,14 +59,30 @@ def compare_code(
         for kernel, arch, *both in batch:
             names = (partial(c.cubin(b).constant_name, c.symbol(b)) for c, b in zip(codes, both))
             before, after = olds[both[0]], news[both[1]]
-            if hunks := changed_lines(before, after, *names):
-                result.changes.append(KernelChange(kernel, arch, hunks))
+            found = difference(before, after, *names)
+            if found.hunks:
+                sources = _sources(found.hunks, True, codes[0], both[0])
+                sources |= _sources(found.hunks, False, codes[1], both[1])
+                result.changes.append(KernelChange(kernel, arch, *found, sources))
+            elif found.renamed or found.reordered:
+                result.others["renamed"] += 1
             else:
                 lines = zip(before.instructions, after.instructions)
                 scheduled_alike = all(first.control == second.control for first, second in lines)
                 result.others["moved" if scheduled_alike else "rescheduled"] += 1
     result.others["unread"] = len(pairs)
     return result
+
+
+def _sources(
+    hunks: list[list[Line]], is_old: bool, code: Code, body: int
+) -> dict[tuple[bool, int], str]:
+    line_map, label = code.line_map(body), code.lines(body).label
+    if not line_map:
+        return {}
+    offsets = (one.offset for hunk in hunks for sign, one in hunk if (sign == "-") == is_old)
+    frames = ((offset, own_frame(line_map.at(offset))) for offset in offsets)
+    return {(is_old, offset): label(frame) for offset, frame in frames if frame}
 
 
 _ByName = dict[tuple[str, str], dict[str | None, int]]

@@ -12,11 +12,13 @@ from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import plural
 
-_HEADER = ("kernel", "arch", "status", "offset", "instruction")
+_HEADER = ("kernel", "arch", "status", "offset", "instruction", "line")
+_WIDEST = 72
 _OTHERS = {
     "same": "identical",
     "moved": "with the same instructions, apart from addresses and offsets",
     "rescheduled": "with the same instructions and other control bits",
+    "renamed": "with the same data flow, in other registers or in another order",
     "added": "only in the new build",
     "removed": "only in the old build",
     "unread": "with other code that was not compared; raise --top",
@@ -37,7 +39,7 @@ class CodeDiffView(View):
         names = display_all(KERNEL, [change.kernel for change in found.changes], style.full_names)
         recipes = [
             Recipe(
-                f"{name}, {change.arch}: -{change.count('-'):,} +{change.count('+'):,}",
+                f"{name}, {change.arch}: {_counts(change)}",
                 list(_lines(change)),
                 "",
                 is_diff=True,
@@ -59,19 +61,44 @@ class CodeDiffView(View):
     def document(self, style: Style) -> dict[str, object]:
         found = self.diff.instructions(style.top, self.jobs)
         rows = [dict(zip(_HEADER, row)) for row in _changed_instructions(found)]
-        return {"instructions": rows, **{key: found.others[key] for key in _OTHERS}}
+        kernels = [
+            {
+                "kernel": one.kernel,
+                "arch": one.arch,
+                "removed": one.count("-"),
+                "added": one.count("+"),
+                "renamed": one.renamed,
+                "reordered": one.reordered,
+            }
+            for one in found.changes
+        ]
+        others = {key: found.others[key] for key in _OTHERS}
+        return {"instructions": rows, "kernels": kernels, **others}
+
+
+def _counts(change: KernelChange) -> str:
+    text = f"-{change.count('-'):,} +{change.count('+'):,}"
+    hidden = {"in other registers": change.renamed, "in another order": change.reordered}
+    if left_out := ", ".join(f"{count:,} {words}" for words, count in hidden.items() if count):
+        text += f" (otherwise the same: {left_out})"
+    return text
 
 
 def _lines(change: KernelChange) -> Iterator[str]:
     for number, hunk in enumerate(change.hunks):
         if number:
             yield "  ..."
-        yield from (f"{sign} {instruction_line(instruction)}" for sign, instruction in hunk)
+        texts = [f"{sign} {instruction_line(instruction)}" for sign, instruction in hunk]
+        width = min(max(map(len, texts)), _WIDEST)
+        for line, text in zip(hunk, texts):
+            source = change.source(line)
+            yield f"{text:<{width}}  // {source}" if source else text
 
 
-def _changed_instructions(found: CodeDiff) -> Iterator[tuple[str, str, str, int, str]]:
+def _changed_instructions(found: CodeDiff) -> Iterator[tuple[str, str, str, int, str, str | None]]:
     """A spreadsheet would take `+` and `-` for a formula."""
     for change in found.changes:
-        for sign, instruction in (line for hunk in change.hunks for line in hunk):
-            if word := {"+": "added", "-": "removed"}.get(sign):
-                yield change.kernel, change.arch, word, instruction.offset, str(instruction)
+        for line in (line for hunk in change.hunks for line in hunk):
+            if word := {"+": "added", "-": "removed"}.get(line.sign):
+                one = line.instruction
+                yield change.kernel, change.arch, word, one.offset, str(one), change.source(line)
