@@ -73,6 +73,11 @@ def occurrences(
     return {(rule, body): known[rule, identities[body]] for body in chosen for rule in rules}
 
 
+def needs_listing(code: Code, rules: Sequence[Rule], body: int) -> bool:
+    """Tell whether any of the rules would have this body disassembled."""
+    return any(_without_reading(code, rule, body) is None for rule in rules)
+
+
 def count_occurrences(rule: Rule, table: Table, rows: Mask) -> Column:
     """Count among `rows` alone, as the rest need no disassembly."""
     found = occurrences(table, sass_functions(table, rows), [rule])
