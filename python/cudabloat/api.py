@@ -14,6 +14,7 @@ from cudabloat.analysis.comparison import Diff, DiffRow
 from cudabloat.analysis.coverage import Covered
 from cudabloat.analysis.launched import join_traces
 from cudabloat.analysis.lint import Finding, LintResult, Unlinted
+from cudabloat.analysis.regressions import NewFinding, NewOpcodes
 from cudabloat.analysis.unused import Unused, UnusedKernel
 from cudabloat.arch import Arch, gpu_number
 from cudabloat.binary.cubin_details import Cubin
@@ -51,6 +52,8 @@ __all__ = [
     "Kernel",
     "Library",
     "LintResult",
+    "NewFinding",
+    "NewOpcodes",
     "Node",
     "Problem",
     "Unlinted",

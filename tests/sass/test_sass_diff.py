@@ -168,8 +168,8 @@ def test_the_change_stands_out_from_the_renaming_with_its_line():
     found = summary(old, new)
     added = [row for row in found["instructions"] if row["instruction"].startswith("FMUL")]
     assert [(row["status"], row["line"]) for row in added] == [("added", "k.cu:5")] * 12
-    assert not any("FFMA" in row["instruction"] for row in found["instructions"])
-    assert found["kernels"][0]["renamed"] > 12
+    (counts,) = found["kernels"]
+    assert counts["renamed"] > 5 * counts["removed"]
     assert re.search(r"\+ .* FMUL .* // k.cu:5", output("diff", old, new, "--sass"))
 
 

@@ -47,7 +47,7 @@ def compare_code(
 ) -> CodeDiff:
     """The `top` whose size has changed most. The digests tell which need no disassembly."""
     codes, result = (old[0], new[0]), CodeDiff()
-    pairs = list(_differing(_by_name(*old), _by_name(*new), result.others))
+    pairs = list(_differing(bodies_by_name(*old), bodies_by_name(*new), result.others))
     pairs.sort(
         key=lambda p: (-abs(codes[0].sizes[p[2]] - codes[1].sizes[p[3]]), p[0], arch_order(p[1]))
     )
@@ -88,7 +88,7 @@ def _sources(
 _ByName = dict[tuple[str, str], dict[str | None, int]]
 
 
-def _by_name(code: Code, rows: Mask) -> _ByName:
+def bodies_by_name(code: Code, rows: Mask) -> _ByName:
     """For each kernel and architecture, a body for each digest."""
     table, found = code.table, defaultdict[tuple[str, str], dict[str | None, int]](dict)
     kernels, archs, digests = map(table.cached, (bodies.kernels, bodies.archs, bodies.digests))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cudabloat.analysis.alignment import Renamed, aligned
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
 from cudabloat.analysis.diff import Change, Sameness, Side, Status, compare, opcode_totals
+from cudabloat.analysis.regressions import NewFinding, NewOpcodes, Regressions
 from cudabloat.analysis.settings import other_settings
 from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
@@ -30,6 +31,7 @@ from cudabloat.table.query import Filter, leaves_of, select
 TOTALS = [METRICS[name] for name in ("file_size", "device_size", "code_size", "kernels")]
 
 _CODE_SIZE, _SPILLS = METRICS["code_size"], METRICS["spills"]
+_OCCUPANCY = METRICS["occupancy"]
 _RESOURCES = [METRICS[name] for name in ("spills", "registers", "stack", "shared")]
 
 
@@ -118,6 +120,26 @@ class Diff:
         return sorted(changed, key=lambda one: (-abs(one.new - one.old), one.mnemonic))
 
     @property
+    def new_findings(self) -> list[NewFinding]:
+        """Where a default lint rule finds more than before, in a changed or a new kernel."""
+        return self._regressions.linted.findings
+
+    @property
+    def unlinted(self) -> list[str]:
+        """A sentence for each reason that `new_findings` may lack some."""
+        return self._regressions.linted.left_out
+
+    @property
+    def occupancy_steps(self) -> list[DiffRow]:
+        """A row for each kernel and architecture with another `occupancy`, the worst first."""
+        return self.sections["occupancy"].rows
+
+    @property
+    def new_opcodes(self) -> list[NewOpcodes]:
+        """The kinds of instruction that each changed kernel did not have before."""
+        return self._regressions.opcodes
+
+    @property
     def notes(self) -> list[str]:
         """How the builds' settings differ, and what could not be compared."""
         notes = self._settings.copy()
@@ -150,8 +172,10 @@ class Diff:
             sections["member"] = labelled(MEMBER, self.sides)
         sections["arch"] = labelled(ARCH, self.sides)
         sections["part"] = self._compared([KIND, PART], self.sides)
+        details = self._kernel_details()
+        sections["occupancy"] = details.pop("occupancy")
         sections |= {by.name: labelled(by, self._common) for by in (SOURCE, TEMPLATE, KERNEL)}
-        return sections | self._kernel_details()
+        return sections | details
 
     @property
     def leaves_out_archs(self) -> bool:
@@ -176,6 +200,11 @@ class Diff:
         return _section(by, self._metrics, leaves)
 
     @cached_property
+    def _regressions(self) -> Regressions:
+        old, new = self._common
+        return Regressions(old, new, self._sameness)
+
+    @cached_property
     def _archs(self) -> list[set[str]]:
         return [set(ARCH.labels(side.table).present(side.rows)) for side in self.sides]
 
@@ -192,7 +221,11 @@ class Diff:
             for side in self._common
         )
         leaves = list(
-            leaves_of(compare(old, new, by, [*_RESOURCES, _CODE_SIZE], self._sameness, exact=True))
+            leaves_of(
+                compare(
+                    old, new, by, [*_RESOURCES, _CODE_SIZE, _OCCUPANCY], self._sameness, exact=True
+                )
+            )
         )
 
         def moved(leaf: _Leaf, metric: Metric) -> bool:
@@ -206,7 +239,15 @@ class Diff:
         used.sort(key=lambda leaf: [-abs(leaf[1].growth(metric)) for metric in _RESOURCES])
         resources = [m for m in _RESOURCES if any(moved(leaf, m) for leaf in used)] or _RESOURCES
         same_size = [leaf for leaf in both if leaf[1].code_differs and not moved(leaf, _CODE_SIZE)]
+        # A manifest without barriers has no occupancy where the same code has one.
+        steps = [
+            leaf
+            for leaf in both
+            if None not in leaf[1].values(_OCCUPANCY) and moved(leaf, _OCCUPANCY)
+        ]
+        steps.sort(key=lambda leaf: leaf[1].growth(_OCCUPANCY))
         return {
+            "occupancy": _section(by, [_OCCUPANCY], steps),
             "resources": _section(by, resources, used),
             "same_size": _section(by, [_CODE_SIZE], same_size),
         }

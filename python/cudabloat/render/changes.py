@@ -1,5 +1,6 @@
 """A diff for people and for programs: the total first, and then what explains it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cudabloat.analysis.comparison import TOTALS, Diff, Section
@@ -10,11 +11,17 @@ from cudabloat.render.advice import Advisor, advice_of
 from cudabloat.render.html.document import Changes, HtmlPage
 from cudabloat.render.sheets import Printout, Sheet, display_all, figure
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.table.metrics import Metric
 from cudabloat.units import format_change, format_pair
 
-_TITLES = {"resources": "Resources", "same_size": "Other code at the same size"}
+_TITLES = {
+    "occupancy": "Occupancy steps",
+    "resources": "Resources",
+    "same_size": "Other code at the same size",
+}
 _TOP = 8
+_MOST_LINES, _MOST_MNEMONICS = 2, 6
 
 
 @dataclass
@@ -51,7 +58,12 @@ class DiffView(View):
             return {**document, "rows": records(diff.asked)}
         lists = {name: records(section) for name, section in diff.sections.items()}
         opcodes = [change._asdict() for change in diff.opcodes[: style.top]]
-        return {**document, **lists, "opcodes": opcodes}
+        news = {
+            "new_findings": diff.new_findings[: style.top],
+            "unlinted": diff.unlinted,
+            "new_opcodes": diff.new_opcodes[: style.top],
+        }
+        return {**document, **news, **lists, "opcodes": opcodes}
 
     def page(self, style: Style) -> HtmlPage:
         diff = self.diff
@@ -69,9 +81,12 @@ class DiffView(View):
             _sheet(section, top, style.full_names, _TITLES.get(name, ""))
             for name, section in diff.sections.items()
         ]
+        steps = list(diff.sections).index("occupancy")
+        sheets.insert(steps + 1, _new_opcodes_sheet(diff, top, style.full_names))
+        sheets.insert(steps, _findings_sheet(diff, top, style.full_names))
         sheets.insert(-1, _opcode_sheet(diff, top))
         sheets.append(_renamed_sheet(diff, top))
-        notes = []
+        notes = list(map(printable, diff.unlinted))
         if diff.leaves_out_archs:
             notes.append("From the sources on, only the architectures of both sides are compared.")
         if not diff.sections["kernel"].rows and any(len(s.table.place_of_body) for s in diff.sides):
@@ -121,6 +136,32 @@ def _sheet(section: Section, top: int, full_names: bool, title: str = "") -> She
         figures += (_arrow(row.change, metric) for metric in others)
         sheet.rows.append([*labels, row.status or "", *figures])
     return sheet.cut_from(len(section.rows))
+
+
+def _findings_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
+    shown = diff.new_findings[:top]
+    sheet = Sheet(["kernel", "arch", "rule", "line"], ["found"], title="New lint findings")
+    for one, name in zip(shown, display_all(KERNEL, [one.kernel for one in shown], full_names)):
+        lines = _listed(one.lines, _MOST_LINES)
+        sheet.rows.append([name, one.arch, one.rule, lines, f"{one.old:,} -> {one.new:,}"])
+    if not any(one.lines for one in shown):
+        sheet.drop("line")
+    sheet.footer = "cudabloat lint says why each costs, and what usually ends it."
+    return sheet.cut_from(len(diff.new_findings))
+
+
+def _new_opcodes_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
+    shown = diff.new_opcodes[:top]
+    sheet = Sheet(["kernel", "arch", "now has"], [], title="New kinds of instruction")
+    for one, name in zip(shown, display_all(KERNEL, [one.kernel for one in shown], full_names)):
+        counts = [f"{count:,} {mnemonic}" for mnemonic, count in one.counts.items()]
+        sheet.rows.append([name, one.arch, _listed(counts, _MOST_MNEMONICS)])
+    return sheet.cut_from(len(diff.new_opcodes))
+
+
+def _listed(items: Sequence[str], most: int) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return printable(", ".join(items[:most]) + more)
 
 
 def _renamed_sheet(diff: Diff, top: int) -> Sheet:
