@@ -10,6 +10,7 @@ CUB and Thrust add a mark of their own: an inline namespace that lists the archi
 """
 
 import re
+from functools import lru_cache
 
 _IDENTITY = re.compile(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
 _ARCHITECTURE_SCOPE = re.compile(r"(?:3cub|6thrust)(\d{2,3})(?=(?:CUB|THRUST|_V)_\d)")
@@ -56,6 +57,7 @@ def is_numbered(symbol: str) -> bool:
     return bool(_NUMBERED.search(symbol))
 
 
+@lru_cache(maxsize=4096)
 def steady_name(text: str) -> str:
     """Return the symbols in `text` without their volatile marks and their running numbers."""
     return _NUMBERED.sub(r"\1", comparable(text))

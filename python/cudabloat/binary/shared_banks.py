@@ -11,12 +11,13 @@ A call loads its address in two steps: `MOV R0, 0x10` and `LDC.64 R8, c[0x4][R0]
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from cudabloat.binary import digests, elf
@@ -25,12 +26,16 @@ from cudabloat.binary.damage import Buffer, decode, string_at
 from cudabloat.binary.opcodes import CODES, INSTRUCTION_SIZE
 from cudabloat.symbols import is_numbered, steady_name
 
+Ints = NDArray[np.int64]
+
 VARIABLES, ADDRESSES = 3, 4
 
 _LDC, _LDCU, _BAR = 0xB82, 0x7AC, 0xB1D
-_MOVE_NUMBER = b"\x02\x78"
+_MOVE_NUMBER = 0x7802
 _RZ = 0xFF
 _SLOT = 8
+# Enough to spare numpy's overhead, and little enough to stay in the CPU's cache.
+_BATCH_BYTES = 1 << 20
 _VARIABLE_TYPES = (1, 13)
 # BAR has the number of its barrier where the others have a bank.
 _READS_CONSTANT = np.array([code >> 9 in (3, 5) and code != _BAR for code in range(CODES)])
@@ -64,52 +69,56 @@ class SharedBanks:
         """Digest each function that reads these banks, with what it reads for where that lies."""
         if not self._addresses and not self._variables:
             return {}
-        code = bytearray().join(functions)
-        halves, words = np.frombuffer(code, "<u2"), memoryview(code).cast("Q")
-        # The subtraction wraps round for the banks below.
-        banks = (halves[3::8] >> 6 & 31) - np.uint16(VARIABLES)
-        near = np.flatnonzero(banks <= ADDRESSES - VARIABLES)
-        readers = near[_READS_CONSTANT.take(halves.take(8 * near) & CODES - 1)]
-        starts = list(accumulate(map(len, functions), initial=0))
-        rewritten = set()
-        for index in readers.tolist():
-            function = bisect_right(starts, index * INSTRUCTION_SIZE) - 1
-            if self._rewrite(code, words, index, starts[function]):
-                rewritten.add(function)
-        return {
-            n: digests.digest(memoryview(code)[starts[n] : starts[n + 1]], seeds[n])
-            for n in sorted(rewritten)
-        }
+        found = {}
+        for batch in _batches(functions):
+            code = bytearray().join(functions[n] for n in batch)
+            starts = list(accumulate((len(functions[n]) for n in batch), initial=0))
+            for n in self._rewrite(code, np.array(starts) // INSTRUCTION_SIZE):
+                own = memoryview(code)[starts[n] : starts[n + 1]]
+                found[batch[n]] = digests.digest(own, seeds[batch[n]])
+        return found
 
-    def _rewrite(self, code: bytearray, words: memoryview, index: int, start: int) -> bool:
-        """Put a hash of what an instruction reads in the place of its offset, if that is known."""
-        word = words[2 * index]
-        opcode, bank, register = word & CODES - 1, word >> 54 & 31, word >> 24 & 0xFF
-        shift = 37 if opcode == _LDCU else 38
-        offset = word >> shift & (1 << 54 - shift) - 1
-        move = None
-        if opcode == _LDC and bank == ADDRESSES and register != _RZ:
-            at = code.rfind(_MOVE_NUMBER + bytes([register]), start, index * INSTRUCTION_SIZE)
-            if at % INSTRUCTION_SIZE:
-                return False
-            move = at // 8
-        slot = offset if move is None else offset + (words[move] >> 32)
-        if not (name := self._hash(bank, slot)):
-            return False
-        if move is None:
-            words[2 * index] = word ^ offset << shift
-            words[2 * index + 1] ^= name
-        else:
-            # A second load through this move finds no slot, and leaves it alone.
-            words[move] |= 0xFFFFFFFF << 32
-            words[move + 1] ^= name
-        return True
+    def _rewrite(self, code: bytearray, starts: Ints) -> list[int]:
+        """Put a hash of what is read in the place of each offset, and list the functions hit."""
+        words, halves = np.frombuffer(code, "<i8").reshape(-1, 2), np.frombuffer(code, "<u2")
+        # The subtraction wraps round for the banks below.
+        is_near = (halves[3::8] - np.uint16(VARIABLES << 6)) & (30 << 6) == 0
+        near = is_near.nonzero()[0]
+        readers = near[_READS_CONSTANT.take(halves[8 * near] & CODES - 1)]
+        if not len(readers):
+            return []
+        word, functions = words[readers, 0], starts.searchsorted(readers, "right") - 1
+        opcodes, banks, registers = word & CODES - 1, word >> 54 & 31, word >> 24 & 0xFF
+        shifts = np.where(opcodes == _LDCU, 37, 38)
+        offsets = (word & (1 << 54) - 1) >> shifts
+        # The instruction that holds the offset, and the bits in which it does.
+        holders, fields = readers.copy(), offsets << shifts
+
+        is_indexed = (opcodes == _LDC) & (banks == ADDRESSES) & (registers != _RZ)
+        if is_indexed.any():
+            moves = _last_moves(halves, readers[is_indexed], registers[is_indexed])
+            numbers = words[moves, 0] >> 32 & 0xFFFFFFFF
+            holders[is_indexed], fields[is_indexed] = moves, numbers << 32
+            offsets[is_indexed] += numbers
+
+        # A bank has 64 KiB. np.unique would import numpy.ma, which a build step cannot afford.
+        keys = np.minimum(offsets, 1 << 16) << 1 | (banks == ADDRESSES)
+        hashes = np.bincount(keys)
+        for key in hashes.nonzero()[0].tolist():
+            hashes[key] = self._hash(VARIABLES + (key & 1), key >> 1)
+        names = hashes[keys]
+        is_known = (names != 0) & (holders >= starts[functions])
+        words[holders[is_known], 0] ^= fields[is_known]
+        words[holders[is_known], 1] ^= names[is_known]
+        return list(map(int, np.bincount(functions[is_known]).nonzero()[0]))
 
     def _hash(self, bank: int, offset: int) -> int:
         """Hash what lies at an offset, or return 0 if nothing does."""
         if (bank, offset) not in self._hashes:
             found = self.entry(bank, offset)
-            self._hashes[bank, offset] = xxh3_64_intdigest(self._identity(found)) if found else 0
+            self._hashes[bank, offset] = (
+                xxh3_64_intdigest(self._identity(found)) >> 1 if found else 0
+            )
         return self._hashes[bank, offset]
 
     def _identity(self, entry: Entry) -> bytes:
@@ -144,3 +153,21 @@ class SharedBanks:
             for number, (_, info, _, section, start, size) in enumerate(self._layout.symbols)
             if section in sections and info & 0xF in _VARIABLE_TYPES and size
         )
+
+
+def _batches(functions: Sequence[Buffer]) -> Iterator[range]:
+    start = size = 0
+    for end, code in enumerate(functions, 1):
+        size += len(code)
+        if size >= _BATCH_BYTES or end == len(functions):
+            yield range(start, end)
+            start, size = end, 0
+
+
+def _last_moves(halves: NDArray[np.uint16], loads: Ints, registers: Ints) -> Ints:
+    """Find for each load the last instruction before it to put a number in its register, or -1."""
+    moves = (halves[::8] == _MOVE_NUMBER).nonzero()[0]
+    targets = halves[8 * moves + 1].astype(np.int64) & 0xFF
+    keys = np.sort(np.append(targets << 32 | moves, -1))
+    found = keys[keys.searchsorted(registers << 32 | loads) - 1]
+    return np.where(found >> 32 == registers, found & 0xFFFFFFFF, -1)
