@@ -19,7 +19,7 @@ from cudabloat.table.code import Code
 from cudabloat.units import plural
 
 # nvdisasm takes most of a second to start on each image, and a diff should not keep anyone waiting.
-_MOST_IMAGES, _MOST_INSTRUCTIONS = 4, 50_000
+_MOST_IMAGES, _MOST_INSTRUCTIONS = 4, 25_000
 
 # The compiler trades these for one another at the slightest edit.
 _INTERCHANGEABLE = frozenset(
