@@ -136,7 +136,8 @@ def test_the_total_leads_and_the_rest_explains_it(grown):
     assert lines[0].startswith("gemm.o: ")
     assert f"{new.stat().st_size / old.stat().st_size - 1:+.1%}" in lines[0]
     starts = [line.split("  ")[0] for before, line in zip(["", *lines], lines) if not before][1:]
-    assert starts == ["arch", "kind", "source", "template", "kernel", "Resources", "Opcode mix"]
+    assert starts[:4] == ["arch", "kind", "Occupancy steps", "New kinds of instruction"]
+    assert starts[4:9] == ["source", "template", "kernel", "Resources", "Opcode mix"]
 
     document = json.loads(output("diff", old, new, "--format=json"))
     total = document["total"]

@@ -33,6 +33,15 @@ def test_a_variable_initialises_the_property(either_project):
     assert "1 budget met" in project.build("--target", "kernels")
 
 
+def test_a_percentage_bounds_the_occupancy(project):
+    bounds = """cudabloat_budget(kernels MIN occupancy=50%)
+        set_property(TARGET kernels PROPERTY CUDABLOAT_MAX_OCCUPANCY 10)"""
+    project.create(LIBRARY + bounds, "alpha")
+    project.configure()
+    log = project.build("--target", "kernels", succeeds=False)
+    assert "occupancy 100% is over the budget of 10%" in log and "minimum" not in log
+
+
 def test_the_full_record(project):
     call = """
         cudabloat_budget(kernels WHERE kernel=gone OPTIONAL MAX stack=0)
