@@ -1,7 +1,7 @@
 """The Python interface. Each question is one function, and the command line asks the same ones."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +28,17 @@ from cudabloat.budgets.result import CheckResult, Problem
 from cudabloat.budgets.suggest import suggested_budgets
 from cudabloat.cliffs.catalog import chosen_rules
 from cudabloat.errors import ConfigError, QueryError
+from cudabloat.explanation import explainer
+from cudabloat.explanation.locating import Compiling
+from cudabloat.explanation.record import (
+    Call,
+    ExplainedKernel,
+    Explanation,
+    KernelChange,
+    LineChange,
+    RegisterCap,
+    SourceLine,
+)
 from cudabloat.inputs import open_bytes, open_inputs, open_past
 from cudabloat.kernel import Kernel
 from cudabloat.library import Library, Names, Where, listed
@@ -42,17 +53,24 @@ if TYPE_CHECKING:
 __all__ = [
     "Advice",
     "Arch",
+    "Call",
     "CheckResult",
     "Covered",
     "Cubin",
     "Diff",
     "DiffRow",
+    "ExplainedKernel",
+    "Explanation",
     "Finding",
     "Kernel",
+    "KernelChange",
     "Library",
+    "LineChange",
     "LintResult",
     "Node",
     "Problem",
+    "RegisterCap",
+    "SourceLine",
     "Unlinted",
     "Unused",
     "UnusedKernel",
@@ -61,6 +79,7 @@ __all__ = [
     "check",
     "coverage",
     "diff",
+    "explain",
     "lint",
     "load",
     "unused",
@@ -180,6 +199,33 @@ def diff(
     selection = parse_filter(where or {})
     new = load(new, jobs=jobs)
     return Diff(_open_past(old, new, jobs), new, grouping, selection, shown)
+
+
+def explain(
+    *paths: Source,
+    kernel: str | None = None,
+    where: Where | None = None,
+    against: Source | None = None,
+    top: int | None = 5,
+    jobs: int | None = None,
+    on_compile: Callable[[str], None] | None = None,
+) -> Explanation:
+    """Tell which lines and inlined calls the `top` worst kernels come from.
+
+    `kernel` and `where` select the kernels. Without them it takes those behind the build's
+    failures. Where an input is a build folder without line info, the sources concerned are compiled
+    again into the cache, and `on_compile` is first called with the name of each.
+
+    >>> found = cudabloat.explain("libkernels.so", kernel="spilling", where={"arch": "sm_90"})
+    >>> found.kernels[0].cap.registers
+    64
+    >>> found.status, found.kernels[0].lines  # It has no line info, and is no build folder.
+    (2, [])
+    """
+    selection = explainer.Selection(kernel, parse_filter(where or {}), top)
+    library = load(*paths, jobs=jobs)
+    old = None if against is None else _open_past(against, library, jobs)
+    return explainer.explain(library, selection, old, Compiling(jobs, on_compile))
 
 
 def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:

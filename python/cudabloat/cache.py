@@ -1,4 +1,4 @@
-"""What NVIDIA's tools and long histories have told us, kept by all that it depends on.
+"""What NVIDIA's tools and long histories have given us, kept by all that it depends on.
 
 An entry is one file, which appears whole or not at all. A cache that cannot be written costs only
 time, so that is no error.
@@ -18,7 +18,7 @@ from cudabloat import __version__
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import write_atomically
 
-KINDS = ("sass", "trace", "profile", "history")
+KINDS = ("sass", "trace", "profile", "history", "lineinfo")
 LARGEST = 4 * 1024**3
 
 _KEY = re.compile(r"[0-9a-f]{32}")

@@ -121,7 +121,7 @@ class Kernel:
 
 def one_kernel(code: Code, pattern: str, where: Mapping[str, str]) -> Kernel:
     table = code.table
-    named = _named(table, pattern)
+    named = named_kernels(table, pattern)
     chosen = _narrowed(table, named, where)
     if "arch" not in where and (sass := chosen & _is_sass(table)).any():
         chosen = sass
@@ -134,7 +134,7 @@ def one_kernel(code: Code, pattern: str, where: Mapping[str, str]) -> Kernel:
 
 def all_kernels(code: Code, pattern: str | None, where: Mapping[str, str]) -> list[Kernel]:
     table = code.table
-    named = _named(table, pattern)
+    named = named_kernels(table, pattern)
     chosen = _narrowed(table, named, where)
     if where and not chosen.any():
         terms = ", ".join(f"{name}={text}" for name, text in where.items())
@@ -147,7 +147,7 @@ def all_kernels(code: Code, pattern: str | None, where: Mapping[str, str]) -> li
     return sorted(found, key=lambda kernel: (kernel.name, order[kernel.arch]))
 
 
-def _named(table: Table, pattern: str | None) -> Mask:
+def named_kernels(table: Table, pattern: str | None) -> Mask:
     """Select the bodies of the kernels that match, or of all kernels."""
     kernels = table.cached(bodies.roles).equal("kernel")
     if pattern is None:

@@ -16,7 +16,7 @@ from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
-from cudabloat.binary.line_table import LineMap, read_line_maps
+from cudabloat.binary.line_table import LineMap, read_line_maps, with_lost_calls
 from cudabloat.binary.spills import SpillMarks, marked_offsets, spill_marks
 from cudabloat.errors import InputError, QueryError
 from cudabloat.files import write_atomically
@@ -85,6 +85,7 @@ class Cubin:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
+        self._mended: dict[str, LineMap] = {}
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the cubin to a file."""
@@ -205,6 +206,12 @@ class Cubin:
     def line_map(self, function: str) -> LineMap | None:
         return self._line_maps.get(self._owner(function))
 
+    def mended_line_map(self, function: str) -> LineMap | None:
+        """Return the line map with the calls that the compiler has dropped from it."""
+        if function not in self._mended and (line_map := self.line_map(function)):
+            self._mended[function] = with_lost_calls(line_map)
+        return self._mended.get(function)
+
     def code_of(self, function: str) -> Buffer:
         layout = self._layout
         return layout.cubin.contents(layout.code_sections[self._owner(function)])
@@ -212,14 +219,36 @@ class Cubin:
     def spills_in(self, symbol: str) -> SpillMarks:
         """Return those of a function without its callees, or those of a callee inside one."""
         found, function = self._helpers.get(symbol), self.holder_of(symbol)
+        marks = self.all_spills_in(function)
+        for helper in [found] if found else self._helpers_in(function):
+            offsets = marks.offsets
+            is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
+            marks = SpillMarks(*(column[is_inside == bool(found)] for column in marks))
+        return marks
+
+    def all_spills_in(self, function: str) -> SpillMarks:
+        """Return those of a function, with those of the callees inside it."""
         records = self.attributes(function).records.get(nvinfo.ANNOTATIONS, [])
         with _as_input_error():
             offsets = marked_offsets([memoryview(record) for record in records])
-            inside = (one for one in self._helpers.values() if one.section == f".text.{function}")
-            for helper in [found] if found else inside:
-                is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
-                offsets = offsets[is_inside == bool(found)]
             return spill_marks(self.code_of(function), offsets)
+
+    def functions_in(self, function: str) -> dict[int, str]:
+        """Map the start of a function, and of each callee inside it, to its own symbol."""
+        callees = {
+            # A callee is called `$kernel$callee`, and a routine of ptxas `$__internal_0_$name`.
+            one.offset: one.name.split("$", 2)[-1]
+            for one in self._helpers_in(function)
+        }
+        return {0: function} | callees
+
+    @property
+    def ptxas_options(self) -> list[str] | None:
+        """The `options`, unless they are the linker's."""
+        return None if b"nvlink" in self._tools else self.options
+
+    def _helpers_in(self, function: str) -> list[Symbol]:
+        return [one for one in self._helpers.values() if one.section == f".text.{function}"]
 
     def holder_of(self, symbol: str) -> str:
         """Name the function in whose code a symbol lies."""

@@ -55,6 +55,30 @@ class LineMap(NamedTuple):
         return self.chains[index] if index >= 0 else ()
 
 
+def with_lost_calls(line_map: LineMap) -> LineMap:
+    """Give the copies that unrolling makes of an inlined line the calls that led to it.
+
+    nvcc drops those, so that the line seems to stand in the kernel. It is taken to be inlined as
+    the nearest code of the same line is.
+    """
+    inlined = defaultdict(list)
+    for offset, chain in zip(*line_map):
+        for depth, frame in enumerate(chain[:-1]):
+            # One line may hold both a lambda and its call, and a function may call itself.
+            if frame[:2] != chain[-1][:2] and frame.function != chain[-1].function:
+                inlined[frame.file, frame.line, chain[-1].function].append((offset, chain[depth:]))
+
+    def mended(offset: int, chain: Chain) -> Chain:
+        others = inlined.get(chain[-1]) if chain else None
+        if not others:
+            return chain
+        index = bisect_right(others, offset, key=lambda other: other[0])
+        around = others[max(index - 1, 0) : index + 1]
+        return (*chain[:-1], *min(around, key=lambda other: abs(other[0] - offset))[1])
+
+    return LineMap(line_map.offsets, list(map(mended, *line_map)))
+
+
 class _Sequence(NamedTuple):
     symbol: int
     rows: list[tuple[int, Chain]]

@@ -57,9 +57,12 @@ def _ninja_would_make(tree: BuildTree, config: str, outputs: list[Path]) -> bool
 def _inputs_under_make(path: Path) -> Iterator[Path]:
     """Yield what the compiler has listed for an object, and the file of its target's flags."""
     yield from filter(Path.exists, (folder / "flags.make" for folder in path.parents))
-    depfile = path.with_name(f"{path.name}.d")
+    yield from filter(Path.is_absolute, prerequisites(path.with_name(f"{path.name}.d")))
+
+
+def prerequisites(depfile: Path) -> Iterator[Path]:
+    """Yield the files that a compiler has listed in `depfile`, if it has written one."""
     if depfile.exists():
         rule = depfile.read_text("utf-8", "surrogateescape").replace("\\\n", " ").partition("\n")[0]
         for name in _PREREQUISITE.findall(rule.partition(": ")[2]):
-            if (file := Path(re.sub(r"\\([ #])", r"\1", name).replace("$$", "$"))).is_absolute():
-                yield file
+            yield Path(re.sub(r"\\([ #])", r"\1", name).replace("$$", "$"))

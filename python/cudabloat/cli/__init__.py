@@ -14,6 +14,7 @@ from cudabloat.cli import (
     diff,
     doctor,
     dump,
+    explain,
     history,
     lint,
     profile,
@@ -26,31 +27,27 @@ from cudabloat.errors import Exit
 from cudabloat.program import run_program
 from cudabloat.schemas import SCHEMAS, schema_path
 
-VERBS = {
-    verb.__name__.rpartition(".")[2]: verb
-    for verb in (
+_JOBS = {
+    "Gate a build": (check, diff, history),
+    "Understand a binary": (
         report,
-        check,
-        diff,
-        history,
+        explain,
         advise,
         lint,
         browse,
         dump,
-        trace,
-        profile,
-        unused,
-        bench,
-        doctor,
-        cache,
-    )
+    ),
+    "Measure on a GPU": (trace, profile, unused, bench),
+    "Look after the tools": (doctor, cache),
 }
+VERBS = {verb.__name__.rpartition(".")[2]: verb for verbs in _JOBS.values() for verb in verbs}
 
 _OWN_OPTIONS = ("-h", "--help", "--cmake-dir", "--schema")
 _PURPOSE = "Size and SASS budgets for CUDA binaries."
 _EPILOG = """\
-`report` is the default verb. An INPUT is a library, executable, object, archive, wheel, package,
-fatbin, cubin, PTX file, manifest or folder, or rev:REF for what `history` has recorded.
+`report` is the default verb, and each has its own --help. An INPUT is a library, executable,
+object, archive, wheel, package, fatbin, cubin, PTX file, manifest or folder, or rev:REF for what
+`history` has recorded.
 
 exit status: 0 fine, 1 over budget, 2 could not tell
 """
@@ -95,13 +92,16 @@ def _run_without_verb(words: list[str]) -> int:
 
 
 def _top_parser() -> argparse.ArgumentParser:
-    verbs = "\n".join(
-        f"  {name:8} {(verb.__doc__ or '').splitlines()[0]}" for name, verb in VERBS.items()
-    )
+    lines = [_PURPOSE]
+    for job, verbs in _JOBS.items():
+        lines += ["", f"{job}:"]
+        for name, verb in VERBS.items():
+            if verb in verbs:
+                lines.append(f"  {name:8} {(verb.__doc__ or '').splitlines()[0]}")
     parser = argparse.ArgumentParser(
         "cudabloat",
         usage="cudabloat [VERB] INPUT... [options]",
-        description=f"{_PURPOSE}\n\nverbs (see their --help):\n{verbs}",
+        description="\n".join(lines),
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -14,6 +14,7 @@ _PAGE = "cudabloat.html"
 class Options(reading.Inputs, running.Traces, writing.Output):
     format = "html"
     no_open: bool
+    no_source: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"default: {_PAGE}, in the input if that is a folder",
     )
     parser.add_argument("--no-open", action="store_true", help="only write the page")
+    parser.add_argument(
+        "--no-source", action="store_true", help="leave out the text of source lines, for sharing"
+    )
 
 
 def run(options: Options) -> int:
@@ -40,7 +44,9 @@ def run(options: Options) -> int:
     first, *others = options.inputs
     options.output = options.output or Path(first if first.is_dir() and not others else "", _PAGE)
     rows = select(library.table, {})
-    writing.write(ReportView(library, Focus(rows, rows), [], reading.advisor(options)), options)
+    view = ReportView(library, Focus(rows, rows), [], reading.advisor(options))
+    view.has_source_text = not options.no_source
+    writing.write(view, options)
     print(printable(str(options.output)))
     if not options.no_open and _has_desktop():
         import webbrowser

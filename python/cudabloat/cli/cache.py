@@ -1,4 +1,4 @@
-"""List or clear what is kept of disassemblies, traces, profiles and histories."""
+"""List or clear the kept disassemblies, compilations, traces, profiles and histories."""
 
 import argparse
 import time

@@ -88,7 +88,7 @@ def _percent(text: str) -> float:
 def run(options: Options) -> int:
     from cudabloat import api
     from cudabloat.render.check.view import CheckView
-    from cudabloat.render.verdicts import diagnostics
+    from cudabloat.render.verdicts import Reader, diagnostics
 
     if options.accept and options.suggest:
         raise ConfigError("--accept and --suggest exclude each other")
@@ -108,7 +108,7 @@ def run(options: Options) -> int:
         traces=options.trace,
     )
     writing.write(CheckView(result), options)
-    for line in diagnostics(result, _accept_command(options)):
+    for line in diagnostics(result, Reader(Path.cwd(), _accept_command(options))):
         print(line, file=sys.stderr)
     return result.status
 

@@ -1,5 +1,6 @@
 """At build time: measure a target, run the gate, and write the manifest."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from cudabloat.library import Library
 from cudabloat.manifest import read_for_reuse, write_manifest
 from cudabloat.program import complain
 from cudabloat.render.accepted import report_acceptance
-from cudabloat.render.verdicts import diagnostics, summary_lines
+from cudabloat.render.verdicts import Reader, diagnostics, summary_lines
 
 
 def check_target(job: Job) -> int:
@@ -46,7 +47,9 @@ def check_target(job: Job) -> int:
 
     for line in summary_lines(result, previous):
         print(line)
-    for line in diagnostics(result, _accept_command(job), _from_top(job, job.manifests[-1])):
+    manifest = _from_top(job, job.manifests[-1])
+    reader = Reader(Path(job.plan["top"]), _accept_command(job), _program(), manifest)
+    for line in diagnostics(result, reader):
         print(line, file=sys.stderr)
     job.mark(done=result.status == Exit.FINE)
     return result.status
@@ -74,6 +77,12 @@ def _accept_command(job: Job) -> str:
     if job.plan["multi_config"]:
         words += ["--config", job.config]
     return shell_command(*words, "--target", "cudabloat_accept")
+
+
+def _program() -> list[str]:
+    """A project that fetches CudaBloat has it only in the build's private environment."""
+    is_on_path = str(Path(sys.executable).parent) in os.get_exec_path()
+    return ["cudabloat"] if is_on_path else [sys.executable, "-m", "cudabloat"]
 
 
 def _from_top(job: Job, path: Path) -> str:

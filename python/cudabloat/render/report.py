@@ -25,6 +25,8 @@ class ReportView(View):
     focus: Focus
     by: Sequence[Dimension]
     advisor: Advisor
+    has_source_text: bool = False
+    """Whether its page may quote source lines."""
 
     def printout(self, style: Style) -> Printout:
         if self.by:
@@ -53,6 +55,7 @@ class ReportView(View):
     def page(self, style: Style) -> HtmlPage:
         focus = self.focus
         page = library_page(self.library, focus.named, advice_of(self.library, self.advisor))
+        page.has_source_text = self.has_source_text
         page.group(self.by, [focus.rank, *focus.show] if focus.sort or focus.show else [])
         return page
 

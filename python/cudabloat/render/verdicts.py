@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat, zip_longest
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cudabloat.arch import arch_order
 from cudabloat.budgets.audit import is_left_to_one_note
 from cudabloat.budgets.result import CheckResult, Outcome, severity_of
+from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
@@ -21,6 +24,17 @@ from cudabloat.units import Unit, format_amount, format_change, plural
 
 _LONGEST_NAME = 160
 _MOST_ARCHS = 4
+_MOST_FAILURES_WITH_NOTES = 10
+
+
+class Reader(NamedTuple):
+    """Where the user stands, for the paths and commands in the diagnostics."""
+
+    home: Path
+    accept: str
+    """The command for a new baseline."""
+    program: Sequence[str] = ("cudabloat",)
+    manifest: str | None = None
 
 
 def measured_line(library: Library, previous: Artifact | None = None, name: str = "") -> str:
@@ -48,15 +62,25 @@ def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iter
         yield f"{measured}, {_tally(outcome.verdicts)}{printable(slack)}"
 
 
-def diagnostics(result: CheckResult, accept: str, manifest: str | None = None) -> Iterator[str]:
-    """Yield the lines for all that is not a pass. `accept` is the command for a new baseline."""
+def diagnostics(result: CheckResult, reader: Reader) -> Iterator[str]:
+    """Yield the lines for all that is not a pass."""
+    noted: set[str] = set()
+    failures = 0
     for library, outcome in result.targets:
         # The one problem says why no budget can be judged on a damaged file.
         verdicts = [] if library.problems else outcome.verdicts
         verdicts = [replace(one, target=_name_in(result, outcome)) for one in verdicts]
         # The bounds of one budget may all lack the same baseline.
-        messages = dict.fromkeys("\n".join(_lines(one, accept, manifest)) for one in verdicts)
-        yield from filter(None, messages)
+        messages = {"\n".join(_lines(one, reader)): one for one in verdicts}
+        messages.pop("", None)
+        for message, verdict in messages.items():
+            yield message
+            if verdict.status == "failed" and verdict.bodies:
+                failures += 1
+                if failures <= _MOST_FAILURES_WITH_NOTES:
+                    notes = _line_notes(library, verdict, reader)
+                    yield from (note for note in notes if note not in noted)
+                    noted.update(notes)
     for problem in result.problems:
         yield diagnostic(problem.severity, problem.message, problem.place)
 
@@ -114,7 +138,18 @@ def _tally(verdicts: Sequence[Verdict]) -> str:
     return f"{total} met" if met == len(applied) else f"{met} of {total} met"
 
 
-def _lines(verdict: Verdict, accept: str, manifest: str | None) -> Iterator[str]:
+def _line_notes(library: Library, verdict: Verdict, reader: Reader) -> list[str]:
+    """The verdict stands without them, so nothing that goes wrong here may replace it."""
+    try:
+        from cudabloat.render.line_notes import line_notes
+
+        return line_notes(library, verdict, reader.home, reader.program)
+    except Exception as error:
+        cause = error.message if isinstance(error, CudaBloatError) else repr(error)
+        return [diagnostic("note", f"could not tell the source lines: {cause}")]
+
+
+def _lines(verdict: Verdict, reader: Reader) -> Iterator[str]:
     if is_left_to_one_note(verdict):
         return
     if verdict.status == "skipped":
@@ -125,7 +160,7 @@ def _lines(verdict: Verdict, accept: str, manifest: str | None) -> Iterator[str]
         yield diagnostic(severity_of(verdict), full_message(verdict), verdict.place)
         details = list(contributor_lines(verdict))
         if verdict.acceptable:
-            details.append(f"to accept this build as the baseline: {accept}")
-        if manifest:
-            details.append(f"manifest: {manifest}")
+            details.append(f"to accept this build as the baseline: {reader.accept}")
+        if reader.manifest:
+            details.append(f"manifest: {reader.manifest}")
         yield from (f"    {printable(line)}" for line in details)

@@ -73,7 +73,7 @@ class Code:
         if not self.has_lines(body):
             return None
         cubin = self.cubin(body)
-        return cubin.line_map(cubin.holder_of(self.symbol(body)))
+        return cubin.mended_line_map(cubin.holder_of(self.symbol(body)))
 
     def spills(self, body: int) -> SpillMarks:
         return self.cubin(body).spills_in(self.symbol(body))

@@ -38,9 +38,13 @@ def add_format(parser: argparse.ArgumentParser, offered: Sequence[Format]) -> No
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="write to a file")
 
 
-def add_output(parser: argparse.ArgumentParser, offered: Sequence[Format]) -> None:
+def add_output(
+    parser: argparse.ArgumentParser,
+    offered: Sequence[Format],
+    top_help: str = "the N largest of each list",
+) -> None:
     add_format(parser, offered)
-    parser.add_argument("-n", "--top", type=count, metavar="N", help="the N largest of each list")
+    parser.add_argument("-n", "--top", type=count, metavar="N", help=top_help)
     parser.add_argument("--full-names", action="store_true", help="never shorten a name")
     add_color(parser)
 

@@ -2,5 +2,6 @@
 
 `cube` packs the table's cells, `document` adds what is ready to be shown, and the script in
 `assets` groups the cells as the reader asks. Its files are joined as they are, with no build step.
-`history` draws the charts of that verb, and `frame` is what both pages have around their bodies.
+`sources` picks the source lines. `history` draws the charts of that verb, and `frame` is what
+both pages have around their bodies.
 """

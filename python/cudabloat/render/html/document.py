@@ -15,6 +15,7 @@ from cudabloat.library import Library
 from cudabloat.render.gauges import Gauge
 from cudabloat.render.html.cube import Cube
 from cudabloat.render.html.frame import asset, framed
+from cudabloat.render.html.sources import annotated_sources
 from cudabloat.render.sheets import Printout
 from cudabloat.render.targets import Target, targets_of
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
@@ -24,7 +25,7 @@ from cudabloat.table.rows import Mask
 
 _SCRIPTS = (
     *("dom", "text", "cube", "state", "parts", "squarify"),
-    *("overview", "treemap", "kernels", "kernel", "advice", "main"),
+    *("overview", "treemap", "kernels", "kernel", "source", "advice", "main"),
 )
 
 
@@ -48,6 +49,9 @@ class HtmlPage:
     metrics: Sequence[Metric] = ()
     start: dict[str, str] = field(default_factory=dict)
     """The view to show where the URL names none."""
+    library: Library | None = None
+    """That of the one side, whose source lines are shown where it has line info."""
+    has_source_text: bool = False
 
     def group(self, by: Sequence[Dimension], metrics: Sequence[Metric]) -> None:
         """Open on the treemap that `--by` and `--show` describe."""
@@ -63,7 +67,7 @@ class HtmlPage:
 def library_page(library: Library, rows: Mask | None, advice: Printout) -> HtmlPage:
     side = Side.whole(library.table) if rows is None else Side(library.table, rows)
     names = (path.resolve().name if path.is_dir() else path.name for path in library.named)
-    return HtmlPage(", ".join(names), [side], None, advice, library.problems)
+    return HtmlPage(", ".join(names), [side], None, advice, library.problems, library=library)
 
 
 def _html(page: HtmlPage) -> str:
@@ -97,7 +101,12 @@ def _html(page: HtmlPage) -> str:
         }
         for target in targets_of(table)
     ]
+    sources = []
+    if page.library and page.library.table is table:
+        sources = annotated_sources(page.library, page.sides[-1].rows, page.has_source_text)
     document: dict[str, object] = {
+        "sources": sources,
+        "hasSourceText": page.has_source_text,
         "title": printable(page.title),
         "generator": f"CudaBloat {__version__}",
         "start": page.start,

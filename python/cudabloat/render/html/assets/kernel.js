@@ -66,6 +66,7 @@ function kernelView(state) {
         "Sizes and opcodes add up over the copies. Occupancy is the theoretical one, before any dynamic shared memory.",
       ),
     ),
+    sourceCards(name),
     mix,
   ];
 }

@@ -1,0 +1,119 @@
+"""The command with which a build compiles an object, from the files that CMake has generated.
+
+The build tools are not asked. Ninja prints no response file of nvcc's, and has deleted it after
+the build; and a dry run of Make still runs some recipes.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from cudabloat.build_tree.job import Job
+from cudabloat.errors import InputError
+
+_NINJA_STATEMENT = re.compile(
+    r"^build ((?:\$.|[^ :$\n])+)(?:\$.|[^:$\n])*: (\S+) ((?:\$.|[^ $\n])+).*\n((?:  .*\n)*)", re.M
+)
+_NINJA_REFERENCE = re.compile(r"\$(?:\{([\w.-]+)\}|([\w-]+)|(.))")
+_MAKE_REFERENCE = re.compile(r"\$\((\w+)\)|\$(\$)")
+_BINDING = re.compile(r"^ *(\w+) = ?(.*)", re.M)
+_DEEPEST_RESPONSE_FILE = 15
+
+
+class Command(NamedTuple):
+    words: list[str]
+    """With the contents of its response files in their place."""
+    folder: Path
+
+
+def compile_command(job: Job, output: Path) -> Command:
+    """Return the command that makes the object `output` of this target."""
+    build = job.state.parents[1]
+    try:
+        if (build / "build.ninja").exists():
+            found = _under_ninja(job, output)
+        elif (build / "Makefile").exists():
+            found = _under_make(job, output)
+        else:
+            raise InputError(f"{build}: only Ninja's and Make's commands can be read")
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot read it: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{output}: cannot read the command that makes it: {error}") from None
+    if not found:
+        raise InputError(f"{build} has no command that makes {output.name}; configure again")
+    return found
+
+
+def _under_ninja(job: Job, output: Path) -> Command | None:
+    build = job.state.parents[1]
+    name = f"CMakeFiles/impl-{job.config}.ninja" if job.plan["multi_config"] else "build.ninja"
+    for path, rule, source, bindings in _NINJA_STATEMENT.findall(_read(build / name)):
+        made = _evaluated(path, {})
+        if job.locate(str(build / made)) != output:
+            continue
+        rules = _read(build / "CMakeFiles/rules.ninja")
+        found = re.search(rf"^rule {re.escape(rule)}\n((?:  .*\n)*)", rules, re.M)
+        if not found:
+            return None
+        variables = {name: _evaluated(text, {}) for name, text in _BINDING.findall(bindings)}
+        variables |= {"in": shlex.quote(_evaluated(source, {})), "out": shlex.quote(made)}
+        own = {name: _evaluated(text, variables) for name, text in _BINDING.findall(found[1])}
+        unwritten = {one: own.get("rspfile_content", "") for one in _split(own.get("rspfile", ""))}
+        return Command(list(_expanded(_split(own.get("command", "")), build, unwritten)), build)
+    return None
+
+
+def _evaluated(text: str, variables: Mapping[str, str]) -> str:
+    return _NINJA_REFERENCE.sub(lambda one: one[3] or variables.get(one[1] or one[2], ""), text)
+
+
+def _under_make(job: Job, output: Path) -> Command | None:
+    home = next((one for one in output.parents if (one / "flags.make").exists()), None)
+    if not home:
+        return None
+    flags = _read(home / "flags.make").replace("\\#", "#").replace("$$", "$")
+    variables = dict(_BINDING.findall(flags))
+    for recipe in re.findall(r"^\t([^@].* -o .*)", _read(home / "build.make"), re.M):
+        words = _split(_MAKE_REFERENCE.sub(lambda one: one[2] or "", recipe))
+        folder = job.locate(words[1]) if words[0] == "cd" else job.state.parents[1]
+        if any(one == "-o" and folder / name == output for one, name in pairwise(words)):
+            text = _MAKE_REFERENCE.sub(lambda one: one[2] or variables.get(one[1], ""), recipe)
+            words = _split(text)[3:] if words[0] == "cd" else _split(text)
+            return Command(list(_expanded(words, folder, {})), folder)
+    return None
+
+
+def _expanded(
+    words: list[str], folder: Path, unwritten: Mapping[str, str], depth: int = 0
+) -> Iterator[str]:
+    """Put the words of each response file in its place. `unwritten` are Ninja's, by their names."""
+    if depth > _DEEPEST_RESPONSE_FILE:
+        raise ValueError("its response files include each other")
+    remaining = iter(words)
+    for word in remaining:
+        option, _, value = word.partition("=")
+        if option in ("--options-file", "-optf"):
+            names = (value or next(remaining, "")).split(",")
+        elif word.startswith("@"):
+            names = [word[1:]]
+        else:
+            yield word
+            if re.fullmatch(r"-X[a-z]+|--\w+-options", word):
+                yield next(remaining, "")  # It is for another program.
+            continue
+        for name in names:
+            text = unwritten[name] if name in unwritten else _read(folder / name)
+            yield from _expanded(_split(text), folder, unwritten, depth + 1)
+
+
+def _split(command: str) -> list[str]:
+    # Between double quotes a shell takes these for escapes, and shlex does not.
+    return shlex.split(re.sub(r"\\([$`])|(\\.)", r"\1\2", command))
+
+
+def _read(path: Path) -> str:
+    return path.read_text("utf-8", "surrogateescape")

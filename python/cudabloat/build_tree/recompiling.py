@@ -1,0 +1,135 @@
+"""Compiling one of a build's sources again with line info, without a write to the build tree."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from xxhash import xxh3_128_hexdigest
+
+from cudabloat.build_tree.commands import Command, compile_command
+from cudabloat.build_tree.freshness import prerequisites
+from cudabloat.build_tree.job import Job
+from cudabloat.cache import Cache
+from cudabloat.errors import ToolError
+from cudabloat.toolkit import identity_of, run_tool
+
+# The options that name a file to write, or ask for one.
+_OUTPUTS_WITH_VALUE = {
+    *("-o", "--output-file", "-odir", "--output-directory", "-keep-dir", "--keep-dir"),
+    *("-MF", "--dependency-output", "-MT", "--dependency-target-name", "-MQ", "-MJ"),
+    *("-time", "--time", "-fdevice-time-trace", "--fdevice-time-trace"),
+}
+_OUTPUTS = {
+    *("-MD", "--generate-dependencies-with-compile", "-MP", "--generate-dependency-targets"),
+    *("-MMD", "--generate-nonsystem-dependencies-with-compile", "-ftime-trace"),
+    *("-keep", "--keep", "-save-temps", "--save-temps", "-objtemp", "--objdir-as-tempdir"),
+}
+# A fatbin needs no host compilation, which takes time, and whose options may write anywhere.
+_WITHOUT_HOST_CODE = {
+    "-c": ["-fatbin"],
+    "--compile": ["-fatbin"],
+    "-dc": ["-rdc=true", "-fatbin"],
+    "--device-c": ["-rdc=true", "-fatbin"],
+}
+_READ_BY_COMPILERS = (
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"),
+)
+
+
+class Recompiled(NamedTuple):
+    data: bytes
+    inputs: list[tuple[bytes, str]]
+    """The path and the digest of the source and of each header."""
+
+    def has_input_newer_than(self, output: Path) -> bool:
+        written = output.stat().st_mtime_ns
+        return any(_path(name).stat().st_mtime_ns > written for name, _ in self.inputs)
+
+
+def with_line_info(
+    job: Job, output: Path, cache: Cache, announce: Callable[[], None]
+) -> Recompiled:
+    """Return the code of the object `output`, as its sources are now. `announce` precedes a run."""
+    command = compile_command(job, output)
+    compiler = job.request["CMAKE_CUDA_COMPILER"]
+    words, settings = _without_launcher(command.words, compiler)
+    words = list(_without_outputs(words))
+    if job.request["CMAKE_CUDA_COMPILER_ID"] == "Clang":
+        words.append("-gline-tables-only")
+    else:
+        words.append("-lineinfo")
+        if words[0] == compiler:
+            words = [new for word in words for new in _WITHOUT_HOST_CODE.get(word, [word])]
+
+    program = shutil.which(words[0])
+    identity = program and identity_of(Path(program))
+    environment = [os.environ.get(name) for name in _READ_BY_COMPILERS]
+    key = cache.key(words, str(command.folder), settings, identity, environment)
+    if entry := cache.get(key):
+        kept = msgspec.msgpack.decode(entry, type=Recompiled)
+        if all(_digest(_path(name)) == digest for name, digest in kept.inputs):
+            return kept
+    announce()
+    result, is_settled = _compile(Command(words, command.folder), settings)
+    if is_settled:
+        cache.put(key, msgspec.msgpack.encode(result), str(output))
+    return result
+
+
+def _without_launcher(words: list[str], compiler: str) -> tuple[list[str], dict[str, str]]:
+    """Return the compiler's own command, and the variables that its launcher sets.
+
+    A launcher such as ccache, or a linter, would keep files of its own.
+    """
+    start = words.index(compiler) if compiler in words else 0
+    settings = (word.split("=", 1) for word in words[:start] if re.match(r"\w+=", word))
+    own = words[start:]
+    return own[: own.index("&&")] if "&&" in own else own, dict(settings)
+
+
+def _without_outputs(words: list[str]) -> Iterator[str]:
+    remaining = iter(words)
+    for word in remaining:
+        if word in _OUTPUTS_WITH_VALUE:
+            next(remaining, None)
+        elif word.partition("=")[0] not in _OUTPUTS | _OUTPUTS_WITH_VALUE:
+            yield word
+            if word.startswith("-X") and "=" not in word:
+                yield next(remaining, "")  # It is for another program.
+
+
+def _compile(command: Command, settings: dict[str, str]) -> tuple[Recompiled, bool]:
+    """Return the result, and whether its inputs are known, and were left alone meanwhile."""
+    with tempfile.TemporaryDirectory(prefix="cudabloat-") as scratch:
+        output, depfile = Path(scratch, "code.o"), Path(scratch, "code.d")
+        started = Path(scratch).stat().st_mtime_ns
+        words = [*command.words, "-MD", "-MT", "code", "-MF", str(depfile), "-o", str(output)]
+        if "-fatbin" in words:
+            # NVCC_APPEND_FLAGS, or a wrapper, may ask for the intermediate files.
+            words += ["--keep-dir", scratch]
+        result = run_tool(words, check=False, cwd=command.folder, env={**os.environ, **settings})
+        if result.returncode or not output.exists():
+            lines = (result.stderr + result.stdout).strip().splitlines()
+            errors = [line for line in lines if re.search("error|fatal", line)]
+            cause = next(iter(errors or lines), f"exit status {result.returncode}")
+            raise ToolError(f"{Path(words[0]).name} failed: {cause}")
+        data, paths = output.read_bytes(), [command.folder / one for one in prerequisites(depfile)]
+    inputs = [(os.fsencode(path), _digest(path)) for path in paths]
+    is_settled = all(path.exists() and path.stat().st_mtime_ns <= started for path in paths)
+    return Recompiled(data, [one for one in inputs if one[1]]), bool(paths) and is_settled
+
+
+def _digest(path: Path) -> str:
+    try:
+        return xxh3_128_hexdigest(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _path(name: bytes) -> Path:
+    return Path(os.fsdecode(name))

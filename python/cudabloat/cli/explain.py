@@ -1,0 +1,69 @@
+"""Show the source lines and inlined calls behind a kernel's bytes and spills."""
+
+import argparse
+from pathlib import Path
+
+from cudabloat.cli.options import reading, selecting, values, writing
+from cudabloat.errors import QueryError
+from cudabloat.program import complain
+from cudabloat.render import formats
+
+_USUAL_TOP = 5
+
+
+class Options(reading.Inputs, selecting.Filters, writing.Output):
+    offered = formats.FOR_TABLES
+    kernel: str | None
+    against: Path | None
+    lines: int | None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    reading.add_inputs(parser)
+    parser.add_argument(
+        "-k",
+        "--kernel",
+        metavar="PATTERN",
+        help="the kernels with this signature, template or symbol (default: those that failed)",
+    )
+    selecting.add_where(parser)
+    selecting.add_filters(parser)
+    parser.add_argument(
+        "--against", type=Path, metavar="INPUT", help="show which lines grew since this other build"
+    )
+    parser.add_argument(
+        "--lines",
+        type=values.count,
+        metavar="N",
+        help="the N worst lines of each kernel (default: 8, and all in JSON and CSV)",
+    )
+    reading.add_cache(parser)
+    writing.add_output(parser, Options.offered, f"the N worst kernels (default: {_USUAL_TOP})")
+
+
+def run(options: Options) -> int:
+    from cudabloat import api
+    from cudabloat.render.explanation import ExplanationView
+    from cudabloat.table.query import parse_filter
+
+    if options.kernel and options.filter:
+        raise QueryError("--kernel and --filter exclude each other")
+    where = options.patterns
+    parse_filter(where)
+    library = reading.read(options.inputs, options)
+    if options.arch:
+        selecting.filtered_rows(library.table, options)
+        where["arch"] = [options.arch]
+    result = api.explain(
+        library,
+        kernel=f"re:(?i){options.filter}" if options.filter else options.kernel,
+        where=where,
+        against=options.against and reading.read_past(options.against, options, library),
+        top=_USUAL_TOP if options.top is None else options.top,
+        jobs=options.jobs,
+        on_compile=lambda source: complain("note", f"compiling {source} again with line info"),
+    )
+    writing.write(ExplanationView(result, bool(options.against), options.lines), options)
+    for problem in result.problems:
+        complain("error", problem)
+    return result.status
