@@ -105,6 +105,14 @@ class Counterparts:
         self._by_name = defaultdict(list)
         for body in range(len(self._old.place_of_body)):
             self._by_name[_name(self._old, body)].append(body)
+        # A diff does not pair a kernel whose name and code have both changed. Here one is paired if
+        # it is the only one that has come, and one other has gone.
+        olds, news = _kernel_names(self._old), _kernel_names(self._new)
+        if len(olds - news) == len(news - olds) == 1:
+            (gone,), (come,) = olds - news, news - olds
+            for name, arch in list(self._by_name):
+                if name == gone:
+                    self._by_name[come, arch] = self._by_name[name, arch]
 
     def of(self, body: int) -> int | None:
         """Return the old body of a new one, from the same target and configuration if possible."""
@@ -138,6 +146,10 @@ class Counterparts:
 
 def _name(table: Table, body: int) -> tuple[str | None, str | None]:
     return table.cached(bodies.kernels)[body], table.cached(bodies.archs)[body]
+
+
+def _kernel_names(table: Table) -> set[str]:
+    return set(table.cached(bodies.kernels).present(table.cached(bodies.roles).equal("kernel")))
 
 
 def _digests(table: Table, found: list[int]) -> set[str | None]:
