@@ -57,7 +57,7 @@ def test_the_lines_and_calls_of_a_kernel(spilling, nvdisasm):
     assert worst.text == HEADER.splitlines()[HOT_LINE - 1]
     assert worst.spills >= worst.spills_in_loops > kernel.spills / 3
     by_line = table(spilling, by="line", show="code_size,spills", line="*")
-    assert {one.label: [one.code_size, one.spills] for one in kernel.lines} == by_line
+    assert {one.label: (one.code_size, one.spills) for one in kernel.lines} == by_line
 
     (root,) = kernel.calls
     assert (root.code_size, root.spills) == (kernel.code_size, kernel.spills)
@@ -158,6 +158,7 @@ def test_which_lines_grew_though_they_moved(checkout, tmp_path):
     grown = kernel.change.lines[0]
     assert kernel.change.old_name.startswith("filter(") and kernel.name.startswith("smooth(")
     assert (grown.old_label, grown.label, grown.text) == (None, "mix.cuh:19", "  sum /= rounds;")
+    assert any("div" in call.function for call in kernel.calls[1:])
     assert all(one.label for one in kernel.change.lines)
     assert "the same in" in output("explain", new, "--against", new)
 

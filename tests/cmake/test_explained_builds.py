@@ -32,11 +32,11 @@ def test_a_release_build_is_compiled_again_and_left_alone(generator, tmp_path, d
         {
             "launch.sh": f'echo ran >> {shlex.quote(str(log))}; exec "$@"',
             "my headers/mix.cuh": HEADER,
-            "lib/filter.cu": f'static_assert(sizeof(WORDS) == 6, "");\n{KERNEL}',
+            "lib/filter.cu": f'static_assert(SUM == 6, "");\n{KERNEL}',
             "lib/CMakeLists.txt": LIBRARY
             + """
 target_include_directories(kernels PRIVATE "../my headers")
-target_compile_definitions(kernels PRIVATE [[WORDS="a # b"]])
+target_compile_definitions(kernels PRIVATE "SUM=1 + 5")
 target_compile_options(kernels PRIVATE --keep --time=times.csv)
 set_source_files_properties(filter.cu PROPERTIES COMPILE_DEFINITIONS TAPS=40)
 set_property(TARGET kernels PROPERTY CUDA_COMPILER_LAUNCHER sh "${CMAKE_SOURCE_DIR}/launch.sh")
@@ -95,7 +95,7 @@ def test_relocatable_code_is_followed_into_the_sources_concerned(project):
     project.write(
         {
             "mix.cuh": HEADER,
-            "callee.cu": '#include "mix.cuh"\n__device__ float far(float* x) { return mix(x, *x); }',
+            "callee.cu": '#include "mix.cuh"\n__device__ float far(float* x) { return mix(x, 3); }',
             "caller.cu": """
                 __device__ float far(float*);
                 namespace { __global__ void caller(float* x) { x[0] = far(x); } }

@@ -16,7 +16,7 @@ from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
-from cudabloat.binary.line_table import LineMap, read_line_maps, with_lost_calls
+from cudabloat.binary.line_table import LineMap, read_line_maps, with_lost_calls, without_lines_in
 from cudabloat.binary.spills import SpillMarks, marked_offsets, spill_marks
 from cudabloat.errors import InputError, QueryError
 from cudabloat.files import write_atomically
@@ -207,9 +207,14 @@ class Cubin:
         return self._line_maps.get(self._owner(function))
 
     def mended_line_map(self, function: str) -> LineMap | None:
-        """Return the line map with the calls that the compiler has dropped from it."""
+        """Return the line map with the calls that nvcc has dropped, and no line for routines."""
         if function not in self._mended and (line_map := self.line_map(function)):
-            self._mended[function] = with_lost_calls(line_map)
+            routines = (
+                range(one.offset, one.offset + one.size)
+                for one in self._helpers_in(function)
+                if one.name.startswith("$__internal_")
+            )
+            self._mended[function] = without_lines_in(with_lost_calls(line_map), routines)
         return self._mended.get(function)
 
     def code_of(self, function: str) -> Buffer:
@@ -248,7 +253,14 @@ class Cubin:
         return None if b"nvlink" in self._tools else self.options
 
     def _helpers_in(self, function: str) -> list[Symbol]:
-        return [one for one in self._helpers.values() if one.section == f".text.{function}"]
+        return self._helpers_by_section.get(f".text.{function}", [])
+
+    @cached_property
+    def _helpers_by_section(self) -> dict[str | None, list[Symbol]]:
+        found: dict[str | None, list[Symbol]] = {}
+        for helper in self._helpers.values():
+            found.setdefault(helper.section, []).append(helper)
+        return found
 
     def holder_of(self, symbol: str) -> str:
         """Name the function in whose code a symbol lies."""

@@ -16,7 +16,7 @@ pyelftools passes over those opcodes, and cannot apply a cubin's relocations.
 import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -77,6 +77,16 @@ def with_lost_calls(line_map: LineMap) -> LineMap:
         return (*chain[:-1], *min(around, key=lambda other: abs(other[0] - offset))[1])
 
     return LineMap(line_map.offsets, list(map(mended, *line_map)))
+
+
+def without_lines_in(line_map: LineMap, routines: Iterable[range]) -> LineMap:
+    """Take the lines from the routines of ptxas, which seem to belong to the last line before."""
+    chains = dict(zip(*line_map))
+    for routine in sorted(routines, key=lambda routine: routine.start):
+        chains.setdefault(routine.stop, line_map.at(routine.stop))
+        chains |= {offset: () for offset in (routine.start, *chains) if offset in routine}
+    offsets = sorted(chains)
+    return LineMap(offsets, [chains[offset] for offset in offsets])
 
 
 class _Sequence(NamedTuple):

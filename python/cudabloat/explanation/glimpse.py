@@ -12,6 +12,7 @@ from cudabloat.explanation.locating import Locator
 from cudabloat.explanation.record import ExplainedKernel, SourceLine
 from cudabloat.library import Library
 from cudabloat.model import Verdict
+from cudabloat.table import bodies
 from cudabloat.table.code import Code
 from cudabloat.table.metrics import Metric
 from cudabloat.table.rows import Mask
@@ -38,10 +39,15 @@ class Culprit(NamedTuple):
 def suspect_of(verdict: Verdict, library: Library) -> tuple[int, Metric] | None:
     """Return the worst function behind a failure that lines can explain, and the metric."""
     metric = choosing.metric_of(verdict)
-    if metric and (metric.name in (*_OF_SPILLS, *_OF_CODE) or metric.name.startswith("op.")):
-        for body in choosing.behind(verdict, library.artifact, library.table)[:1]:
-            return body, metric
-    return None
+    if not metric or not (metric.name in _OF_SPILLS + _OF_CODE or metric.name.startswith("op.")):
+        return None
+    suspects = choosing.behind(verdict, library.artifact, library.table)
+    if not suspects:
+        return None
+    # The notes should be about the kernel that the failure lists first.
+    listed = (one.labels["kernel"] for one in verdict.contributors if "kernel" in one.labels)
+    first, names = next(listed, None), library.table.cached(bodies.kernels)
+    return next((body for body in suspects if names[body] == first), suspects[0]), metric
 
 
 def culprit(library: Library, body: int, metric: Metric) -> Culprit | None:

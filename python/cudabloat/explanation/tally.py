@@ -128,7 +128,7 @@ def calls_of(pieces: Iterable[Piece], names: Lines, has_spills: bool) -> list[Ca
         for symbol, site in ((piece.function, None), *inlined):
             key = id(parent), symbol, site
             if key not in nodes:
-                name = short_name(names.function(symbol))
+                name = _without_types(names.function(symbol))
                 nodes[key] = Call(name, site, spills=0 if has_spills else None)
                 parent.calls.append(nodes[key])
             parent = nodes[key]
@@ -138,6 +138,12 @@ def calls_of(pieces: Iterable[Piece], names: Lines, has_spills: bool) -> list[Ca
     for node in nodes.values():
         node.calls.sort(key=lambda call: (-(call.spills or 0), -call.code_size))
     return top.calls
+
+
+def _without_types(label: str) -> str:
+    """Drop the parameters, and the return type that a template's name starts with."""
+    start = label.find(f" {bare_name(label)}<")
+    return short_name(label[start + 1 :])
 
 
 @lru_cache(4096)

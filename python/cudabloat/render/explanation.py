@@ -20,7 +20,8 @@ from cudabloat.render.sheets import Printout, Sheet
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.units import format_amount, format_change, plural
 
-_MOST_CALLS, _MOST_LINES, _LONGEST_TEXT = 20, 8, 200
+_MOST_CALLS, _MOST_LINES = 20, 8
+_LONGEST_CALL, _LONGEST_TEXT = 48, 200
 _KERNEL_COLUMNS = ("target", "config", "kernel", "arch", "same_code")
 _LINE_COLUMNS = ("line", "inlined", "code_size", "spills", "spills_in_loops", "text")
 _CHANGE_COLUMNS = (
@@ -165,7 +166,10 @@ def _all_calls(calls: list[Call]) -> Iterator[Call]:
 
 
 def _without_long_arguments(name: str) -> str:
-    return name if len(name) <= 48 or "<" not in name else bare_name(f"{name}()")
+    """Shorten a long name to its function and its class."""
+    if len(name) <= _LONGEST_CALL:
+        return name
+    return "::".join(bare_name(f"{name}()").split("::")[-2:])
 
 
 def _lines_sheet(lines: list[SourceLine], most: int) -> Sheet:
