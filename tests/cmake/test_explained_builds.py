@@ -64,11 +64,12 @@ def test_edits_and_inputs_that_are_no_named_tree(project):
     assert "no budget has failed" in output("explain", project.build_dir)
     for name in ("libkernels.so", "libkernels.so.cudabloat.json"):
         assert "name its build folder" in refusal("explain", project.find(name), "-k", "filter")
-    assert explained(project.build_dir, kernel="filter")[1] == ["filter.cu"]
+    first, compiled = explained(project.build_dir, kernel="filter")
+    assert compiled == ["filter.cu"]
 
     project.write({"mix.cuh": f"// A remark.\n{HEADER}"})
     (kernel,) = api.explain(project.build_dir, kernel="filter").kernels
-    assert (kernel.same_code, kernel.lines[0].line) == (True, HOT_LINE + 1)
+    assert (kernel.same_code, kernel.lines[0].line) == (True, first.kernels[0].lines[0].line + 1)
 
     project.write({"mix.cuh": HEADER.replace("48", "8")})
     text = output("explain", project.build_dir, "-k", "filter")

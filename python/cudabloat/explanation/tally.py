@@ -20,7 +20,7 @@ from cudabloat.table.lines import Lines, own_frame
 from cudabloat.table.rows import Ints
 
 # The bits of an opcode above these tell only the kinds of its operands.
-_OPERATION = 0x1FF
+_OPERATION, _NOP = 0x1FF, 0x118
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Piece:
     spills_in_loops: int = 0
     counts: Counter[str] = field(default_factory=Counter)
     mix: Counter[int] = field(default_factory=Counter)
-    """Its operations, without the spills. They tell a line from its neighbours when it moves."""
+    """Its operations, but for spills and padding. They tell a line that has moved from others."""
 
 
 def pieces_of(copy: Copy, listing: Listing | None, counted: Mapping[str, Ints]) -> list[Piece]:
@@ -48,6 +48,7 @@ def pieces_of(copy: Copy, listing: Listing | None, counted: Mapping[str, Ints]) 
     marks = cubin.all_spills_in(symbol)
     operations = np.frombuffer(code, "<u2")[:: INSTRUCTION_SIZE // 2] & _OPERATION
     operations[marks.offsets // INSTRUCTION_SIZE] = 0
+    operations[operations == _NOP] = 0
     listed = operations.tolist()
 
     pieces: dict[tuple[str, Chain], Piece] = {}
