@@ -106,7 +106,7 @@ def _html(page: HtmlPage) -> str:
         sources = annotated_sources(page.library, page.sides[-1].rows, page.has_source_text)
     document: dict[str, object] = {
         "sources": sources,
-        "hasSourceText": page.has_source_text,
+        "hasSourceText": page.has_source_text and bool(sources),
         "title": printable(page.title),
         "generator": f"CudaBloat {__version__}",
         "start": page.start,
