@@ -105,6 +105,7 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
     sources = (ROOT / "examples" / name for name in ("cmake/gemm.cu", "sass/kernels.cu"))
     code = f"add_library(kernels SHARED {' '.join(map(str, sources))})\n"
     toml = f"[tool.cudabloat]\nbaseline = 'ci/baseline'\n{BUDGET}growth.device_size = '2%'"
+    code += "target_compile_options(kernels PRIVATE -lineinfo)\n"
     project.create(code + "add_compile_definitions(GEMM_TILE=4)", toml=toml)
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=90", "-DCUDABLOAT_MODE=warn")
     project.build()
@@ -137,7 +138,7 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
 def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     lines = (line for text in blocks("console") for line in text.splitlines())
     # test_packaging.py installs the package, and what follows `--` needs a GPU.
-    commands = [line[2:] for line in lines if re.match(r"\$ (?!pip |\./dev )(?!.* -- )", line)]
+    commands = [line[2:] for line in lines if re.match(r"\$ (?!pip |\./dev |#)(?!.* -- )", line)]
     assert len(commands) > 30
     for command in commands:
         words = shlex.split(command, comments=True)

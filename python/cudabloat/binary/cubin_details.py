@@ -19,7 +19,7 @@ from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
-from cudabloat.binary.line_table import LineMap, read_line_maps
+from cudabloat.binary.line_table import LineMap, read_line_maps, with_lost_calls, without_lines_in
 from cudabloat.binary.shared_banks import ADDRESSES, SharedBanks
 from cudabloat.binary.spills import SpillMarks, marked_offsets, spill_marks
 from cudabloat.errors import InputError, QueryError
@@ -89,6 +89,7 @@ class Cubin:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
+        self._mended: dict[str, LineMap] = {}
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the cubin to a file."""
@@ -208,6 +209,17 @@ class Cubin:
     def line_map(self, function: str) -> LineMap | None:
         return self._line_maps.get(self._owner(function))
 
+    def mended_line_map(self, function: str) -> LineMap | None:
+        """Return the line map with the calls that nvcc has dropped, and no line for routines."""
+        if function not in self._mended and (line_map := self.line_map(function)):
+            routines = (
+                range(one.offset, one.offset + one.size)
+                for one in self._helpers_in(function)
+                if one.name.startswith("$__internal_")
+            )
+            self._mended[function] = without_lines_in(with_lost_calls(line_map), routines)
+        return self._mended.get(function)
+
     def code_of(self, function: str) -> Buffer:
         layout = self._layout
         return layout.cubin.contents(layout.code_sections[self._owner(function)])
@@ -221,13 +233,41 @@ class Cubin:
     def spills_in(self, symbol: str) -> SpillMarks:
         """Return those of a function without its callees, or those of a callee inside one."""
         found, function = self._helpers.get(symbol), self.holder_of(symbol)
-        offsets = self.spill_offsets(function)
+        marks = self.all_spills_in(function)
+        for helper in [found] if found else self._helpers_in(function):
+            offsets = marks.offsets
+            is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
+            marks = SpillMarks(*(column[is_inside == bool(found)] for column in marks))
+        return marks
+
+    def all_spills_in(self, function: str) -> SpillMarks:
+        """Return those of a function, with those of the callees inside it."""
         with _as_input_error():
-            inside = (one for one in self._helpers.values() if one.section == f".text.{function}")
-            for helper in [found] if found else inside:
-                is_inside = (offsets >= helper.offset) & (offsets < helper.offset + helper.size)
-                offsets = offsets[is_inside == bool(found)]
-            return spill_marks(self.code_of(function), offsets)
+            return spill_marks(self.code_of(function), self.spill_offsets(function))
+
+    def functions_in(self, function: str) -> dict[int, str]:
+        """Map the start of a function, and of each callee inside it, to its own symbol."""
+        callees = {
+            # A callee is called `$kernel$callee`, and a routine of ptxas `$__internal_0_$name`.
+            one.offset: one.name.split("$", 2)[-1]
+            for one in self._helpers_in(function)
+        }
+        return {0: function} | callees
+
+    @property
+    def ptxas_options(self) -> list[str] | None:
+        """The `options`, unless they are the linker's."""
+        return None if b"nvlink" in self._tools else self.options
+
+    def _helpers_in(self, function: str) -> list[Symbol]:
+        return self._helpers_by_section.get(f".text.{function}", [])
+
+    @cached_property
+    def _helpers_by_section(self) -> dict[str | None, list[Symbol]]:
+        found: dict[str | None, list[Symbol]] = {}
+        for helper in self._helpers.values():
+            found.setdefault(helper.section, []).append(helper)
+        return found
 
     def holder_of(self, symbol: str) -> str:
         """Name the function in whose code a symbol lies."""
@@ -236,7 +276,12 @@ class Cubin:
 
     @cached_property
     def _helpers(self) -> dict[str, Symbol]:
-        return {one.name: one for one in self.symbols if one.kind == "helper" and one.offset}
+        """By the symbols that a manifest gives them, `$holder$callee`."""
+        return {
+            f"${one.section.removeprefix('.text.')}${one.name.split('$', 2)[-1]}": one
+            for one in self.symbols
+            if one.kind == "helper" and one.offset and one.section
+        }
 
     @cached_property
     def _line_maps(self) -> dict[int, LineMap]:

@@ -16,7 +16,7 @@ pyelftools passes over those opcodes, and cannot apply a cubin's relocations.
 import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -53,6 +53,40 @@ class LineMap(NamedTuple):
     def at(self, offset: int) -> Chain:
         index = bisect_right(self.offsets, offset) - 1
         return self.chains[index] if index >= 0 else ()
+
+
+def with_lost_calls(line_map: LineMap) -> LineMap:
+    """Give the copies that unrolling makes of an inlined line the calls that led to it.
+
+    nvcc drops those, so that the line seems to stand in the kernel. It is taken to be inlined as
+    the nearest code of the same line is.
+    """
+    inlined = defaultdict(list)
+    for offset, chain in zip(*line_map):
+        for depth, frame in enumerate(chain[:-1]):
+            # One line may hold both a lambda and its call, and a function may call itself.
+            if frame[:2] != chain[-1][:2] and frame.function != chain[-1].function:
+                inlined[frame.file, frame.line, chain[-1].function].append((offset, chain[depth:]))
+
+    def mended(offset: int, chain: Chain) -> Chain:
+        others = inlined.get(chain[-1]) if chain else None
+        if not others:
+            return chain
+        index = bisect_right(others, offset, key=lambda other: other[0])
+        around = others[max(index - 1, 0) : index + 1]
+        return (*chain[:-1], *min(around, key=lambda other: abs(other[0] - offset))[1])
+
+    return LineMap(line_map.offsets, list(map(mended, *line_map)))
+
+
+def without_lines_in(line_map: LineMap, routines: Iterable[range]) -> LineMap:
+    """Take the lines from the routines of ptxas, which seem to belong to the last line before."""
+    chains = dict(zip(*line_map))
+    for routine in sorted(routines, key=lambda routine: routine.start):
+        chains.setdefault(routine.stop, line_map.at(routine.stop))
+        chains |= {offset: () for offset in (routine.start, *chains) if offset in routine}
+    offsets = sorted(chains)
+    return LineMap(offsets, [chains[offset] for offset in offsets])
 
 
 class _Sequence(NamedTuple):
