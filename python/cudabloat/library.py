@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.arch import Arch
 from cudabloat.binary.images import Images
+from cudabloat.build_tree.ninja_log import compile_times
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input
@@ -111,6 +112,7 @@ class Library:
             [item.job.plan["root"] if item.job else None for item in self.inputs],
             partial(_folder_of_tools, self._near, self.inputs[0]),
             self._cached,
+            [partial(_compile_times, item) for item in self.inputs],
         )
         return Table([item.artifact for item in self.inputs], origins, self.new_kernel_names)
 
@@ -163,6 +165,10 @@ class Library:
     @cached_property
     def _parts(self) -> "list[Library]":
         return [self.with_inputs([item]) for item in self.inputs]
+
+
+def _compile_times(item: Input) -> dict[str, int] | None:
+    return compile_times(item.job) if item.job else None
 
 
 def _folder_of_tools(near: Path | None, first: Input) -> Path | None:

@@ -213,6 +213,7 @@ class Build(Record):
 
     `budgets` are those that its CMake code declared. `config_files` are the TOML files with the
     others, from the top source folder. `mode` is the variable CUDABLOAT_MODE, where it was set.
+    `parts` are the OBJECT and static libraries whose device code it holds.
     `borrows_code` marks a program whose device code all comes from the build's other targets.
     """
 
@@ -223,6 +224,7 @@ class Build(Record):
     config_files: list[str] = []
     mode: str | None = None
     borrows_code: bool = False
+    parts: list[str] = []
 
 
 class Contributor(Record):

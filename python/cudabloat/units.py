@@ -6,9 +6,9 @@ from typing import Literal
 
 from cudabloat.errors import ConfigError
 
-Unit = Literal["bytes", "count", "percent"]
+Unit = Literal["bytes", "count", "percent", "ms"]
 
-_SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%"}
+_SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%", "ms": " ms"}
 _BINARY = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024}
 _DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
 _FACTORS = {name.lower(): factor for name, factor in {**_BINARY, **_DECIMAL, "B": 1}.items()}
@@ -19,6 +19,8 @@ _AMOUNT = re.compile(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.I
 def parse_amount(value: object, unit: Unit) -> int:
     """The whole number that `value` states, such as `"1.5 MiB"` or `168`."""
     text = str(value).strip()
+    if unit == "ms":
+        raise ConfigError("a time varies with the machine and its load, so no budget bounds it")
     if unit == "percent":
         return _parse_percent(text)
     if "," in text:
@@ -53,7 +55,7 @@ def parse_growth(value: object, unit: Unit) -> int | Fraction:
     """An amount, or the fraction that a percentage states."""
     if unit == "percent":
         raise ConfigError("it gets worse by falling, so bound it with min, and not with growth")
-    match = _PERCENT.fullmatch(str(value).strip())
+    match = _PERCENT.fullmatch(str(value).strip()) if unit != "ms" else None
     return Fraction(match[1]) / 100 if match else parse_amount(value, unit)
 
 
@@ -63,6 +65,8 @@ def format_exact(amount: int, unit: Unit) -> str:
 
 def format_amount(amount: int, unit: Unit) -> str:
     """Exact while that is short, else to a tenth of a binary unit."""
+    if unit == "ms" and abs(amount) >= 1000:
+        return f"{amount / 1000:,.1f} s"
     if unit == "bytes" and abs(amount) >= 10_000:
         for name, factor in _BINARY.items():
             if abs(amount) >= factor:

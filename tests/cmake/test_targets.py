@@ -1,12 +1,13 @@
 """Which targets are measured."""
 
+import re
 import shutil
 
 import pytest
 
 import cudabloat
 from support import ROOT, released
-from support.cli import table
+from support.cli import output, table
 from support.project import BUDGET, PREAMBLE, kernel
 
 MAIN = "void run_archived(); int main(int count, char**) { if (count > 9) run_archived(); }"
@@ -187,3 +188,39 @@ def test_a_build_tree_stands_for_its_current_targets_wherever_they_are_put(proje
     assert table(project.build_dir, by="target", show="kernels") == {"a": 1}
     shutil.rmtree(project.build_dir)
     assert table(moved, by="target", show="kernels") == {"a": 1, "b": 1}
+
+
+def test_what_ships_counts_once(project):
+    code = """
+        add_library(objects OBJECT a.cu)
+        add_library(archive STATIC b.cu)
+        add_library(whole SHARED $<TARGET_OBJECTS:objects> calls.cpp)
+        target_link_libraries(whole PRIVATE archive)
+    """
+    project.create(code, "a", "b")
+    project.write({"calls.cpp": "void run_b(); void call() { run_b(); }"})
+    project.configure()
+    project.build()
+    tree, alone = project.build_dir, project.find("libwhole.so.cudabloat.json")
+    show = "file_size,device_size,copies,duplicate_size"
+    for by in ("arch", "kernel", "source"):
+        assert table(tree, by=by, show=show) == table(alone, by=by, show=show)
+    assert table(tree, by="target", show="kernels") == {"whole": 2, "objects": 1, "archive": 1}
+    by_target = cudabloat.load(tree).query("target", metrics="device_size")
+    assert by_target["device_size"] == by_target.children[0]["device_size"]
+    assert table(tree, by="kernel", show="copies", target="archive", kernel="*") == {"b(float*)": 1}
+    assert {advice.target for advice in cudabloat.advise(tree)} == {"whole"}
+    report = output(tree)
+    assert "1 file with 2 parts" in report and "duplicate" not in report
+    assert re.search(r"archive +whole +no budgets", report)
+
+    times = table(tree, by="source", show="compile_time", source="*")
+    logged = (line.split("\t") for line in project.find(".ninja_log").read_text().splitlines()[1:])
+    assert times == {
+        name.rpartition("/")[2].removesuffix(".o"): int(end) - int(start)
+        for start, end, _, name, _ in logged
+        if name.endswith(".cu.o")
+    }
+    assert "compile_time" in report and "compile_time" not in alone.read_text()
+    project.find(".ninja_log").unlink()
+    assert table(tree, by="source", show="compile_time", source="*") == dict.fromkeys(times)

@@ -14,6 +14,7 @@ from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
 from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import Cells, Node, cells, query
 from cudabloat.table.rows import Column, Mask, Place, Table
+from cudabloat.table.shipping import shipped
 
 Status = Literal["added", "removed", "changed", "rescheduled"]
 
@@ -183,7 +184,7 @@ def opcode_totals(side: Side) -> Counter[str]:
     """The instructions of the selected functions, by mnemonic."""
     table, totals, first = side.table, Counter[str](), 0
     selected = np.zeros(len(table.place_of_body) + 1, bool)
-    selected[table.body[side.rows & table.is_category("code")]] = True
+    selected[table.body[shipped(table, side.rows) & table.is_category("code")]] = True
     for contents in (place.contents for place in table.places if place.contents):
         chosen = selected[first : first + len(contents.symbols)].tolist()
         first += len(chosen)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cudabloat.table import bodies
 from cudabloat.table.rows import Ints, Mask, Place, Table
+from cudabloat.table.shipping import shipped
 
 
 class Copy(NamedTuple):
@@ -52,7 +53,7 @@ def _groups(table: Table, rows: Mask, candidates: Mask, identity: Ints) -> list[
     def per_body(sizes: Ints) -> Ints:
         return np.bincount(table.body + 1, sizes, len(identity) + 1)[1:].astype(np.int64)
 
-    candidates = candidates & (per_body(rows.astype(np.int64)) > 0)
+    candidates = candidates & (per_body(shipped(table, rows).astype(np.int64)) > 0)
     crowded = np.bincount(identity, candidates)[identity] > 1
     chosen = (candidates & crowded).nonzero()[0]
     names = (bodies.kernels, bodies.symbols, bodies.sources)

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from cudabloat.arch import arch_order
 from cudabloat.budgets.baseline.changes import Changes, Comparison
-from cudabloat.budgets.baseline.reading import Reading, shortened
+from cudabloat.budgets.baseline.reading import NO_TEMPLATE, Reading, shortened
 from cudabloat.budgets.baseline.reference import NoReference, Reference
 from cudabloat.budgets.contributors import blame, rows_of, scope_of
 from cudabloat.budgets.evidence import judged_by_upper_bound, judged_in
@@ -14,10 +14,10 @@ from cudabloat.budgets.record import Growth
 from cudabloat.budgets.selection import Group, Selection
 from cudabloat.errors import BaselineError
 from cudabloat.model import Contributor, Verdict
-from cudabloat.table.dimensions import ARCH, TEMPLATE
-from cudabloat.units import format_amount, format_change, format_pair, plural
+from cudabloat.table.dimensions import ARCH, SOURCE, TEMPLATE
+from cudabloat.units import format_amount, format_change, format_pair, plural, some
 
-_MOST_PARTS = 5
+_MOST_PARTS, _MOST_SOURCES = 5, 2
 
 
 def judge(
@@ -148,7 +148,7 @@ class _Judge:
         """Name the templates that grew most, and tell whether the baseline shows any."""
         grown = [part for part in changes.parts(archs) if part.new > part.old]
         verdict.contributors = [
-            Contributor({TEMPLATE.name: part.name}, part.new, part.old)
+            Contributor(_labels(part.name, changes), part.new, part.old)
             for part in grown[:_MOST_PARTS]
         ]
         table, names = self._selection.table, {part.name for part in grown}
@@ -167,6 +167,13 @@ class _Judge:
             )
             untold.message += f" ({' -> '.join(shown)})"
         return untold
+
+
+def _labels(template: str, changes: Changes) -> dict[str, str]:
+    """A library's template says little without the source that has brought it in."""
+    sources = changes.sources_of(template) if template != NO_TEMPLATE else []
+    where = {SOURCE.name: some(sources, _MOST_SOURCES)} if sources else {}
+    return {TEMPLATE.name: template, **where}
 
 
 def _failure(bound: Growth, worst: Group, base: int) -> str:

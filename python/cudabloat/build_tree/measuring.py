@@ -21,9 +21,10 @@ def measure(job: Job, options: ScanOptions) -> Artifact | None:
     if not is_wanted and not is_readable:
         return None  # Such as the executable of a platform that has no CUDA.
     jobs = job.holders_of_objects()
+    objects = {one.target: device_objects(one) for one in jobs}
     options = replace(
         options,
-        objects={path: source for one in jobs for path, source in device_objects(one).items()},
+        objects={path: source for own in objects.values() for path, source in own.items()},
         compiler_folder=job.compiler_folder,
     )
     if job.plan["is_object_library"]:
@@ -38,7 +39,10 @@ def measure(job: Job, options: ScanOptions) -> Artifact | None:
     if not is_wanted and not artifact.shows_device_code:
         return None
     artifact.build = Build(job.target, job.config, _toolkit_version(job))
-    if artifact.format == "executable" and not device_objects(job):
+    held = {fatbin.source for member in artifact.members for fatbin in member.fatbins}
+    others = (one.target for one in jobs[1:])
+    artifact.build.parts = [name for name in others if held.intersection(objects[name].values())]
+    if artifact.format == "executable" and not objects[job.target]:
         artifact.build.borrows_code = _is_all_from(artifact, set(options.objects.values()))
     return artifact
 

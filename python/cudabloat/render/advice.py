@@ -32,7 +32,7 @@ class AdviceView(View):
         if not self.found:
             return Printout([*heading, "no advice"], [], [])
 
-        # The same code often goes into an OBJECT library and into several that link it.
+        # The same code often goes into several targets.
         alike: dict[tuple[str, str], list[Advice]] = defaultdict(list)
         for advice in self.found:
             alike[advice.rule, advice.finding].append(advice)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from cudabloat.analysis.duplicates import Copy, Duplicate, find_copies, find_twins
 from cudabloat.arch import arch_order
 from cudabloat.binary.containers import is_package
@@ -12,6 +14,7 @@ from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import Printout, Sheet, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.render.view import Style
+from cudabloat.table.compile_times import has_compile_times
 from cudabloat.table.copied_members import copied_members, rows_of_copies
 from cudabloat.table.dimensions import (
     ARCH,
@@ -26,9 +29,10 @@ from cudabloat.table.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.table.metrics import METRICS, Metric
+from cudabloat.table.metrics import COMPILE_TIME, METRICS, Metric
 from cudabloat.table.query import Node, query
 from cudabloat.table.rows import Mask, Table
+from cudabloat.table.shipping import shipped, wholes_of
 from cudabloat.units import format_amount, plural
 
 _MANY, _FEW = 8, 4
@@ -62,7 +66,7 @@ def _metrics(*names: str) -> list[Metric]:
 class _Overview:
     def __init__(self, table: Table, focus: Focus, style: Style) -> None:
         self.table, self.focus, self.style = table, focus, style
-        self.whole = int(table.file_size.sum())
+        self.whole = int(table.file_size[shipped(table, np.ones(len(table), bool))].sum())
         self.notes: dict[str, None] = {}
 
     def printout(self) -> Printout:
@@ -74,12 +78,14 @@ class _Overview:
         sizes = _metrics("file_size", "installed_size", "device_size", "unpacked_size", "kernels")
         total = query(self.table, None, [], sizes)
         size, installed, device, unpacked, kernels = (figure(total, metric) for metric in sizes)
-        first = artifacts[0]
+        first, parts = artifacts[0], wholes_of(artifacts)
         name = (
             f"{first.file}: {first.format}"
             if len(artifacts) == 1
-            else plural(len(artifacts), "file")
+            else plural(len(artifacts) - len(parts), "file")
         )
+        if parts:
+            name += f" with {plural(len(parts), 'part')}"
         line = f"{name}, {size}" + (f" ({self.whole:,} B)" if not size.endswith(" B") else "")
         if any(map(is_package, artifacts)):
             line += f", {installed} installed"
@@ -115,7 +121,10 @@ class _Overview:
         yield self._parts()
         if table.launched:
             yield self._largest(LAUNCHED, focus.rows, columns[1:], _FEW)
-        yield self._largest(SOURCE, focus.rows, columns[1:], _FEW)
+        times = [COMPILE_TIME] if has_compile_times(table) else []
+        yield self._largest(SOURCE, focus.rows, [*times, *columns[1:]], _FEW)
+        if times:
+            yield self._slowest_sources()
 
         usual = _metrics("registers", "spills", "unpacked_size", "file_size")
         yield self._largest(
@@ -139,6 +148,16 @@ class _Overview:
         shown = groups[: self._top(top)]
         labels = display_all(by, [node.label for node in shown], self.style.full_names)
         return self._sheet(by.name, labels, shown, metrics).cut_from(len(groups))
+
+    def _slowest_sources(self) -> Sheet:
+        metrics, rows = (
+            [COMPILE_TIME, *_metrics("kernels", "file_size")],
+            SOURCE.applies(self.table),
+        )
+        groups = query(self.table, self.focus.rows & rows, [SOURCE], metrics).children
+        shown = groups[: self._top(_FEW)] if len(groups) > self._top(_FEW) else []
+        labels = [printable(node.label or "") for node in shown]
+        return self._sheet("slowest to compile", labels, shown, metrics).cut_from(len(groups))
 
     def _parts(self) -> Sheet:
         host, metrics = (

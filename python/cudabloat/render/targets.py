@@ -13,9 +13,11 @@ from cudabloat.table.dimensions import ARCH, FILE
 from cudabloat.table.metrics import METRICS
 from cudabloat.table.query import query
 from cudabloat.table.rows import Table
+from cudabloat.table.shipping import wholes_of
+from cudabloat.units import some
 
 _FIGURES = [METRICS[name] for name in ("kernels", "device_size", "file_size")]
-_BAR = 10
+_BAR, _MOST_WHOLES = 10, 2
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Target:
     figures: dict[str, str]
     archs: list[str]
     gauges: list[Gauge]
+    wholes: list[str]
+    """The targets that it is a part of."""
 
     @property
     def outcome(self) -> str:
@@ -38,7 +42,7 @@ class Target:
 def targets_of(table: Table) -> list[Target]:
     nodes = {node.label: node for node in query(table, None, [FILE, ARCH], _FIGURES).children}
     names = Counter(artifact.target for artifact in table.artifacts)
-    targets = []
+    targets, wholes = [], wholes_of(table.artifacts)
     for artifact in (artifact for artifact in table.artifacts if artifact.file in nodes):
         node, name = nodes[artifact.file], artifact.target
         if names[name] > 1:
@@ -47,13 +51,22 @@ def targets_of(table: Table) -> list[Target]:
         status = gauges[0].verdict.status if gauges else None
         figures = {metric.name: figure(node, metric) for metric in _FIGURES}
         archs = sorted((arch.label for arch in node.children if arch.label), key=arch_order)
-        targets.append(Target(artifact, name, status, figures, archs, gauges))
-    return sorted(targets, key=lambda t: (min(urgency(t.status), 2), -t.artifact.file_size))
+        targets.append(
+            Target(artifact, name, status, figures, archs, gauges, wholes.get(id(artifact), []))
+        )
+    return sorted(
+        targets, key=lambda t: (min(urgency(t.status), 2), bool(t.wholes), -t.artifact.file_size)
+    )
 
 
 def target_sheets(targets: list[Target]) -> Iterator[Sheet]:
-    rows = [[printable(t.name), t.outcome, *t.figures.values()] for t in targets]
-    yield Sheet(["target", "budgets"], [metric.name for metric in _FIGURES], rows)
+    sheet = Sheet(["target", "part of", "budgets"], [metric.name for metric in _FIGURES])
+    for target in targets:
+        names = map(printable, (target.name, some(target.wholes, _MOST_WHOLES)))
+        sheet.rows.append([*names, target.outcome, *target.figures.values()])
+    if not any(target.wholes for target in targets):
+        sheet.drop("part of")
+    yield sheet
 
     sheet = Sheet(["target", "budget", "status", "declared at"], ["usage", ""])
     gauges = [(target, gauge) for target in targets for gauge in target.gauges]

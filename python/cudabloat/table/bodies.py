@@ -13,6 +13,7 @@ from cudabloat.names import CALLS, kernel_label, signatures, template_of
 from cudabloat.symbols import source_of
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
+from cudabloat.table.shipping import wholes_of
 
 
 def _symbol_numbers(table: Table) -> Ints:
@@ -146,7 +147,13 @@ def repeats(table: Table) -> Mask:
     repeated = ~table.cached(roles).equal("callee")
     # The copy that counts lies in a member that is no copy itself.
     order = np.argsort(_in_copied_member(table), kind="stable")
-    repeated[order[np.unique(table.cached(identities)[order], return_index=True)[1]]] = False
+    copies = table.cached(identities)
+    if parts := wholes_of(table.artifacts):
+        # A part repeats only itself.
+        numbers = {part: number for number, part in enumerate(parts, 1)}
+        of_place = table.of_places(lambda place: numbers.get(id(place.artifact), 0))
+        copies = combine(copies, of_place[table.place_of_body])
+    repeated[order[np.unique(copies[order], return_index=True)[1]]] = False
     return repeated
 
 

@@ -15,6 +15,7 @@ from cudabloat.model import HOST_KINDS, Contents, Resource
 from cudabloat.sass.steps import TextStep
 from cudabloat.table import bodies
 from cudabloat.table.code import Code
+from cudabloat.table.compile_times import compile_time
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
 from cudabloat.table.mnemonics import count_mnemonic, undecodable
@@ -271,6 +272,10 @@ def lint_metric(counted: Rule) -> Metric:
     return Metric(counted.metric, counted.summary, "count", "sum", compute, True, among=among)
 
 
+COMPILE_TIME = Metric("compile_time", "time to compile the CUDA sources", "ms", "sum", compile_time)
+"""It is not among `METRICS`, as no manifest has it."""
+
+
 def metric(name: str) -> Metric:
     """Whether an `op.<MNEMONIC>` exists depends on the input: see `check_mnemonics`."""
     if name.lower().startswith(("lint.", "lint_")):
@@ -285,6 +290,8 @@ def metric(name: str) -> Metric:
         opcode = re.sub(r"(?<=\d)X(?=\d)", "x", mnemonic)
         return pattern_metric(TextStep(opcode), f"op.{opcode}")
     normal = name.lower().replace("-", "_")
+    if normal == COMPILE_TIME.name:
+        return COMPILE_TIME
     if normal not in METRICS:
-        raise QueryError(unknown_name("metric", name, METRICS))
+        raise QueryError(unknown_name("metric", name, [*METRICS, COMPILE_TIME.name]))
     return METRICS[normal]

@@ -11,10 +11,11 @@ from cudabloat.errors import QueryError, nearest, unknown_name
 from cudabloat.names import template_of
 from cudabloat.patterns import Pattern, matches_one_of
 from cudabloat.table.bodies import combine
-from cudabloat.table.dimensions import ARCH, Dimension, dimension
+from cudabloat.table.dimensions import ARCH, FILE, TARGET, Dimension, dimension
 from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.mnemonics import check_mnemonics
 from cudabloat.table.rows import Column, Ints, Labels, Mask, Table
+from cudabloat.table.shipping import shipped
 
 Filter = dict[Dimension, list[Pattern]]
 """Selects the rows that match, in every dimension, one of its patterns."""
@@ -121,17 +122,24 @@ def nearest_label(pattern: str, labels: Iterable[str]) -> str:
 def query(
     table: Table, rows: Mask | None, by: Sequence[Dimension], metrics: Sequence[Metric]
 ) -> Node:
-    """The total of `rows`, with a level below it for each of `by`, largest first."""
+    """Return the total of `rows`, with a level below it for each of `by`, largest first.
+
+    The parts of a build count only in the groups of their own target or file.
+    """
     check_mnemonics(table, (name for metric in metrics for name in metric.mnemonics))
-    chosen = np.arange(len(table)) if rows is None else rows.nonzero()[0]
-    groups = np.zeros(len(chosen), np.int64)
-    level = _nodes(table, chosen, groups, [None], metrics)
+    rows = np.ones(len(table), bool) if rows is None else rows
+    whole = shipped(table, rows)
+    chosen = (rows if TARGET in by or FILE in by else whole).nonzero()[0]
+    groups, counted = np.zeros(len(chosen), np.int64), whole[chosen]
+    level = _nodes(table, chosen[counted], groups[counted], [None], metrics)
     root = level[0]
     for dimension_ in by if len(chosen) else ():
         labels = dimension_.labels(table).take(chosen)
         parents, groups = groups, combine(groups, labels.codes)
         examples = _examples(groups)
-        children = _nodes(table, chosen, groups, labels.take(examples).tolist(), metrics)
+        counted |= dimension_ in (TARGET, FILE)
+        names = labels.take(examples).tolist()
+        children = _nodes(table, chosen[counted], groups[counted], names, metrics)
         for parent, child in zip(parents[examples].tolist(), children):
             level[parent].children.append(child)
         for node in level:
@@ -156,7 +164,7 @@ class Cells(NamedTuple):
 
 def cells(table: Table, rows: Mask, by: Sequence[Dimension], metrics: Sequence[Metric]) -> Cells:
     check_mnemonics(table, (name for metric in metrics for name in metric.mnemonics))
-    chosen = rows.nonzero()[0]
+    chosen = (rows if TARGET in by or FILE in by else shipped(table, rows)).nonzero()[0]
     groups = np.zeros(len(chosen), np.int64)
     for dimension_ in by:
         groups = combine(groups, dimension_.labels(table).codes[chosen])

@@ -127,6 +127,8 @@ class Origins(NamedTuple):
     near: Callable[[], Path | None] = lambda: None
     """Where to look for nvdisasm first."""
     cached: bool = True
+    compile_times: Sequence[Callable[[], dict[str, int] | None]] = ()
+    """For each artifact, the milliseconds of its sources, where a build has logged them."""
 
 
 Found = tuple[Ints, Ints | None]

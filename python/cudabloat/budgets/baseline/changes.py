@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from cudabloat.budgets.baseline.folder import source_digests
+from cudabloat.budgets.baseline.folder import source_digests, stem_of
 from cudabloat.budgets.baseline.reading import EVERY_ARCH, NO_TEMPLATE, ByArch, Figures, Reading
 from cudabloat.budgets.selection import Group, Measurement
 from cudabloat.table.dimensions import ARCH
@@ -50,7 +50,7 @@ class Changes:
         table, before = self.reading.selection.table, self._before.source_digests
         if not self.reading.metric.follows_names or not before:
             return 0
-        now = source_digests(table).items()
+        now = table.cached(source_digests).items()
         if not all(digests.items() <= before.get(stem, {}).items() for stem, digests in now):
             return 0
         artifact = table.artifacts[0]
@@ -89,6 +89,17 @@ class Changes:
         return sorted(
             changes, key=lambda one: (one.old - one.new, one.name == NO_TEMPLATE, one.name)
         )
+
+    def sources_of(self, template: str) -> list[str]:
+        """List the sources that hold a template; of those, the ones that have changed, if any."""
+        parts = self.reading.parts_by_source
+        holders = sorted(source for source in parts if source and template in parts[source])
+        now, before = (
+            self.reading.selection.table.cached(source_digests),
+            self._before.source_digests,
+        )
+        changed = [one for one in holders if now.get(stem_of(one)) != before.get(stem_of(one))]
+        return changed or holders
 
     def gone(self) -> list[str]:
         """Name the groups that had a figure, and are no more."""
