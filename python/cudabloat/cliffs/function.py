@@ -11,12 +11,12 @@ from functools import cached_property
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.listing import Listing
 from cudabloat.sass.operands import Address, Immediate, Operand, Predicate, Reference, Register
+from cudabloat.sass.registers import effects_of
 
 DOUBLE_ARITHMETIC = ("DADD", "DMUL", "DFMA")
 
 _ROUTINE = re.compile(r"(?:^|\$)(?:__cuda_sm\d+|__internal)_")
 _RARE_ROUTINE = re.compile(r"slowpath|mediumpath|_full$")
-_ONLY_READS = ("RET", "CALL", "BRX", "WARPSYNC", "BAR", "NANOSLEEP", "FCHK", "R2P")
 
 
 class Function:
@@ -79,7 +79,7 @@ class Function:
         if block not in self._written:
             self._written[block] = defaultdict(list)
             for one in self.listing.blocks[block].instructions:
-                for name in written_by(one):
+                for name in effects_of(one).written:
                     self._written[block][name].append(one)
         found = []
         for one in reversed(self._written[block].get(register, ())):
@@ -145,26 +145,3 @@ def registers_from(first: Register, count: int) -> list[str]:
         return []
     prefix = "UR" if first.is_uniform else "R"
     return [f"{prefix}{first.index + step}" for step in range(count)]
-
-
-def written_by(instruction: Instruction) -> list[str]:
-    """Name the registers of its result. Of a matrix or a texel, that is only the first."""
-    mnemonic = instruction.mnemonic
-    result = next((one for one in instruction.operands if not isinstance(one, Predicate)), None)
-    if not isinstance(result, Register) or mnemonic in _ONLY_READS or "SETP" in mnemonic:
-        return []
-    return registers_from(result, _result_width(mnemonic.removeprefix("U"), instruction.modifiers))
-
-
-def _result_width(mnemonic: str, modifiers: tuple[str, ...]) -> int:
-    if mnemonic == "F2F":
-        return 2 if modifiers[:1] == ("F64",) else 1
-    if mnemonic in ("I2F", "FRND"):
-        return 2 if "F64" in modifiers else 1
-    if mnemonic == "F2I":
-        return 2 if "S64" in modifiers or "U64" in modifiers else 1
-    if mnemonic == "CS2R":
-        return 1 if "32" in modifiers else 2
-    if "128" in modifiers:
-        return 4
-    return 2 if mnemonic in DOUBLE_ARITHMETIC or "64" in modifiers or "WIDE" in modifiers else 1
