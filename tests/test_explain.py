@@ -48,6 +48,15 @@ def capped(tmp_path_factory):
     return build(tmp_path_factory.mktemp("capped"), files, "-maxrregcount=40")
 
 
+def test_a_relocatable_callee_reaches_the_cap_for_its_kernel(tmp_path):
+    path = build(tmp_path, {**FILES, "filter.cu": CAPPED}, "-rdc=true", "-maxrregcount=32")
+    kernels = api.explain(path, kernel=["calling", "by_macro"]).kernels
+    assert {one.name.partition("(")[0]: one.cap.is_reached for one in kernels} == {
+        "calling": True,
+        "by_macro": True,
+    }
+
+
 def test_the_lines_and_calls_of_a_kernel(spilling, nvdisasm):
     (kernel,) = api.explain(spilling).kernels
     measured, worst = api.load(spilling).kernel("filter"), kernel.lines[0]

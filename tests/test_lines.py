@@ -125,6 +125,52 @@ def test_a_diff_by_line():
     assert (rows[0]["line"], rows[0]["op.FCHK_old"], rows[0]["op.FCHK_new"]) == ("k.cu:3", "0", "1")
 
 
+@pytest.mark.parametrize("options", [(), ("--sass",), ("--format=json",), ("--format=html",)])
+def test_a_diff_of_selected_lines_has_every_view(options, nvdisasm):
+    text = "__global__ void k(float* x) {\n x[0] += 1;\n x[1] = %s;\n}"
+    old, new = (
+        compiled("k.cubin", "-cubin", "-lineinfo", source("k.cu", text % value))
+        for value in ("x[2]", "x[2] * 0.1")
+    )
+    result = cudabloat("diff", old, new, "--where=line=k.cu:*", *options)
+    assert (result.status, result.err) == (0, "")
+    assert "DMUL" in result.out or "--format=html" in options
+
+
+HALVED = """\
+template <int N> __device__ __forceinline__ float halve(float x) { return x / N; }
+__device__ __noinline__ float widen(float x) {
+  return x * 0.1;
+}
+__global__ void outer(float* x) {
+  x[0] = widen(x[1]) + halve<3>(x[2]);
+}
+"""
+
+
+@pytest.mark.parametrize("options", [(), ("-rdc=true",)])
+@pytest.mark.parametrize(
+    ("budget", "status"),
+    [
+        ('where = { kernel = "outer*", line = "halved.cu:3" }\nforbid = "DMUL"', 1),
+        ('where = { kernel = "outer*", line = "halved.cu:[13]" }\nmax.op.DMUL = 0', 1),
+        ('where = { kernel = "outer*", inlined = "widen*" }\nmax.op.DMUL = 1', 0),
+        ('where = { kernel = "outer*", line = "halved.cu:6" }\nforbid = "DMUL"', 0),
+        ('where.kernel = "outer*"\nexcept.line = "halved.cu:6"\nforbid = "DMUL"', 1),
+        ('where.inlined = "halve<*"\nforbid = "FCHK"', 1),
+        ('where.line = "halved.cu:[16]"\neach = "line"\nrequire = "STG"', 1),
+        ('where.line = "halved.cu:6"\neach = "line"\nrequire = "STG"', 0),
+        ("max.lint.default = 0", 1),
+        ("max.lint = { default = 0, fp64 = 1 }", 0),
+    ],
+)
+def test_budgets_on_lines_follow_calls(budget, status, options, nvdisasm, tmp_path):
+    path = compiled("halved.cubin", "-cubin", "-lineinfo", *options, source("halved.cu", HALVED))
+    Path(tmp_path, "b.toml").write_text(BUDGET + budget)
+    result = cudabloat("check", path, "--config", tmp_path / "b.toml")
+    assert result.status == status, result
+
+
 @pytest.mark.parametrize(
     ("budget", "status"),
     [

@@ -206,7 +206,7 @@ def diff(
 
 def explain(
     *paths: Source,
-    kernel: str | None = None,
+    kernel: Names | None = None,
     where: Where | None = None,
     against: Source | None = None,
     top: int | None = 5,
@@ -225,7 +225,7 @@ def explain(
     >>> found.status, found.kernels[0].lines  # It has no line info, and is no build folder.
     (2, [])
     """
-    selection = explainer.Selection(kernel, parse_filter(where or {}), top)
+    selection = explainer.Selection(listed(kernel or ()), parse_filter(where or {}), top)
     library = load(*paths, jobs=jobs)
     old = None if against is None else _open_past(against, library, jobs)
     return explainer.explain(library, selection, old, Compiling(jobs, on_compile))

@@ -167,6 +167,12 @@ def kernel_label(signature: str) -> str:
     return signature.removeprefix("void ")
 
 
+def without_return_type(signature: str) -> str:
+    """Only a template's signature has one, and `load*` should match it like any other function."""
+    start = signature.find(f" {template_of(signature, is_kernel=False)}<")
+    return signature[start + 1 :]
+
+
 def template_of(label: str, is_kernel: bool) -> str:
     """The qualified name without arguments: `cub::DeviceScanKernel`."""
     if is_kernel:

@@ -63,7 +63,10 @@ def _with_comparable_sources(*libraries: Library) -> list[Library]:
         return list(libraries)
     return [
         library.with_inputs(
-            [replace(item, artifact=_without_folders(item.artifact)) for item in library.inputs]
+            [
+                replace(item, artifact=_without_folders(item.artifact), job=None)
+                for item in library.inputs
+            ]
         )
         for library in libraries
     ]

@@ -184,7 +184,9 @@ class Diff:
 
     def instructions(self, top: int | None, jobs: int | None) -> CodeDiff:
         """Compare the SASS of the `top` kernels whose size has changed most."""
-        old, new = ((one.code, side.rows) for one, side in zip(self.libraries, self.sides))
+        old, new = (
+            (one.code, side.functions.rows) for one, side in zip(self.libraries, self.sides)
+        )
         found = compare_code(old, new, top, jobs)
         if not found.changes and not found.others.total():
             names = " and ".join(library.origin for library in self.libraries)
@@ -202,7 +204,7 @@ class Diff:
     @cached_property
     def _regressions(self) -> Regressions:
         old, new = self._common
-        return Regressions(old, new, self._sameness)
+        return Regressions(old.functions, new.functions, self._sameness)
 
     @cached_property
     def _archs(self) -> list[set[str]]:

@@ -30,6 +30,11 @@ class Side(NamedTuple):
     def where(self, rows: Mask) -> "Side":
         return Side(self.table, self.rows & rows)
 
+    @property
+    def functions(self) -> "Side":
+        """The whole of each function, of which some lines may be selected."""
+        return Side(*self.table.undivided(self.rows))
+
 
 class Change(Struct, gc=False):
     """A group on both sides. `status` is None where nothing differs."""

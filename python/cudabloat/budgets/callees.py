@@ -19,9 +19,12 @@ GroupLabels = tuple[str | None, ...]
 
 
 class Calls:
-    def __init__(self, table: Table, excluded: Mask) -> None:
-        """`excluded` are the rows that the budget leaves out, whoever calls them."""
-        self._table = table
+    def __init__(self, table: Table, excluded: Mask, at_lines: Mask) -> None:
+        """`excluded` are the rows that the budget leaves out, whoever calls them.
+
+        A callee counts only `at_lines`, wherever the call stands.
+        """
+        self._table, self._at_lines = table, at_lines
         self._code = table.is_category("code") & (table.body >= 0) & ~excluded
 
     def callees_of(self, rows: Mask, is_upper: bool) -> Mask:
@@ -30,7 +33,7 @@ class Calls:
         for _, found in self._callers(rows):
             is_called[_reached(found, is_upper)] = True
         callees: Mask = is_called[self._table.body] & self._code & ~rows
-        return callees
+        return callees & self._at_lines
 
     def sums_of_callees(
         self, rows: Mask, each: Sequence[Dimension], metric: Metric, is_upper: bool

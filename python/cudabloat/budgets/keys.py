@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, get_args
 
 from cudabloat.arch import gpu_number
 from cudabloat.budgets.conditions import CONDITIONS, Condition, parse_conditions
-from cudabloat.cliffs.catalog import RULES, chosen_rules
+from cudabloat.cliffs.catalog import RULE_GROUPS, RULES, chosen_rules
 from cudabloat.errors import ConfigError, CudaBloatError, unknown_name
 from cudabloat.model import Mode
 from cudabloat.patterns import Pattern
@@ -132,6 +132,10 @@ def _amounts(
         # TOML reads op.LDG = 1 as a table inside a table.
         for prefix in ("op", "lint"):
             amounts |= _flattened(prefix, _expect(amounts.pop(prefix, {}), dict))
+        for group in RULE_GROUPS:
+            if (key := f"lint.{group}") in amounts:
+                rules = (one.metric for one in chosen_rules([group]))
+                amounts = dict.fromkeys(rules, amounts.pop(key)) | amounts
         parsed = []
         for name, amount in amounts.items():
             bounded = metric(name)
@@ -154,7 +158,7 @@ def _amounts(
     }
     named["lint"] = {
         "description": "occurrences of what a lint rule finds",
-        **_table_of({name: amount_in("count") for name in RULES}),
+        **_table_of({name: amount_in("count") for name in (*RULES, *RULE_GROUPS)}),
     }
     percentages = [one.name for one in METRICS.values() if one.unit == "percent"]
     amounts = [name for name in METRICS if name not in percentages]
@@ -163,6 +167,7 @@ def _amounts(
         f"^({_in_any_case(*percentages)})$": amount_in("percent"),
         r"^[Oo][Pp][._][\w.]+$": amount_in("count"),
         f"^lint[._]({'|'.join(RULES)})$": amount_in("count"),
+        rf"^lint\.({'|'.join(RULE_GROUPS)})$": amount_in("count"),
     }
     return Value(words, parse_all, _table_of(named, other_spellings))
 
@@ -183,7 +188,7 @@ GPUS = _list_of("GPUs", gpu_number, {**_STRING, "pattern": r"^\s*[Ss][Mm]_[0-9]+
 RULE_NAMES = Value(
     "lint rules",
     lambda value: chosen_rules(_texts(value)),
-    _one_or_more({"enum": [*RULES, "default", "all"]}),
+    _one_or_more({"enum": [*RULES, *RULE_GROUPS]}),
 )
 DIMENSION_NAMES = _list_of("dimensions", dimension, {"enum": list(DIMENSIONS)})
 AMOUNTS = _amounts("metrics to amounts", parse_amount)

@@ -7,7 +7,7 @@ from cudabloat.budgets.record import Limit
 from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
 from cudabloat.cliffs.catalog import Rule, rule_of
 from cudabloat.model import Contributor, Verdict
-from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, LINE, SOURCE
+from cudabloat.table.dimensions import ARCH, DIGEST, KERNEL, LINE, OF_LINES, SOURCE
 from cudabloat.table.metrics import Metric, pattern_metric
 from cudabloat.units import format_amount, format_pair, plural
 
@@ -53,6 +53,7 @@ def _measure(selection: Selection, limit: Limit) -> Measurement:
     if limit.kind == "require":
         # Two copies of one name may differ, and the one must not cover for the other.
         each = [KERNEL, ARCH, SOURCE, DIGEST]
+        each += [by for by in selection.budget.each if by in OF_LINES]
         return selection.measure(metric, each, selection.kernel_rows, is_upper=False)
     return selection.measure(metric, selection.budget.each, selection.rows, limit.is_upper)
 

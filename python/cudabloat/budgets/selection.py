@@ -97,12 +97,14 @@ class Selection:
     @property
     def is_void(self) -> bool:
         """Whether it asks for things by their names, and is left with nothing."""
-        return bool(self.budget.open_dimensions) and not self.rows.any()
+        if not self.budget.open_dimensions or self.rows.any():
+            return False
+        return not (self.table.is_divided and self.calls.callees_of(self._of_any_line, True).any())
 
     @cached_property
     def calls(self) -> Calls:
         lines = {by: patterns for by, patterns in self.budget.where.items() if by in OF_LINES}
-        return Calls(self.table, self._excluded | ~select(self.table, lines))
+        return Calls(self.table, self._excluded, select(self.table, lines))
 
     @cached_property
     def without_lines(self) -> str | None:
@@ -127,6 +129,9 @@ class Selection:
     ) -> Measurement:
         """Measure `rows` for an upper or a lower bound, with the functions that they call."""
         metric = as_if_linked(metric)
+        if self.table.is_divided and _counts_callees(metric, is_upper):
+            # A line is the same line, in whichever function it has ended up.
+            rows = rows | self.calls.callees_of(self._of_any_line, is_upper)
         if (host_lto := rows & KIND.labels(self.table).equal("host-lto")).any():
             is_of_file = metric.name in ("file_size", "installed_size")
             rows = rows if is_of_file or not self._is_linked_later() else rows & ~host_lto
@@ -141,6 +146,8 @@ class Selection:
             rows = rows & ~ROLE.labels(self.table).equal("callee")
         for by in each:
             rows = self._in_groups(rows, by)
+            if by in OF_LINES and not is_upper:
+                rows = rows & by.applies(self.table)
         callees = self._callees(metric, rows, is_upper)
         unknown = query(self.table, rows | callees, [], [metric]).unknown.get(metric.name)
         cause = self._out_of_reach(metric, each) or (unknown.cause if unknown else None)
@@ -257,10 +264,8 @@ class Selection:
         return select(self.table, self.budget.exclude)
 
     def _callees(self, metric: Metric, rows: Mask, is_upper: bool) -> Mask:
-        if metric.needs_sass and (is_upper or metric.rollup == "sum"):
-            return self.calls.callees_of(
-                self._of_any_line if self.table.is_divided else rows, is_upper
-            )
+        if _counts_callees(metric, is_upper) and not self.table.is_divided:
+            return self.calls.callees_of(rows, is_upper)
         return np.zeros(len(rows), bool)
 
     def _in_groups(self, rows: Mask, by: Dimension) -> Mask:
@@ -292,7 +297,7 @@ class Selection:
         """A budget on all of a file's functions leaves those of other files to their budgets."""
         if not self.budget.open_dimensions:
             return None
-        missing = self.calls.missing_from(self.rows)
+        missing = self.calls.missing_from(self._of_any_line)
         if not missing or self._is_linked_later():
             return None
         return (
@@ -316,6 +321,10 @@ class Selection:
             f"{short_name(without[0])} has only PTX, which the driver compiles; "
             'leave it out with where = { kind = "sass" }'
         )
+
+
+def _counts_callees(metric: Metric, is_upper: bool) -> bool:
+    return metric.needs_sass and (is_upper or metric.rollup == "sum")
 
 
 def _lacks_lines(place: Place) -> bool:

@@ -13,7 +13,7 @@ _USUAL_TOP = 5
 
 class Options(reading.Inputs, selecting.Filters, writing.Output):
     offered = formats.FOR_TABLES
-    kernel: str | None
+    kernel: list[str]
     against: Path | None
     lines: int | None
 
@@ -23,8 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-k",
         "--kernel",
+        action="append",
+        default=[],
         metavar="PATTERN",
-        help="the kernels with this signature, template or symbol (default: those that failed)",
+        help="a signature, template or symbol; repeatable (default: the kernels that failed)",
     )
     selecting.add_where(parser)
     selecting.add_filters(parser)

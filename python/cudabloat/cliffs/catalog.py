@@ -79,6 +79,7 @@ RULES = {
         ),
     )
 }
+RULE_GROUPS = ("default", "all")
 
 
 def rule(name: str) -> Rule:
@@ -97,7 +98,7 @@ def chosen_rules(names: Iterable[str]) -> list[Rule]:
     """Return the named rules in their usual order. `default` and `all` stand for several."""
     chosen: set[Rule] = set()
     for name in names:
-        if name in ("default", "all"):
+        if name in RULE_GROUPS:
             chosen.update(one for one in RULES.values() if one.is_default or name == "all")
         else:
             chosen.add(rule(name))

@@ -55,7 +55,9 @@ def describe(
         _add_lines(kernel, code, {one: located[one] for one in parts}, counted, loops, calls)
     registers = own and _resource(own.code, own.body, "registers")
     if own and registers and kernel.spills and table.cached(bodies.roles)[body] == "kernel":
-        kernel.cap = register_cap(own, registers)
+        # Until the device link, a kernel's registers are without those of its callees.
+        of_callees = (_resource(code, one, "registers") or 0 for one in parts if one != body)
+        kernel.cap = register_cap(own, max([registers, *of_callees]))
     if (called := table.cached(reach).get(body)) and (called.possible or called.missing):
         kernel.notes.append("what it calls through a pointer, or in another file, is left out")
     return kernel

@@ -23,7 +23,7 @@ _HOW_TO_SELECT = "select kernels with --kernel or --where"
 
 
 class Selection(NamedTuple):
-    kernel: str | None
+    kernel: list[str]
     where: Filter
     top: int | None
 
@@ -76,7 +76,8 @@ def _selected(library: Library, selection: Selection) -> list[int]:
     table = library.table
     found = table.bodies_in(select(table, selection.where))
     if selection.kernel:
-        found = found[named_kernels(table, selection.kernel)[found]]
+        is_named = np.logical_or.reduce([named_kernels(table, one) for one in selection.kernel])
+        found = found[is_named[found]]
     chosen = choosing.worst_first(table, found)
     if not chosen:
         among = " among what is selected" if selection.kernel or selection.where else ""

@@ -11,7 +11,7 @@ import numpy as np
 
 from cudabloat.table.code import Code
 from cudabloat.table.lines import own_frame
-from cudabloat.table.rows import Found, Ints, Labels, Table
+from cudabloat.table.rows import Found, Ints, Labels, Mask, Table
 
 
 class _Division(NamedTuple):
@@ -43,6 +43,7 @@ class DividedTable(Table):
         for body, division in self._divisions.items():
             counts[rows[body]] = len(division.labels)
         origin, firsts = np.repeat(np.arange(len(whole)), counts), np.cumsum(counts) - counts
+        self._whole, self._origin = whole, origin
         self._first_rows = {body: int(firsts[rows[body]]) for body in self._divisions}
         self.place, self.body = whole.place[origin], whole.body[origin]
         self.category, self.part = whole.category[origin], whole.part[origin]
@@ -57,6 +58,11 @@ class DividedTable(Table):
         self.lines = Labels.of(line for line, _ in labels)
         self.functions = Labels.of(function for _, function in labels)
         self.installed_size, self.file_size = self._sizes_on_disk()
+
+    def undivided(self, rows: Mask) -> tuple[Table, Mask]:
+        selected = np.zeros(len(self._whole), bool)
+        selected[self._origin[rows]] = True
+        return self._whole, selected
 
     def by_instruction(self, totals: Ints, find: Callable[[int], Found]) -> Ints:
         shares = np.where(self.is_category("code"), totals, np.minimum(totals, 0))

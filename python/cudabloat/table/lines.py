@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from cudabloat.binary.line_table import Chain, Frame
 from cudabloat.files import printable
-from cudabloat.names import kernel_label, signatures
+from cudabloat.names import signatures, without_return_type
 
 # nvcc finds its headers from its own folder. Other compilers, and CMake, name them outright.
 _TOOLKIT = re.compile(
@@ -44,4 +44,4 @@ class Lines:
 
 
 def _function(symbol: str) -> str:
-    return kernel_label(signatures([symbol])[0])
+    return without_return_type(signatures([symbol])[0])

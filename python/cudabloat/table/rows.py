@@ -195,6 +195,10 @@ class Table:
         mask: Mask = self.category == _CATEGORY_CODES[category]
         return mask
 
+    def undivided(self, rows: Mask) -> "tuple[Table, Mask]":
+        """Return the table with one row of code for each function, and `rows` in it."""
+        return self, rows
+
     def by_instruction(self, totals: Ints, find: Callable[[int], Found]) -> Ints:
         """Divide each body's total between its rows, by the instructions that `find` gives."""
         return totals
