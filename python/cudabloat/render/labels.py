@@ -10,7 +10,8 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count, groupby
+from functools import cached_property, lru_cache
+from itertools import chain, count, groupby
 
 from cudabloat.names import is_of_library, short_name
 
@@ -20,10 +21,10 @@ Path = tuple[int, ...]
 """At each depth, the number of the bracket and that of the argument in it."""
 
 _ROOM, _LONGEST = 50, 75
-_NARROWEST = 12
+_NARROWEST, _SAMPLE = 12, 200
 _ANONYMOUS = "(anonymous namespace)::"
 _MARKS = re.compile(r"(operator(?:\(\)|\[\]|[<>=-]+)|->|[<>()\[\],])")
-_SCOPE = re.compile(r"\w*::")
+_SCOPE = re.compile(r"(?<!\w)\w*::")
 _INNER_SCOPES = re.compile(r"^(\w+::)(?:\w+::)+")
 _FUNCTOR = re.compile(r"(?:Functor|_functor|Op|_op|_f)$")
 _LAMBDA = re.compile(r"::['{]lambda")
@@ -107,29 +108,28 @@ def _shortened(texts: dict[str, str]) -> dict[str, str]:
     if all(len(text) <= _ROOM for text in texts.values()):
         return texts
     trees = {name: _Tree(text) for name, text in texts.items()}
-    unscoped = {name: tree.whole() for name, tree in trees.items()}
-    if _will_do(unscoped):
+    if unscoped := _if_they_will_do((name, tree.whole()) for name, tree in trees.items()):
         return unscoped
 
-    values = defaultdict(set)
-    for tree in trees.values():
-        for path, atom in tree.atoms.items():
-            values[path].add(atom)
-    counts = Counter(path for tree in trees.values() for path in tree.atoms)
-    differing = [path for path in values if len(values[path]) > 1 or counts[path] < len(trees)]
-    every = {name: tree.only(differing) for name, tree in trees.items()}
-    if _will_do(every):
+    uses = Counter(chain.from_iterable(tree.atoms.items() for tree in trees.values()))
+    differing = {path for (path, _), number in uses.items() if number < len(trees)}
+    if every := _if_they_will_do((name, tree.only(differing)) for name, tree in trees.items()):
         return every
     needed = _telling_paths(list(trees.values()), differing)
     return {name: tree.only(needed[id(tree)]) for name, tree in trees.items()}
 
 
-def _will_do(labels: dict[str, str]) -> bool:
-    is_short = all(len(label) <= _LONGEST for label in labels.values())
-    return is_short and len(set(labels.values())) == len(labels)
+def _if_they_will_do(pairs: Iterable[tuple[str, str]]) -> dict[str, str] | None:
+    """Give up at the first label that is too long, which spares spelling the others."""
+    labels = {}
+    for name, label in pairs:
+        if len(label) > _LONGEST:
+            return None
+        labels[name] = label
+    return labels if len(set(labels.values())) == len(labels) else None
 
 
-def _telling_paths(trees: list["_Tree"], paths: list[Path]) -> dict[int, list[Path]]:
+def _telling_paths(trees: list["_Tree"], paths: set[Path]) -> dict[int, list[Path]]:
     """Split the trees again and again by the atom that parts most, until each stands alone."""
     needed: dict[int, list[Path]] = {id(tree): [] for tree in trees}
     by_functor = defaultdict(list)
@@ -140,13 +140,7 @@ def _telling_paths(trees: list["_Tree"], paths: list[Path]) -> dict[int, list[Pa
         group = pending.pop()
         if len(group) < 2:
             continue
-        present = {path for tree in group[:20] for path in tree.atoms}.intersection(paths)
-
-        def worth(path: Path, group: list[_Tree] = group) -> tuple[int, int, Path]:
-            atoms = {tree.atoms.get(path) for tree in group[:200]}
-            return -len({atom and _bare(atom) for atom in atoms}), -len(atoms), (len(path), *path)
-
-        best = min(present, key=worth, default=())
+        best = _most_telling(group[:_SAMPLE], paths)
         parts = defaultdict(list)
         for tree in group:
             parts[tree.atoms.get(best)].append(tree)
@@ -157,6 +151,18 @@ def _telling_paths(trees: list["_Tree"], paths: list[Path]) -> dict[int, list[Pa
                 tree.keeps_scopes |= is_by_scope
             pending += parts.values()
     return needed
+
+
+def _most_telling(trees: list["_Tree"], paths: set[Path]) -> Path:
+    present = list(paths & set().union(*(tree.atoms for tree in trees[:20])))
+    columns = zip(*(map(tree.atoms.get, present) for tree in trees))
+    worths = (
+        (-len({atom and _bare(atom) for atom in atoms}), -len(atoms), len(path), path)
+        for path, atoms in zip(present, map(set, columns))
+        if len(atoms) > 1
+    )
+    # The sample may be all alike where the rest is not.
+    return min(worths, default=(min(present, key=lambda path: (len(path), path), default=()),))[-1]
 
 
 class _Tree:
@@ -193,7 +199,7 @@ class _Tree:
 
     def only(self, paths: Iterable[Path]) -> str:
         """Spell it with these atoms and the user's functor, and elide the rest."""
-        kept = sorted({*self._functor(), *(path for path in paths if path in self.atoms)})
+        kept = sorted({*self._functor, *(path for path in paths if path in self.atoms)})
         words = {
             argument: " ".join(self._spelled(path) for path in own)
             for argument, own in groupby(kept, key=lambda path: path[:2])
@@ -211,6 +217,7 @@ class _Tree:
     def _spelled(self, path: Path) -> str:
         return self.atoms[path].replace("'", "") if self.keeps_scopes else _bare(self.atoms[path])
 
+    @cached_property
     def _functor(self) -> list[Path]:
         """Find the function that a lambda stands in, or the user's type in a library's launcher."""
         for path, atom in self.atoms.items():
@@ -226,9 +233,11 @@ class _Tree:
         return own[:1] or [path for path, atom in self.atoms.items() if _FUNCTOR.search(atom)][:1]
 
 
+@lru_cache(maxsize=1 << 14)
 def _is_users(atom: str) -> bool:
     return not (is_of_library(atom) or atom.startswith("::") or _BUILT_IN.fullmatch(atom))
 
 
+@lru_cache(maxsize=1 << 14)
 def _bare(atom: str) -> str:
     return _SCOPE.sub("", atom).replace("'", "")
