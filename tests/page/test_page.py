@@ -5,43 +5,16 @@ from urllib.parse import urlencode
 
 import pytest
 
-from cudabloat import check
-from cudabloat.manifest import read_manifest, write_manifest
-from cudabloat.model import Build
 from cudabloat.table.metrics import METRICS
-from cudabloat.units import format_amount, format_change
+from cudabloat.units import format_change
 from support import REPORTS, released, samples
 from support.browser import expect
 from support.cli import cudabloat, output, records, table
+from support.pages import listed, measured, rows_of, shown
+from support.project import BUDGET, Project
 from support.toolchain import KERNELS, compiled, gencode, source
 
-BUDGETS = """
-[[tool.cudabloat.budget]]
-max = { file_size = "10 MiB" }
-
-[[tool.cudabloat.budget]]
-target = "small"
-where = { arch = "sm_90" }
-max = { spills = 0 }
-reason = "<b>No spills</b>"
-"""
 HOSTILE = """</script><img src=x onerror="alert('1')"><!-- $style ${script} &amp; %41#"""
-
-
-def measured(binary, folder, target, edit=lambda artifact: None):
-    """A manifest as a build writes it."""
-    manifest, config = folder / f"{target}.cudabloat.json", folder.parent / "pyproject.toml"
-    config.write_text(BUDGETS)
-    output(binary, "--manifest", manifest)
-    artifact = read_manifest(manifest)
-    artifact.build = Build(target, "Release")
-    edit(artifact)
-    write_manifest(artifact, manifest)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(config.parent)
-        artifact.verdicts = check(manifest).verdicts
-    write_manifest(artifact, manifest)
-    return manifest
 
 
 @pytest.fixture(scope="module")
@@ -50,22 +23,6 @@ def build(tmp_path_factory):
     measured(released.library("nvjpeg13.so"), folder, "nvjpeg")
     measured(samples.library(), folder, "small")
     return folder
-
-
-def shown(value, metric):
-    return "" if value is None else format_amount(value, METRICS[metric].unit)
-
-
-def rows_of(page, selector):
-    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    page.locator(f"{selector} tbody tr").first.wait_for()
-    return page.locator(f"{selector} tbody tr").evaluate_all(script)
-
-
-def listed(page):
-    """The figure of each group beside the treemap."""
-    script = "links => links.map(a => [a.title, a.querySelector('.number').textContent])"
-    return dict(page.locator("aside .bars a").evaluate_all(script))
 
 
 @pytest.mark.nvcc
@@ -154,6 +111,10 @@ def test_search_sort_and_pages(show, build):
     expect(page.get_by_text("page 2 of")).to_be_visible()
     ranking = sorted((n for n, _ in kernels.values() if n), reverse=True)
     assert [int(row[4]) for row in rows_of(page, ".kernels")] == ranking[50:100]
+    page.locator("td.wide a").first.click()
+    page.locator(".signature").wait_for()
+    page.keyboard.press("Escape")
+    expect(page.get_by_text("page 2 of")).to_be_visible()
 
     page.get_by_role("searchbox").press_sequentially("ROI ycbcr")
     wanted = [n for name, (n, _) in kernels.items() if "roi" in name and "ycbcr" in name]
@@ -164,6 +125,71 @@ def test_search_sort_and_pages(show, build):
     expect(page.get_by_role("searchbox")).to_have_value("ROI ycbcr")
 
 
+def test_a_cleared_search_stays_cleared(show, library):
+    page = show(library, fragment="view=kernels&q=nothing")
+    page.get_by_role("searchbox").fill("")
+    for tab in ("treemap", "kernels"):
+        page.locator(f"#tab-{tab}").click()
+        expect(page.locator("main")).to_have_attribute("data-view", tab)
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+def test_a_kernels_view_follows_the_breadcrumbs(show, library):
+    copies = table(library, by="kernel", show="copies")
+    name = max(copies, key=lambda label: copies[label])
+    page = show(library, fragment="view=kernels&in=source:first.cu")
+    page.get_by_title(name, exact=True).click()
+    mnemonic, *counts = rows_of(page, ".opcodes")[0]
+    expected = table(library, by="arch", show=f"op.{mnemonic}", kernel=name, source="first.cu")
+    assert list(map(int, counts)) == [expected["sm_80"], expected["sm_90"]]
+    expect(page.locator("[data-dimension=source] a")).to_have_text(["first.cu"])
+
+
+@pytest.mark.parametrize(
+    ("bound", "column"),
+    [('max = { "op.STL" = 0 }', "op.STL"), ('forbid = ["STL"]', "STL")],
+)
+def test_a_failure_leads_to_its_own_column(show, library, tmp_path, bound, column):
+    budgets = f"[[tool.cudabloat.budget]]\n{bound}"
+    page = show(measured(library, tmp_path / "build", "small", budgets=budgets))
+    page.get_by_role("link", name="Show the kernels behind it").click()
+    expect(page.locator("th[aria-sort=descending]")).to_contain_text(column)
+    counts = table(library, by="kernel", show=f"op.{column.removeprefix('op.')}", kernel="*")
+    expected = sorted(filter(None, counts.values()), reverse=True)
+    assert [row[-1] for row in rows_of(page, ".kernels")] == [f"{n:,}" for n in expected]
+
+
+@pytest.mark.nvcc
+@pytest.mark.cmake
+def test_a_column_may_need_a_disassembly(show, tmp_path, shared_folder, nvdisasm):
+    project = Project(tmp_path, shared_folder / "detected")
+    toml = f'{BUDGET}where = {{ kernel = "a(float*)" }}\nforbid = ["STG.E"]'
+    project.create("add_library(both STATIC a.cu b.cu)", "a", "b", toml=toml)
+    project.configure()
+    project.build(succeeds=False)
+    page, counts = show(project.build_dir), table(project.build_dir, by="kernel", show="op.STG.E")
+    page.get_by_role("link", name="Show the kernels behind it").click()
+    assert [row[-1] for row in rows_of(page, ".kernels")] == [str(counts["a(float*)"])]
+    page.get_by_role("link", name="Everything").click()
+    expect(page.locator(".kernels tr", has_text="unknown").locator(".name")).to_have_text("b")
+
+
+@pytest.mark.nvcc
+def test_a_low_occupancy_has_a_reason(show):
+    text = "__global__ void __launch_bounds__(1024) wide(int* x) { *x = 1; }"
+    page = show(compiled("wide.cubin", "-cubin", "-arch=sm_86", source("wide.cu", text)))
+    page.locator("#tab-kernels").click()
+    page.locator("td.wide a").click()
+    expect(page.locator(".occupancy")).to_contain_text("66% limited by the size of a block")
+
+
+@pytest.mark.nvcc
+def test_bytes_outside_functions_are_not_one_grey_tile(show):
+    text = "__device__ int data[1 << 16] = {1}; __global__ void read(int* x) { *x = data[*x]; }"
+    page = show(compiled("data.cubin", "-cubin", source("data.cu", text)), fragment="view=treemap")
+    expect(page.locator(".tile").first).to_contain_text("common device data")
+
+
 def test_a_kernels_view(show, library):
     copies = table(library, by="kernel", show="copies")
     name = max(copies, key=lambda label: copies[label])
@@ -171,7 +197,7 @@ def test_a_kernels_view(show, library):
     expect(page.locator("[data-dimension=source] a")).to_have_text(["first.cu", "second.cu"])
     metrics = ["file_size", "code_size", "copies", "registers", "stack", "spills", "shared"]
     expected = table(library, by="arch", show=",".join(metrics), kernel=name)
-    rows = rows_of(page, ".card:has(.occupancy)")
+    *rows, _ = rows_of(page, ".card:has(.occupancy)")
     assert {row[0]: row[1:-1] for row in rows} == {
         arch: list(map(shown, values, metrics)) for arch, values in expected.items()
     }
@@ -213,8 +239,13 @@ def test_by_keyboard_alone(show, build):
     assert label not in first
     page.keyboard.press("Enter")
     expect(page.locator(".crumbs a").last).to_contain_text(label)
+    page.locator(".tile").first.wait_for()
+    page.keyboard.press("ArrowRight")
+    expect(focus).to_have_count(1)
     page.keyboard.press("Escape")
     expect(page.locator(".crumbs a")).to_have_count(1)
+    expect(page.locator("#by")).to_have_value("arch")
+    expect(page.locator("#then")).to_have_value("nothing")
     page.keyboard.press("/")
     page.keyboard.type("no such name")
     expect(page.locator(".empty")).to_be_visible()
@@ -222,10 +253,14 @@ def test_by_keyboard_alone(show, build):
 
 @pytest.mark.nvcc
 @pytest.mark.download
-def test_light_and_dark_on_a_laptop(show, build):
+@pytest.mark.parametrize("width", [1280, 380])
+def test_light_and_dark_at_any_width(show, build, width):
     page = show(build)
+    page.set_viewport_size({"width": width, "height": 700})
     for view in ("Overview", "Treemap", "Kernels", "Advice"):
-        page.locator("header").get_by_role("link", name=view).click()
+        tab = page.locator("header").get_by_role("link", name=view)
+        assert tab.evaluate("tab => tab.getBoundingClientRect().right <= innerWidth")
+        tab.click()
         expect(page.locator("main")).to_have_attribute("data-view", view.lower())
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -255,7 +290,9 @@ def test_advice(show, library):
     cards = show("advise", library).locator(".advice")
     expect(cards.locator("h2")).to_contain_text([row["finding"] for row in expected])
     expect(cards.locator(".figure").first).to_have_text(shown(int(expected[0]["saving"]), "stack"))
-    expect(show("advise", library, "--gpu=sm_75").locator(".sheet")).to_contain_text("nothing")
+    page = show("advise", library, "--gpu=sm_75")
+    expect(page.locator(".sheet")).to_contain_text("nothing")
+    expect(page.locator(".banner")).to_have_text(re.compile("^sm_75 gets"))
 
 
 @pytest.mark.download
@@ -266,10 +303,28 @@ def test_unknown_is_marked(show):
     assert {"unknown", "0 B"} & set(listed(page).values())
 
 
+@pytest.mark.download
+def test_what_is_unknown_comes_first_and_is_no_zero(show):
+    page = show(released.library("nvjpeg11.so"), fragment="view=treemap&by=arch")
+    page.get_by_label("Metric").select_option("instructions")
+    expect(page.locator("aside .stat")).to_have_attribute("data-metric", "instructions")
+    figures = list(listed(page).values())
+    assert figures[0] == "unknown" != figures[-1]
+    assert figures == sorted(figures, key=lambda text: text != "unknown")
+
+    page.locator("#tab-kernels").click()
+    page.locator("td.wide a").first.click()
+    _, oldest, *_, newest = rows_of(page, ".opcodes")[0]
+    assert oldest == "unknown" and newest.replace(",", "").isdecimal()
+
+
 def test_a_damaged_file_gives_a_page_that_says_so(visit, library, tmp_path):
     (tmp_path / "cut.so").write_bytes(library.read_bytes()[:-9000])
     assert cudabloat("browse", tmp_path / "cut.so", "-o", tmp_path / "a.html").status == 2
-    expect(visit(tmp_path / "a.html").locator(".banner.failed")).to_contain_text("truncated")
+    page = visit(tmp_path / "a.html")
+    expect(page.locator(".banner.failed")).to_contain_text("truncated")
+    page.get_by_role("link", name="Advice").click()
+    expect(page.locator(".advice-view")).to_contain_text("A damaged file gets no advice")
 
 
 def test_names_stay_text(show, library, tmp_path):

@@ -1,5 +1,6 @@
 """A diff for people and for programs: the total first, and then what explains it."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -68,7 +69,7 @@ class DiffView(View):
     def page(self, style: Style) -> HtmlPage:
         diff = self.diff
         statuses = [(row.labels["kernel"], row.status) for row in diff.sections["kernel"].rows]
-        changes = Changes(self._explanation(Style()), statuses)
+        changes = Changes(self._explanation(Style(top=sys.maxsize, full_names=True)), statuses)
         page = HtmlPage(
             _title(diff), diff.sides, changes, advice_of(diff.libraries[1], self.advisor)
         )

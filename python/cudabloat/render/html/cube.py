@@ -7,13 +7,18 @@ takes their extreme. A diff has the cells of both sides, end to end.
 import base64
 import zlib
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import accumulate, chain
 
 import msgspec
 import numpy as np
 
 from cudabloat.analysis.diff import Side
+from cudabloat.files import printable
 from cudabloat.model import HOST_KINDS
+from cudabloat.render.labels import short_labels
+from cudabloat.table.bodies import combine
+from cudabloat.table.compile_times import has_compile_times
 from cudabloat.table.dimensions import (
     ARCH,
     FILE,
@@ -28,10 +33,11 @@ from cudabloat.table.dimensions import (
     TEMPLATE,
     Dimension,
 )
-from cudabloat.table.metrics import METRICS, NO_VALUE, Metric
+from cudabloat.table.metrics import COMPILE_TIME, METRICS, NO_VALUE, Metric
 from cudabloat.table.occupancy import Occupancy, occupancies
 from cudabloat.table.query import Cells, cells
 from cudabloat.table.rows import Ints, Labels, Table
+from cudabloat.table.shipping import rows_of_parts
 
 
 def _content(table: Table) -> Labels[str]:
@@ -44,8 +50,8 @@ def _content(table: Table) -> Labels[str]:
     return Labels([*others, "device functions", "host code and data"], codes)
 
 
-_CONTENT = Dimension("content", "functions, and the kinds of bytes around them", _content)
-_DIMENSIONS = (TARGET, FILE, MEMBER, ARCH, SOURCE, NAMESPACE, TEMPLATE, KERNEL, _CONTENT)
+CONTENT = Dimension("content", "functions, and the kinds of bytes around them", _content)
+_DIMENSIONS = (TARGET, FILE, MEMBER, ARCH, SOURCE, NAMESPACE, TEMPLATE, KERNEL, CONTENT)
 
 
 class Cube:
@@ -56,21 +62,46 @@ class Cube:
         self._tables = [side.table for side in sides]
         traced = [LAUNCHED] * all(table.launched for table in self._tables)
         self._by = list(dict.fromkeys([*_DIMENSIONS, *traced, *by]))
+        timed = [COMPILE_TIME] * all(map(has_compile_times, self._tables))
         # An image belongs to many cells, so their counts do not add up.
-        wanted = dict.fromkeys([*METRICS.values(), *metrics])
-        self._metrics = [metric for metric in wanted if metric.name != "images"]
+        wanted = {one.name: one for one in (*METRICS.values(), *timed, *metrics)}
+        self._metrics = [metric for name, metric in wanted.items() if name != "images"]
         self._sides = [cells(side.table, side.rows, self._by, self._metrics) for side in sides]
         sizes = (len(side.labels[TARGET].codes) for side in self._sides)
         self._starts = list(accumulate(sizes, initial=0))
+        self._labels = {one: _joined(self._labels_of_sides(one)) for one in self._by}
+
+    def _labels_of_sides(self, by: Dimension) -> list[Labels[str]]:
+        """Two files that are compared are one target, whatever their names."""
+        found = [side.labels[by] for side in self._sides]
+        if by in (TARGET, FILE) and all(len(table.artifacts) == 1 for table in self._tables):
+            (artifact,) = self._tables[-1].artifacts
+            names = [None, getattr(artifact, by.name)]
+            return [Labels(names, np.ones_like(one.codes)) for one in found]
+        return found
+
+    def codes(self) -> dict[str, dict[str, int]]:
+        """Map each dimension's labels, as a sheet prints them, to their codes."""
+        return {
+            by.name: {printable(name): code for code, name in enumerate(labels.names) if name}
+            for by, labels in self._labels.items()
+        }
 
     def cells_of(self, bodies: Ints) -> list[int]:
-        """The cells that hold some bodies of the last side."""
+        """The cells that hold some bodies of the last side, and their like on the old side."""
+        first_new = self._starts[-2]
         found = self._sides[-1].of_row[np.isin(self._tables[-1].body, bodies)]
-        return list(map(int, np.unique(found[found >= 0]) + self._starts[-2]))
+        own = np.unique(found[found >= 0]) + first_new
+        functions = reduce(combine, (self._labels[by].codes for by in (TARGET, ARCH, KERNEL)))
+        copies = reduce(combine, (self._labels[by].codes for by in (SOURCE, MEMBER)), functions)
+        # An old copy that has moved to another source counts, but not one that lives on elsewhere.
+        others = np.setdiff1d(copies[first_new:], copies[own])
+        is_alike = np.isin(functions, functions[own]) & ~np.isin(copies, others)
+        return list(map(int, chain(np.flatnonzero(is_alike[:first_new]), own)))
 
     def pack(self, document: dict[str, object]) -> str:
         """`document` with the labels and figures of the cells."""
-        labels = {by.name: _joined(side.labels[by] for side in self._sides) for by in self._by}
+        labels = {by.name: one for by, one in self._labels.items()}
         columns, metrics = {f"label {name}": one.codes for name, one in labels.items()}, []
         for metric in self._metrics:
             parts = [side.columns[metric] for side in self._sides]
@@ -82,7 +113,10 @@ class Cube:
             metrics.append({**about, "causes": causes.names})
         lowest = Labels.of(chain(*map(_lowest_occupancies, self._tables, self._sides)))
         columns["occupancy"] = lowest.codes
+        columns["is part"] = np.concatenate(list(map(_are_parts, self._tables, self._sides)))
+        short = short_labels(filter(None, labels["kernel"].names))
         header = {
+            "shortLabels": [name and short[name] for name in labels["kernel"].names],
             "labels": {name: one.names for name, one in labels.items()},
             "metrics": metrics,
             "sides": self._starts,
@@ -123,6 +157,13 @@ def _joined(columns: Iterable[Labels[str]]) -> Labels[str]:
     numbers = {name: number for number, name in enumerate(names)}
     codes = (np.array([numbers.get(name, 0) for name in part.names])[part.codes] for part in parts)
     return Labels(names, np.concatenate(list(codes)))
+
+
+def _are_parts(table: Table, side: Cells) -> Ints:
+    marks = np.zeros(len(side.labels[TARGET].codes), np.int64)
+    if (parts := table.cached(rows_of_parts)) is not None:
+        marks[side.of_row[parts & (side.of_row >= 0)]] = 1
+    return marks
 
 
 def _lowest_occupancies(table: Table, side: Cells) -> list[Occupancy | None]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from string import Template
 from typing import NamedTuple
 
-import numpy as np
-
 from cudabloat import __version__
 from cudabloat.analysis.diff import Side
 from cudabloat.analysis.unused import CAVEAT
@@ -14,9 +12,10 @@ from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.render.gauges import Gauge
 from cudabloat.render.html.cube import Cube
+from cudabloat.render.html.failures import bodies_behind, failed_metrics
 from cudabloat.render.html.frame import asset, framed
 from cudabloat.render.html.sources import annotated_sources
-from cudabloat.render.sheets import Printout
+from cudabloat.render.sheets import Printout, Sheet
 from cudabloat.render.targets import Target, targets_of
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
 from cudabloat.table.dimensions import Dimension
@@ -24,7 +23,7 @@ from cudabloat.table.metrics import Metric
 from cudabloat.table.rows import Mask
 
 _SCRIPTS = (
-    *("dom", "text", "cube", "state", "parts", "squarify"),
+    *("dom", "text", "cube", "state", "scope", "names", "parts", "sheets", "squarify"),
     *("overview", "treemap", "kernels", "kernel", "source", "advice", "main"),
 )
 
@@ -33,6 +32,7 @@ class Changes(NamedTuple):
     """What the page of a diff shows beside its two sides."""
 
     printout: Printout
+    """With all rows and full names, as the page cuts and shortens them itself."""
     statuses: Sequence[tuple[str | None, str | None]]
     """Each kernel that differs, and how."""
 
@@ -70,15 +70,36 @@ def library_page(library: Library, rows: Mask | None, advice: Printout) -> HtmlP
     return HtmlPage(", ".join(names), [side], None, advice, library.problems, library=library)
 
 
+def _coded_changes(changes: Changes, codes: dict[str, dict[str, int]]) -> dict[str, object]:
+    """Give each label that the cube has as its code, by which the page links and shortens it."""
+
+    def coded(sheet: Sheet) -> dict[str, object]:
+        columns = [codes.get(name, {}) for name in sheet.labels] + [{}] * len(sheet.figures)
+        rows = [[known.get(cell, cell) for known, cell in zip(columns, row)] for row in sheet.rows]
+        return {**vars(sheet), "rows": rows}
+
+    printout, statuses = changes
+    return {
+        **vars(printout),
+        "sheets": list(map(coded, printout.sheets)),
+        "statuses": [(codes["kernel"].get(printable(name or "")), how) for name, how in statuses],
+    }
+
+
 def _html(page: HtmlPage) -> str:
-    cube, changes = Cube(page.sides, page.by, page.metrics), page.changes
-    table = page.sides[-1].table
-    artifacts = table.of_places(lambda place: id(place.artifact))[table.place_of_body]
+    table, changes = page.sides[-1].table, page.changes
+    cube = Cube(page.sides, page.by, [*failed_metrics(table), *page.metrics])
+    codes = cube.codes()
 
     def gauge(target: Target, one: Gauge) -> dict[str, object]:
-        verdict, own = one.verdict, np.flatnonzero(artifacts == id(target.artifact))
+        verdict = one.verdict
         contributors = [
-            (contributor_labels(c), contributor_amount(c, verdict), c.labels.get("kernel"))
+            {
+                "labels": contributor_labels(c),
+                "amount": contributor_amount(c, verdict),
+                "codes": [codes.get(by, {}).get(printable(name)) for by, name in c.labels.items()],
+                "dimensions": list(c.labels),
+            }
             for c in verdict.contributors
         ]
         fields = ("status", "message", "metric", "scope", "place", "reason", "slack")
@@ -88,14 +109,14 @@ def _html(page: HtmlPage) -> str:
             "usage": one.usage,
             "used": one.used,
             "contributors": contributors,
-            "cells": cube.cells_of(own[:1].sum() + np.array(verdict.bodies, np.int64))
+            "cells": cube.cells_of(bodies_behind(table, target.artifact, verdict))
             if verdict.bodies
             else [],
         }
 
     targets = [
         {
-            **{name: getattr(target, name) for name in ("name", "status", "figures", "archs")},
+            **{name: getattr(target, name) for name in ("name", "status", "figures", "wholes")},
             **{name: getattr(target.artifact, name) for name in ("target", "file", "format")},
             "gauges": [gauge(target, one) for one in target.gauges],
         }
@@ -115,8 +136,7 @@ def _html(page: HtmlPage) -> str:
         "caveat": table.launched and CAVEAT,
         "targets": targets,
         "advice": page.advice,
-        "changes": changes and changes.printout,
-        "statuses": changes.statuses if changes else [],
+        "changes": changes and _coded_changes(changes, codes),
     }
     script = "\n".join(['"use strict";', *(asset(f"{name}.js") for name in _SCRIPTS)])
     body = Template(asset("library.html")).substitute(

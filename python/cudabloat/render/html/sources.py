@@ -44,7 +44,8 @@ def _annotated(kernel: ExplainedKernel, with_text: bool) -> dict[str, object]:
     return {
         "kernel": kernel.name,
         "arch": kernel.arch,
-        "target": " ".join(filter(None, (kernel.target, kernel.config))),
+        "target": kernel.target,
+        "place": " ".join(filter(None, (kernel.target, kernel.config))),
         "lines": sorted(map(row, kernel.lines[:_MOST_LINES]), key=lambda one: one[:3]),
         "more": max(len(kernel.lines) - _MOST_LINES, 0),
         # The cause may quote the source.

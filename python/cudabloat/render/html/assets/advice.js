@@ -2,8 +2,13 @@
 
 function adviceView() {
   const { heading, sheets, recipes } = report.advice;
-  if (!recipes.length)
-    return [heading.map((line) => h("p.banner", capital(line))), sheets.map(sheetCard)];
+  if (!recipes.length) {
+    return [
+      heading.filter(Boolean).map((line) => h("p.banner", line)),
+      report.problems.length > 0 && h("p.note", "A damaged file gets no advice."),
+      sheets.map((sheet) => sheetCard(sheet)),
+    ];
+  }
   const [{ labels, figures, rows, footer }] = sheets;
   return [
     h("p.note", footer),

@@ -3,8 +3,9 @@
 
 async function unpack(id) {
   const text = document.getElementById(id).textContent;
-  const deflated =
-    Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+  const binary = atob(text),
+    deflated = new Uint8Array(binary.length);
+  for (let n = 0; n < binary.length; n++) deflated[n] = binary.charCodeAt(n);
   const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   let position = bytes.indexOf(10) + 1;
@@ -36,12 +37,40 @@ function joinBytes(bytes, length, depth) {
 }
 
 class Cube {
-  constructor({ labels, metrics, sides, columns, occupancies }) {
-    Object.assign(this, { labels, columns, occupancies });
+  constructor({ labels, metrics, sides, columns, occupancies, shortLabels }) {
+    this.labels = labels;
+    this.shortLabels = shortLabels;
+    this.columns = columns;
+    this.occupancies = occupancies;
+    this.counter = null;
     this.metrics = new Map(metrics.map((metric) => [metric.name, metric]));
     this.isDiff = sides.length > 2;
     this.firstNew = sides.at(-2);
     this.all = Array.from({ length: sides.at(-1) }, (_, cell) => cell);
+    this.comparedArchs = this.#comparedArchs();
+  }
+
+  /** The codes of the architectures that both sides have; if there is none, of all. */
+  #comparedArchs() {
+    const codes = this.codes("arch");
+    const [before, now] = this.split(this.all).map(
+      (cells) => new Set(cells.map((cell) => codes[cell]).filter(Boolean)),
+    );
+    const common = [...now].filter((code) => before.has(code));
+    return new Set(common.length ? common : [...before, ...now]);
+  }
+
+  /** Whether they all belong to libraries that are linked into other targets. */
+  areParts(cells) {
+    const isPart = this.columns["is part"];
+    return cells.length > 0 && cells.every((cell) => isPart[cell]);
+  }
+
+  /** "added" or "removed" where a diff has them on one side only. */
+  presence(cells) {
+    if (!this.isDiff || !cells.length) return null;
+    if (cells[0] >= this.firstNew) return "added";
+    return cells.at(-1) < this.firstNew ? "removed" : null;
   }
 
   codes(dimension) {
@@ -86,7 +115,7 @@ class Cube {
     const [before, now] = this.split(cells).map((side) =>
       this.#figure(side, this.metrics.get(name)),
     );
-    const known = this.isDiff && !before.cause && !now.cause;
+    const known = this.isDiff && [before, now].every((one) => !one.cause && one.value !== null);
     return { now, before, growth: known ? now.value - before.value : 0 };
   }
 

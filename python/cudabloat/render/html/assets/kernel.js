@@ -6,11 +6,14 @@ const MOST_SOURCES = 40;
 function kernelView(state) {
   const code = codeOf("kernel", state.get("kernel"));
   if (code < 1) return empty("This page has no such kernel.");
-  const name = cube.labels.kernel[code],
-    cells = cube.where(cube.all, "kernel", code);
+  const scope = new Scope(state),
+    name = cube.labels.kernel[code];
+  const cells = cube.where(scope.shipped, "kernel", code),
+    toolbar = h(".toolbar", breadcrumbs(scope));
+  if (!cells.length) return [toolbar, empty("This kernel is not within the zoom.")];
+  const compared = scope.compared(cells);
   const archs = cube.groups(cells, "arch").sort(byArchitecture),
     [template] = cube.groups(cells, "template");
-  const status = new Map(report.statuses).get(name);
   const chips = (dimension) => {
     const groups = cube.groups(cells, dimension).filter((group) => group.code);
     const chip = (group) =>
@@ -23,28 +26,44 @@ function kernelView(state) {
         groups.length
           ? groups.slice(0, MOST_SOURCES).map(chip)
           : h("span.figure.unknown", "unknown"),
-        groups.length > MOST_SOURCES && `and ${groups.length - MOST_SOURCES} more`,
+        moreLink(
+          groups.length - MOST_SOURCES,
+          link({
+            view: "treemap",
+            kernel: null,
+            in: [...state.getAll("in"), step({ dimension: "kernel", label: name })],
+            by: dimension,
+          }),
+        ),
       ),
     ];
   };
-  const row = (arch) =>
-    h(
+  const row = (arch) => {
+    const presence = cube.presence(arch.cells);
+    return h(
       "tr",
-      h("th", { scope: "row" }, arch.label),
+      h("th", { scope: "row" }, arch.label, presence && badge(presence, presence)),
       ARCH_METRICS.map((metric) => measureCell(arch.cells, metric)),
       h("td.occupancy", occupancyText(arch)),
     );
+  };
+  const total = h(
+    "tr.total",
+    h("th", { scope: "row" }, compared.length < cells.length ? "on both sides" : "all"),
+    ARCH_METRICS.map((metric) => measureCell(compared, metric)),
+    h("td"),
+  );
 
   const mix = card("Opcode mix", empty("Unpacking the counts"));
   cube.opcodeCounter().then((count) => mix.lastChild.replaceWith(opcodeTable(archs, count)));
   return [
-    h(".toolbar", breadcrumbs(currentScope(state), { view: "kernels", kernel: null })),
+    toolbar,
     h(
       "section.card.identity",
       h(
         "h1",
         nameElement(template),
-        status && badge(status, status),
+        statusBadge({ code, cells: compared }),
         !isKernel(cells) && badge("function", "device function"),
       ),
       h("pre.signature", { tabindex: 0, "aria-label": "Full name" }, brokenName(name)),
@@ -58,7 +77,7 @@ function kernelView(state) {
           ARCH_METRICS.map((metric) => h("th.number", metric)),
           h("th", "occupancy"),
         ],
-        archs.map(row),
+        [archs.map(row), total],
       ),
       unknownNotes(cells, ARCH_METRICS),
       h(
@@ -66,7 +85,7 @@ function kernelView(state) {
         "Sizes and opcodes add up over the copies. Occupancy is the theoretical one, before any dynamic shared memory.",
       ),
     ),
-    sourceCards(name),
+    sourceCards(name, cells),
     mix,
   ];
 }
@@ -77,9 +96,9 @@ function occupancyText({ label, cells }) {
   if (!label.startsWith("sm_")) return h("span.muted", "decided when the driver compiles it");
   if (!isKernel(now)) return null;
   if (!worst) return h("span.figure.unknown", "unknown for this GPU");
-  const limit = worst.limited_by.length
-    ? `limited by ${worst.limited_by.join(" and ")}`
-    : "not limited";
+  // Where nothing else limits it, whole blocks of this size leave some warps unused.
+  const limits = worst.limited_by.join(" and ") || "the size of a block";
+  const limit = worst.percent < 100 ? `limited by ${limits}` : "not limited";
   return [
     h(".meter", h(".used", { style: { width: `${worst.percent}%` } })),
     h("b", `${worst.percent}%`),
@@ -96,7 +115,9 @@ function opcodeTable(archs, count) {
     .filter(({ label }) => label.startsWith("sm_"))
     .map(({ label, cells }) => {
       const [before, now] = cube.split(cells).map(count);
-      return { label, before, now, total: [...now.values()].reduce((sum, n) => sum + n, 0) };
+      const total = [...now.values()].reduce((sum, n) => sum + n, 0);
+      const sides = cube.measure(cells, "instructions");
+      return { label, before, now, total, cause: sides.now.cause ?? sides.before.cause };
     });
   const weights = new Map();
   for (const [name, n] of columns.flatMap(({ before, now }) => [...before, ...now])) {
@@ -109,7 +130,8 @@ function opcodeTable(archs, count) {
   );
   const cell =
     (name) =>
-    ({ before, now, total }) => {
+    ({ before, now, total, cause }) => {
+      if (cause) return h("td.number", figureElement({ value: null, cause }, "instructions"));
       const n = now.get(name) ?? 0;
       return h(
         "td.number.mix",
@@ -118,7 +140,7 @@ function opcodeTable(archs, count) {
         cube.isDiff && changeElement(n - (before.get(name) ?? 0), "count"),
       );
     };
-  const row = ([name]) =>
+  const row = (name) =>
     h(
       "tr",
       h("th", { scope: "row" }, name === "?" ? h("span.figure.unknown", "unknown") : name),
@@ -128,7 +150,7 @@ function opcodeTable(archs, count) {
     ".opcodes",
     table(
       [h("th", "mnemonic"), columns.map(({ label }) => h("th.number", label))],
-      [...weights].sort((a, b) => b[1] - a[1]).map(row),
+      [...weights.keys()].sort((a, b) => weights.get(b) - weights.get(a)).map(row),
     ),
   );
 }

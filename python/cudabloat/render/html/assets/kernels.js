@@ -11,10 +11,12 @@ const KERNEL_METRICS = [
   "spills",
 ];
 
-let foldedNames;
+const CHANGES = ["added", "removed", "changed", "rescheduled"];
+
+let foldedNames, changedCode;
 
 function kernelsView(state) {
-  const scope = currentScope(state),
+  const scope = new Scope(state),
     known = [...cube.metrics.keys()];
   const sort = chosen(
     state,
@@ -24,15 +26,22 @@ function kernelsView(state) {
   );
   const metrics =
     sort === "name" || KERNEL_METRICS.includes(sort) ? KERNEL_METRICS : [...KERNEL_METRICS, sort];
-  const groups = cube.groups(scope.cells, "kernel").filter((group) => group.code);
+  const status = cube.isDiff ? chosen(state, "status", CHANGES, "") : "";
+  const groups = scope.labelled("kernel").filter((group) => !status || statusOf(group) === status);
   if (sort === "name") groups.sort((a, b) => a.code - b.code);
   else ranked(groups, sort);
   if (state.has("reverse")) groups.reverse();
 
   const results = h("section.card.kernels");
-  const show = () => results.replaceChildren(...kernelPage(groups, sort, metrics, currentState()));
+  const show = () => {
+    const content = [kernelPage(groups, sort, metrics, currentState()), uncomparedNote(scope)];
+    results.replaceChildren(...content.flat().filter(Boolean));
+  };
   const oninput = (event) => {
     history.replaceState(null, "", link({ q: event.target.value || null }));
+    // Every link holds the search, so all are made anew. The field stays, with its caret.
+    drawTabs();
+    document.querySelector(".crumbs").replaceWith(breadcrumbs(scope));
     show();
   };
   show();
@@ -40,6 +49,14 @@ function kernelsView(state) {
     h(
       ".toolbar",
       breadcrumbs(scope),
+      cube.isDiff &&
+        select(
+          "status",
+          "Status",
+          status,
+          [["", "any"], ...CHANGES.map((name) => [name, name])],
+          (value) => ({ status: value || null }),
+        ),
       h("input", {
         id: "search",
         type: "search",
@@ -61,10 +78,27 @@ function kernelsView(state) {
   ];
 }
 
+/** Whether it is added or removed holds within the zoom; other changes are those of any copy. */
+function statusOf({ code, cells }) {
+  changedCode ??= new Map(report.changes?.statuses);
+  return cube.presence(cells) ?? changedCode.get(code);
+}
+
+function statusBadge(group) {
+  const status = statusOf(group);
+  return status && badge(status, status);
+}
+
 function matching(groups, text) {
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  // A name that was cut to fit has an ellipsis, and perhaps a number, where the whole has not.
+  const words = text
+    .toLowerCase()
+    .split(/\s+|\u2026(?:\(\d+\))?/)
+    .filter(Boolean);
   if (!words.length) return groups;
-  foldedNames ??= cube.labels.kernel.map((name) => name?.toLowerCase());
+  foldedNames ??= cube.labels.kernel.map((name, code) =>
+    `${name} ${cube.shortLabels[code]}`.toLowerCase(),
+  );
   return groups.filter(({ code }) => words.every((word) => foldedNames[code].includes(word)));
 }
 
@@ -72,10 +106,7 @@ function kernelPage(groups, sort, metrics, state) {
   const found = matching(groups, state.get("q") ?? "");
   if (!found.length)
     return [empty(groups.length ? "No name has all of these words." : "There is no kernel here.")];
-  const pages = Math.ceil(found.length / PAGE_SIZE),
-    page = Math.min(Math.max(parseInt(state.get("page")) || 1, 1), pages);
-  const shown = found.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE),
-    statuses = new Map(report.statuses);
+  const { shown, controls } = paged(found, PAGE_SIZE);
 
   const heading = (name) => {
     const active = name === sort,
@@ -103,15 +134,13 @@ function kernelPage(groups, sort, metrics, state) {
         h(
           "a",
           { href: kernelLink(group.label), title: group.label.slice(0, 1000) },
-          statuses.has(group.label) && badge(statuses.get(group.label), statuses.get(group.label)),
+          statusBadge(group),
           !isKernel(group.cells) && badge("function", "function"),
           nameElement(group),
         ),
       ),
       metrics.map((metric) => measureCell(group.cells, metric)),
     );
-  const turn = (id, to, text) =>
-    h("a.button", { id, href: to >= 1 && to <= pages && link({ page: to }) }, text);
 
   const kernels = found.filter((group) => isKernel(group.cells)).length,
     functions = found.length - kernels;
@@ -125,13 +154,9 @@ function kernelPage(groups, sort, metrics, state) {
         functions > 0 && ` and ${plural(functions, "device function")}`,
         cube.isDiff && sort !== "name" && `, by their change of ${sort}`,
       ),
-      pages > 1 && [
-        h("span.muted", `page ${page} of ${WHOLE.format(pages)}`),
-        turn("previous", page - 1, "Previous"),
-        turn("next", page + 1, "Next"),
-      ],
+      controls,
     ),
-    table(["name", ...metrics].map(heading), shown.map(row)),
+    withFittedNames(table(["name", ...metrics].map(heading), shown.map(row))),
   ];
 }
 

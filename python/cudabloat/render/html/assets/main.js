@@ -5,23 +5,25 @@ const VIEWS = {
   treemap: treemapView,
   kernels: kernelsView,
   kernel: kernelView,
+  list: listView,
   advice: adviceView,
 };
+const TABS = { overview: "Overview", treemap: "Treemap", kernels: "Kernels", advice: "Advice" };
+const TAB_OF_VIEW = { kernel: "kernels", list: "overview" };
 
-function render() {
-  const state = currentState(),
-    view = chosen(state, "view", Object.keys(VIEWS), "overview");
-  const main = document.querySelector("main"),
-    focused = document.activeElement?.id;
-  const tab = (name, count) =>
+const currentView = () => chosen(currentState(), "view", Object.keys(VIEWS), "overview");
+
+function drawTabs() {
+  const view = currentView();
+  const tab = (name, count = 0) =>
     h(
       "a",
       {
         id: `tab-${name}`,
-        href: link({ view: name, kernel: null }),
-        "aria-current": name === (view === "kernel" ? "kernels" : view) && "page",
+        href: link({ view: name, kernel: null, list: null }),
+        "aria-current": name === (TAB_OF_VIEW[view] ?? view) && "page",
       },
-      capital(name),
+      TABS[name],
       count > 0 && h("small", count),
     );
   const failures = report.targets
@@ -35,6 +37,14 @@ function render() {
       tab("kernels"),
       tab("advice", report.advice.recipes.length),
     );
+}
+
+function render() {
+  const state = currentState(),
+    view = currentView();
+  const main = document.querySelector("main"),
+    focused = document.activeElement?.id;
+  drawTabs();
   main.replaceChildren(
     h(
       `.view.${view}-view`,
@@ -69,8 +79,15 @@ function onKey(event) {
     }
     document.getElementById("search").focus();
   } else if (event.key === "Escape") {
-    const crumbs = [...document.querySelectorAll(".crumbs a")];
+    const crumbs = [...(document.querySelector(".crumbs")?.querySelectorAll("a") ?? [])];
     crumbs.at(currentState().get("view") === "kernel" ? -1 : -2)?.click();
+  } else if (event.key.startsWith("Arrow") && event.target.matches("main")) {
+    // The tile that had the focus is gone after a zoom.
+    const first = document.querySelector(".treemap a");
+    if (first instanceof HTMLElement) {
+      event.preventDefault();
+      first.focus();
+    }
   }
 }
 

@@ -6,25 +6,28 @@ function overviewView() {
   );
   const urgent = gauges.filter(({ gauge }) => ["failed", "unknown"].includes(gauge.status));
   const { heading = [], sheets = [], notes = [] } = report.changes ?? {};
+  const scope = new Scope();
   const remarks = [...heading.slice(2), ...notes];
   return [
     h(
       ".stats",
-      statistic("File size", "file_size"),
-      statistic("Device code", "device_size"),
-      statistic("SASS, unpacked", "code_size"),
-      statistic("Kernels", "kernels"),
+      statistic("File size", scope, "file_size"),
+      statistic("Device code", scope, "device_size"),
+      statistic("SASS, unpacked", scope, "code_size"),
+      statistic("Kernels", scope, "kernels"),
+      cube.metrics.has("compile_time") && statistic("Compile time", scope, "compile_time"),
       gauges.length > 0 && budgetStatistic(gauges.map(({ gauge }) => gauge.status)),
     ),
     remarks.length > 0 &&
       h(
         "ul.banner",
-        remarks.map((remark) => h("li", capital(remark))),
+        remarks.map((remark) => h("li", remark)),
       ),
     urgent.length > 0 && h(".failures", urgent.map(failureCard)),
-    h(".columns", sheets.map(sheetCard)),
+    cube.isDiff && statusLinks(),
+    h(".columns", sheets.map(changesCard)),
     card(
-      plural(report.targets.length, "target"),
+      targetsTitle(),
       report.targets.map(targetRow),
       !gauges.length &&
         h(
@@ -37,19 +40,36 @@ function overviewView() {
     !cube.isDiff &&
       h(
         ".columns",
-        ["launched", "template", "source"].filter((name) => name in cube.labels).map(largestCard),
+        "launched" in cube.labels && largestCard(scope, "launched"),
+        largestCard(scope, "template"),
+        cube.metrics.has("compile_time") ? costliestSources(scope) : largestCard(scope, "source"),
       ),
-    unknownNotes(cube.all, ["kernels", "spills"]),
+    unknownNotes(scope.cells, ["kernels", "spills"]),
   ];
 }
 
-function statistic(title, metric) {
+function targetsTitle() {
+  const parts = report.targets.filter((target) => target.wholes.length).length;
+  const title = plural(report.targets.length - parts, "target");
+  return parts ? `${title} and ${plural(parts, "part")}` : title;
+}
+
+function statistic(title, { cells }, metric) {
   return h(
     ".card.stat",
     { "data-metric": metric },
     h("small", title),
-    measureElements(cube.all, metric),
+    measureElements(cells, metric),
   );
+}
+
+function statusLinks() {
+  const links = CHANGES.flatMap((status) => {
+    const count = report.changes.statuses.filter(([, how]) => how === status).length;
+    const href = freshLink({ view: "kernels", status });
+    return count ? [h("a.button", { href }, `${WHOLE.format(count)} ${status}`)] : [];
+  });
+  return links.length > 0 && h("p.statuses", "Kernels and device functions:", links);
 }
 
 function budgetStatistic(statuses) {
@@ -73,32 +93,44 @@ function failureLink(gauge, id) {
 }
 
 function failureCard({ target, gauge, id }) {
-  const contributor = ([[first, ...others], figure, kernel]) =>
-    h(
+  const contributor = ({ labels, amount: figure, dimensions, codes }) => {
+    const groups = dimensions
+      .map((dimension, n) => ({ dimension, code: codes[n] }))
+      .filter(({ code }) => code)
+      .map((group) => ({ ...group, label: cube.labels[group.dimension][group.code] }));
+    const first = groups.find(({ dimension }) => dimension === "kernel") ?? groups[0];
+    const position = first ? dimensions.indexOf(first.dimension) : 0;
+    const isKernel = first?.dimension === "kernel";
+    const href = freshLink({
+      view: isKernel ? "kernel" : "kernels",
+      in: [targetStep(target), ...groups.filter((one) => one.dimension !== "kernel").map(step)],
+      kernel: isKernel ? token(first.label) : null,
+    });
+    return h(
       "tr",
-      h(
-        "td.wide",
-        kernel
-          ? h("a", { href: freshLink({ view: "kernel", kernel: token(kernel) }) }, first)
-          : first,
-      ),
-      h("td.muted", others.join(` ${SIGNS.dot} `)),
+      h("td.wide", first ? h("a", { href }, nameElement(first)) : labels[0]),
+      h("td.muted", labels.filter((_, n) => n !== position).join(` ${SIGNS.dot} `)),
       h("td.number", figure.replace("->", SIGNS.arrow)),
     );
+  };
   return h(
     `section.card.failure.${gauge.status}`,
     h("h2", badge(gauge.status), h("span", `${target.name}: ${gauge.message}`)),
     h("p.note", [gauge.reason, gauge.scope, gauge.place].filter(Boolean).join(` ${SIGNS.dot} `)),
     gauge.contributors.length > 0 &&
-      h("table", h("tbody", gauge.contributors.slice(0, 4).map(contributor))),
+      withFittedNames(h("table", h("tbody", gauge.contributors.slice(0, 4).map(contributor)))),
     gauge.cells.length > 0 &&
       h("a.button", { href: failureLink(gauge, id) }, `Show the kernels behind it ${SIGNS.arrow}`),
   );
 }
 
-function targetRow(target, position) {
+function targetStep(target) {
   const dimension = target.name === target.target ? "target" : "file";
-  const scope = step({ dimension, label: target[dimension] }),
+  return step({ dimension, label: target[dimension] });
+}
+
+function targetRow(target, position) {
+  const scope = targetStep(target),
     { file_size, device_size, kernels } = target.figures;
   const [, cells] = cube.split(cube.where(cube.all, "file", cube.labels.file.indexOf(target.file)));
   return h(
@@ -110,6 +142,7 @@ function targetRow(target, position) {
         h("a", { href: freshLink({ view: "treemap", in: scope }) }, target.name),
         target.status && badge(target.status),
       ),
+      target.wholes.length > 0 && h("p", badge("part", `part of ${target.wholes.join(", ")}`)),
       h(
         "p.note",
         target.file === target.name
@@ -187,17 +220,60 @@ function gaugeRow(gauge, id) {
   );
 }
 
-function largestCard(dimension) {
-  const groups = ranked(
-    cube.groups(cube.all, dimension).filter((group) => group.code),
-    "file_size",
-  );
-  const href = (group) => freshLink({ view: "treemap", in: step(group) });
+function largestCard(scope, dimension) {
+  const groups = ranked(scope.labelled(dimension), "file_size");
+  const href = (group) => freshLink({ view: "treemap", in: step(group), metric: "file_size" });
   return (
     groups.length > 0 &&
     card(
       dimension === "launched" ? "Kernels for the traced GPU" : `Largest ${dimension}s`,
-      barList(groups.slice(0, 8), "file_size", href),
+      barList(groups.slice(0, FIRST_ROWS), "file_size", href),
+      moreLink(
+        groups.length - FIRST_ROWS,
+        freshLink({ view: "treemap", by: dimension, metric: "file_size" }),
+      ),
+    )
+  );
+}
+
+/** Ranked by the sum of their shares of the size and of the compile time. */
+function costliestSources(scope) {
+  const metrics = ["file_size", "compile_time"];
+  const sources = scope.labelled("source").map((group) => ({
+    group,
+    values: metrics.map((metric) => cube.measure(group.cells, metric).now.value),
+  }));
+  const totals = metrics.map((_, n) => sources.reduce((sum, { values }) => sum + values[n], 0));
+  const most = metrics.map((_, n) => Math.max(1, ...sources.map(({ values }) => values[n])));
+  const cost = ({ values }) => values.reduce((sum, value, n) => sum + value / (totals[n] || 1), 0);
+  sources.sort((a, b) => cost(b) - cost(a));
+  const row = ({ group, values }) =>
+    h(
+      "tr",
+      h(
+        "td.wide",
+        h("a", { href: freshLink({ view: "treemap", in: step(group) }) }, nameElement(group)),
+      ),
+      metrics.map((metric, n) =>
+        h(
+          "td.number.mix",
+          { "data-metric": metric, style: { "--share": percent(values[n] / most[n]) } },
+          measureElements(group.cells, metric),
+        ),
+      ),
+    );
+  const header = [h("th", "source"), metrics.map((metric) => h("th.number", metric))];
+  return (
+    sources.length > 0 &&
+    h(
+      "section.card.costs",
+      h("h2", "Sources that cost most in size and compile time"),
+      withFittedNames(table(header, sources.slice(0, FIRST_ROWS).map(row))),
+      moreLink(
+        sources.length - FIRST_ROWS,
+        freshLink({ view: "treemap", by: "source", metric: "compile_time" }),
+      ),
+      unknownNotes(scope.cells, ["compile_time"]),
     )
   );
 }

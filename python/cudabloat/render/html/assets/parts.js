@@ -8,29 +8,9 @@ const STATUS_WORDS = {
   unmatched: "selects nothing",
 };
 
-const LAUNCHED = { yes: "launched", no: "never launched" };
-
 const unitOf = (metric) => cube.metrics.get(metric).unit;
 const card = (title, ...content) => h("section.card", title && h("h2", title), ...content);
 const empty = (text) => h("p.empty", text);
-
-function labelText({ dimension, label }) {
-  if (dimension === "launched") return LAUNCHED[label] ?? "other code";
-  if (label === null)
-    return `${dimension === "source" ? "no known" : "outside any"} ${titleOf(dimension)}`;
-  return dimension === "kernel" ? shortName(label) : label;
-}
-
-/** A name with its namespace and its arguments set back. */
-function nameElement(group) {
-  const text = labelText(group);
-  if (group.label === null) return h("span.name.none", text);
-  if (!["kernel", "template"].includes(group.dimension)) return h("span.name", text);
-  const [, scope, name, rest] = text.match(
-    /^((?:(?:\(anonymous namespace\)|\w+)::)*)([^<]*)(.*)$/s,
-  );
-  return h("span.name", h("span.scope", scope), h("b", name), h("span.arguments", rest));
-}
 
 function badge(status, text = STATUS_WORDS[status]) {
   return h(
@@ -54,9 +34,7 @@ function figureElement(figure, metric) {
 function changeElement(growth, unit) {
   // Occupancy, the one percentage, gets worse by falling.
   const isWorse = unit === "percent" ? growth < 0 : growth > 0;
-  return growth
-    ? h(`span.change.${isWorse ? "grew" : "shrank"}`, changeText(growth, unit))
-    : null;
+  return growth ? h(`span.change.${isWorse ? "grew" : "shrank"}`, changeText(growth, unit)) : null;
 }
 
 /** A metric over some cells; in a diff, with its change. */
@@ -78,43 +56,63 @@ function unknownNotes(cells, metrics) {
   return notes.map((note) => h("p.note", badge("unknown", note)));
 }
 
-/** Groups with their measures, the largest first; in a diff, the largest change. */
+/** Groups with their measures: the unknown first, then the worst; in a diff, the largest change. */
 function ranked(groups, metric, weigh = usualWeight) {
   for (const group of groups) {
     group.measure = cube.measure(group.cells, metric);
     group.weight = weigh(group.measure);
   }
-  if (!cube.isDiff && cube.metrics.get(metric).rollup === "minimum") {
-    const height = ({ measure: { now } }) => now.value ?? (now.cause ? -1 : Number.MAX_VALUE);
-    return groups.sort((a, b) => height(a) - height(b) || a.code - b.code);
-  }
-  return groups.sort(
-    (a, b) => b.weight - a.weight || b.measure.now.value - a.measure.now.value || a.code - b.code,
-  );
+  const isKnown = ({ measure: { now, before } }) => Number(!now.cause && !before.cause);
+  const height = ({ measure: { now } }) => now.value ?? Number.MAX_VALUE;
+  const order =
+    !cube.isDiff && cube.metrics.get(metric).rollup === "minimum"
+      ? (a, b) => height(a) - height(b)
+      : (a, b) => b.weight - a.weight || b.measure.now.value - a.measure.now.value;
+  return groups.sort((a, b) => isKnown(a) - isKnown(b) || order(a, b) || a.code - b.code);
 }
 
 const usualWeight = ({ now, growth }) => (cube.isDiff ? Math.abs(growth) : (now.value ?? 0));
 
 /** A list of ranked groups with bars. `href` gives each one's link. */
 function barList(groups, metric, href) {
-  return h(
-    "ol.bars",
-    groups.map((group) =>
-      h(
-        "li",
-        h(
-          "a",
-          {
-            href: href(group),
-            title: group.label?.slice(0, 1000),
-            style: { "--share": percent(group.weight / (groups[0].weight || 1)) },
-          },
-          nameElement(group),
-          h("span.number", measureElements(group.cells, metric)),
-        ),
-      ),
+  const most = Math.max(1, ...groups.map((group) => group.weight));
+  const item = (group) =>
+    h(
+      "a",
+      {
+        href: href(group),
+        title: group.label?.slice(0, 1000),
+        style: { "--share": percent(group.weight / most) },
+      },
+      OF_TARGETS.includes(group.dimension) && cube.areParts(group.cells) && badge("part", "part"),
+      nameElement(group),
+      h("span.number", measureElements(group.cells, metric)),
+    );
+  return withFittedNames(
+    h(
+      "ol.bars",
+      groups.map((group) => h("li", item(group))),
     ),
   );
+}
+
+const moreLink = (count, href) =>
+  count > 0 && h("a.more", { href }, `and ${WHOLE.format(count)} more ${SIGNS.arrow}`);
+
+/** The items of the page that the URL names, and the controls to turn it. */
+function paged(items, size) {
+  const pages = Math.ceil(items.length / size);
+  const page = Math.max(Math.min(parseInt(currentState().get("page")) || 1, pages), 1);
+  const turn = (id, to, text) =>
+    h("a.button", { id, href: to >= 1 && to <= pages && link({ page: to }) }, text);
+  return {
+    shown: items.slice((page - 1) * size, page * size),
+    controls: pages > 1 && [
+      h("span.muted", `page ${page} of ${WHOLE.format(pages)}`),
+      turn("previous", page - 1, "Previous"),
+      turn("next", page + 1, "Next"),
+    ],
+  };
 }
 
 function select(id, title, value, choices, changes) {
@@ -125,75 +123,73 @@ function select(id, title, value, choices, changes) {
   return h("label.control", title, h("select", { id, onchange }, options));
 }
 
-function breadcrumbs({ steps, gauge }, changes = {}) {
-  const crumb = (depth, failure, ...content) =>
-    h(
-      "li",
-      h(
-        "a",
-        {
-          href: link({
-            in: steps.slice(0, depth).map((one) => one.text),
-            failure,
-            by: null,
-            then: null,
-            ...changes,
-          }),
-        },
-        content,
-      ),
-    );
-  const failure = currentState().get("failure");
+/** For each scope, how it was last shown, so that zooming out leads back to that. */
+const lastShown = new Map();
+
+function breadcrumbs(scope) {
+  const state = currentState(),
+    view = state.get("view");
+  const keyOf = (depth, failure) =>
+    JSON.stringify([failure, scope.steps.slice(0, depth).map(step)]);
+  if (view !== "kernel") lastShown.set(keyOf(scope.steps.length, scope.failure), state);
+  const crumb = (depth, failure, ...content) => {
+    const last = lastShown.get(keyOf(depth, failure));
+    const to = view === "kernel" ? (last?.get("view") ?? "kernels") : view;
+    const href = link({
+      view: to,
+      kernel: null,
+      in: scope.steps.slice(0, depth).map((one) => one.text),
+      failure,
+      by: last ? last.get("by") : scope.steps[depth]?.dimension,
+      then: last?.get("then"),
+      page: last?.get("view") === to ? last.get("page") : null,
+    });
+    return h("li", h("a", { href }, content));
+  };
+  const title = (one) =>
+    OF_TARGETS.includes(one.dimension) && cube.areParts(scope.cells)
+      ? "part"
+      : titleOf(one.dimension);
   return h(
     "nav.crumbs",
     { "aria-label": "Breadcrumbs" },
     h(
       "ol",
       crumb(0, null, "Everything"),
-      gauge && crumb(0, failure, h("small", "behind the failure of"), gauge.title),
-      steps.map((one, n) =>
-        crumb(
-          n + 1,
-          failure,
-          one.label !== null && h("small", titleOf(one.dimension)),
-          labelText(one),
-        ),
+      scope.gauge &&
+        crumb(0, scope.failure, h("small", "behind the failure of"), scope.gauge.title),
+      scope.steps.map((one, n) =>
+        crumb(n + 1, scope.failure, one.label !== null && h("small", title(one)), labelText(one)),
       ),
     ),
   );
 }
 
-function table(header, rows) {
-  return h(".scroll", h("table", h("thead", h("tr", header)), h("tbody", rows)));
+/** Names the architectures that a diff's functions are compared without, each with a link. */
+function uncomparedNote(scope) {
+  if (scope.compared(scope.shipped).length === scope.shipped.length) return null;
+  const archs = cube
+    .groups(scope.shipped, "arch")
+    .filter(({ code }) => code && !cube.comparedArchs.has(code))
+    .sort(byArchitecture);
+  const chip = (arch) =>
+    h(
+      "a.chip",
+      { href: link({ in: [...scope.steps.map((one) => one.text), step(arch)], by: null }) },
+      `${arch.label} ${cube.presence(arch.cells)}`,
+    );
+  return (
+    archs.length > 0 &&
+    h(
+      "p.note.uncompared",
+      "Sources, templates and kernels are compared on the architectures of both sides, without ",
+      archs.map(chip),
+    )
+  );
 }
 
-/** A table of the command line: see Sheet in sheets.py. */
-function sheetCard({ labels, figures, rows, title, footer }) {
-  const cell = (tag) => (text, n) =>
-    h(
-      n < labels.length ? tag : `${tag}.number`,
-      { title: text.length > 40 && text },
-      n >= labels.length && /^[+-]\d/.test(text)
-        ? h(`span.change.${text[0] === "+" ? "grew" : "shrank"}`, text)
-        : text.replace(" -> ", ` ${SIGNS.arrow} `),
-    );
-  return h(
-    "section.card.sheet",
-    h(
-      "h2",
-      title ||
-        `By ${labels
-          .filter((name) => name !== "status")
-          .map(titleOf)
-          .slice(0, 2)
-          .join(" and ")}`,
-    ),
-    table(
-      [...labels, ...figures].map(cell("th")),
-      rows.map((row) => h("tr", row.map(cell("td")))),
-    ),
-    footer && h("p.note", footer),
-  );
+function table(header, rows) {
+  return h(".scroll", h("table", h("thead", h("tr", header)), h("tbody", rows)));
 }
 
 /** Oldest GPU first, and SASS before PTX. */

@@ -1,16 +1,21 @@
 // A kernel's source lines, with the bytes and spills of each.
 
-function sourceCards(name) {
-  const own = report.sources.filter((one) => one.kernel === name);
+function sourceCards(name, cells) {
+  const [archs, targets] = ["arch", "target"].map((dimension) =>
+    cube.groups(cells, dimension).map(({ label }) => label),
+  );
+  const own = report.sources.filter(
+    (one) => one.kernel === name && archs.includes(one.arch) && targets.includes(one.target),
+  );
   if (!own.length)
     return (
       report.sources.length > 0 &&
       h("p.note", "This page has no source lines for this kernel. cudabloat explain shows them.")
     );
-  const hasTargets = new Set(own.map((one) => one.target)).size > 1;
+  const hasTargets = new Set(own.map((one) => one.place)).size > 1;
   return own.map((one) =>
     card(
-      `Source lines for ${one.arch}${hasTargets ? ` in ${one.target}` : ""}`,
+      `Source lines for ${one.arch}${hasTargets ? ` in ${one.place}` : ""}`,
       one.cap && h("p.cap", `${one.cap}.`),
       sourceTable(one.lines),
       one.more > 0 && h("p.note", `And ${plural(one.more, "smaller line")}.`),

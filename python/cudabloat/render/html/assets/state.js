@@ -1,10 +1,11 @@
 // The view lives in the URL's fragment, as a query string:
 //
-//   view            overview, treemap, kernels, kernel or advice
+//   view            overview, treemap, kernels, kernel, list or advice
 //   in              dimension:label, once for each step of the zoom
 //   failure         target.budget, by their positions: only the kernels behind that failure
 //   by, then        the treemap's two levels;  metric, area  what it measures
-//   q, sort, page   the kernel table;          kernel        the kernel that is shown
+//   q, sort, status the kernel table;          kernel        the kernel that is shown
+//   list            which of a diff's lists;   page          of the view's table or list
 
 let report, cube;
 
@@ -43,24 +44,6 @@ const kernelLink = (label) => link({ view: "kernel", kernel: token(label) });
 
 function codeOf(dimension, text) {
   return cube.labels[dimension].findIndex((label) => token(label) === text);
-}
-
-/** What `in` and `failure` select: `{ cells, steps, gauge }`. */
-function currentScope(state) {
-  const [target, budget] = (state.get("failure") ?? "").split(".").map((n) => parseInt(n));
-  const gauge = report.targets[target]?.gauges[budget];
-  let cells = gauge?.cells ?? cube.all;
-  const isStep = (text) => Object.hasOwn(cube.labels, text.split(":")[0]);
-  const steps = state
-    .getAll("in")
-    .filter(isStep)
-    .map((text) => {
-      const [dimension, ...rest] = text.split(":"),
-        code = codeOf(dimension, rest.join(":"));
-      cells = code < 0 ? [] : cube.where(cells, dimension, code);
-      return { text, dimension, label: code < 0 ? rest.join(":") : cube.labels[dimension][code] };
-    });
-  return { cells, steps, gauge };
 }
 
 function chosen(state, key, choices, usual) {

@@ -22,12 +22,17 @@ const TENTHS = new Intl.NumberFormat("en-US", {
 });
 
 const titleOf = (dimension) => TITLES[dimension] ?? dimension;
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const plural = (count, noun) => `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 const share = (part, whole) => `${TENTHS.format(whole ? (100 * part) / whole : 0)}%`;
 
 function amount(value, unit) {
   if (unit === "percent") return `${WHOLE.format(value)}%`;
+  if (unit === "ms") {
+    if (Math.abs(value) < 1000) return `${value} ms`;
+    // Python rounds the exact quotient, where Intl would round its shortest spelling.
+    const isTie = Math.abs(value) % 500 === 250;
+    return `${TENTHS.format(isTie ? value / 1000 : Number((value / 1000).toFixed(1)))} s`;
+  }
   if (unit !== "bytes") return WHOLE.format(value);
   const power = [3, 2, 1].find((n) => Math.abs(value) >= Math.max(1024 ** n, 10_000));
   if (!power) return `${WHOLE.format(value)} B`;
@@ -42,22 +47,6 @@ function figureText({ value, cause }, unit) {
 
 function changeText(growth, unit) {
   return growth ? `${growth > 0 ? `${SIGNS.up} +` : `${SIGNS.down} `}${amount(growth, unit)}` : "";
-}
-
-/** Without the parameter list, and without the namespaces of a long name's arguments. */
-function shortName(name) {
-  const end = name.lastIndexOf(")");
-  for (let at = end, depth = 0; at > 0; at--) {
-    depth += (name[at] === ")") - (name[at] === "(");
-    if (!depth) {
-      name = name.slice(0, at) + name.slice(end + 1);
-      break;
-    }
-  }
-  const bracket = name.indexOf("<");
-  if (name.length <= 50 || bracket < 0) return name;
-  const scopes = /(?:\b\w+|\(anonymous namespace\))::/g;
-  return name.slice(0, bracket) + name.slice(bracket, 600).replace(scopes, "");
 }
 
 /** A signature as lines: a list that does not fit gets an indented line for each item. */

@@ -9,6 +9,7 @@ const BELOW = {
   namespace: ["template"],
   template: ["kernel"],
   kernel: ["arch"],
+  content: ["template", "arch"],
 };
 // What is smaller is merged, which bounds the number of elements whatever the size of the data.
 const SMALLEST_TILE = 260,
@@ -17,22 +18,27 @@ const SMALLEST_TILE = 260,
   HEADING = 22;
 
 function treemapView(state) {
-  const scope = currentScope(state),
+  const scope = new Scope(state),
     { cells } = scope;
   const metric = chosen(state, "metric", [...cube.metrics.keys()], "device_size");
   const others = Object.keys(cube.labels).filter((name) => !LEVELS.includes(name));
   const levels = [...LEVELS, ...others].filter((name) => cube.labels[name].length > 1);
-  const by = chosen(state, "by", levels, nextLevel(cells, scope.steps.at(-1)?.dimension));
+  const by = chosen(state, "by", levels, firstLevel(scope));
   const then = chosen(state, "then", [...levels, "nothing"], nextLevel(cells, by));
   const byChange = cube.isDiff && state.get("area") === "change";
   const weigh = ({ now, before, growth }) =>
     byChange ? Math.abs(growth) : Math.max(now.value, before.value);
-  const groups = ranked(cube.groups(cells, by), metric, weigh);
+  const groups = ranked(scope.groups(by), metric, weigh);
+  const listed = [...groups, ...ranked(scope.parts(by), metric, weigh)];
+  const { shown, controls } = paged(listed, MOST_LISTED);
   const zoom = (...path) => {
     const last = path.at(-1);
-    if (last.dimension === "kernel" && last.code) return kernelLink(last.label);
-    const next = path.length === 1 && last.code && then !== "nothing" && then !== by ? then : null;
-    return link({ in: [...state.getAll("in"), ...path.map(step)], by: next, then: null });
+    const steps = [...state.getAll("in"), ...path.map(step)];
+    if (last.dimension === "kernel" && last.code)
+      return link({ view: "kernel", kernel: token(last.label), in: steps.slice(0, -1) });
+    const isNext = path.length === 1 && last.code && last.dimension === by;
+    const next = isNext && then !== "nothing" && then !== by ? then : null;
+    return link({ in: steps, by: next, then: null });
   };
 
   const map = h(".treemap", { role: "group", "aria-label": "Treemap", onkeydown: moveInTreemap });
@@ -44,6 +50,7 @@ function treemapView(state) {
     ]) => {
       if (!width) return;
       const tiles = drawLevel(groups, { x: 0, y: 0, width, height }, [], {
+        scope,
         metric,
         then,
         weigh,
@@ -54,6 +61,7 @@ function treemapView(state) {
           ? tiles
           : [empty(`Nothing here has any ${byChange ? "change of " : ""}${metric}.`)]),
       );
+      fitTiles(map);
     },
   ).observe(map);
 
@@ -91,6 +99,7 @@ function treemapView(state) {
           (value) => ({ area: value }),
         ),
     ),
+    uncomparedNote(scope),
     h(
       ".split",
       map,
@@ -110,20 +119,35 @@ function treemapView(state) {
             h("span.none", "same"),
           ),
         unknownNotes(cells, [metric]),
-        barList(groups.slice(0, MOST_LISTED), metric, zoom),
-        groups.length > MOST_LISTED &&
-          h("p.note", `and ${WHOLE.format(groups.length - MOST_LISTED)} more`),
+        barList(shown, metric, zoom),
+        controls && h(".pager", controls),
         h("a.button", { href: link({ view: "kernels" }) }, `List these kernels ${SIGNS.arrow}`),
       ),
     ),
   ];
 }
 
+function fitTiles(map) {
+  const levels = [map, ...map.querySelectorAll(".parent")];
+  fitNames(levels.map((level) => [...level.querySelectorAll(":scope > .tile > a > [data-name]")]));
+  // Half of a figure would mislead.
+  const bottom = (element) => element.getBoundingClientRect().bottom;
+  const isCut = (value) => overflows(value) || bottom(value) > bottom(value.parentElement);
+  for (const value of [...map.querySelectorAll(".value")].filter(isCut)) value.classList.add("cut");
+}
+
+/** Where most device bytes are outside any function, a grouping of functions would hide them. */
+function firstLevel({ cells, steps }) {
+  const level = nextLevel(cells, steps.at(-1)?.dimension);
+  if (!["namespace", "template", "kernel"].includes(level) || !cube.varies(cells, "content"))
+    return level;
+  const size = (some) => cube.measure(some, "device_size").now.value;
+  return size(cube.where(cells, level, 0)) > size(cells) / 2 ? "content" : level;
+}
+
 /** The dimension that divides `cells` most tellingly below `above`. */
 function nextLevel(cells, above) {
-  // Two files that are compared may well have different names.
-  const targets = cube.varies(cube.split(cells)[1], "target") ? ["target"] : [];
-  const usual = above ? (BELOW[above] ?? []) : [...targets, "member", "namespace"];
+  const usual = above ? (BELOW[above] ?? []) : ["target", "member", "namespace"];
   const choices = [...usual, "template", "kernel", "content", "arch", "source"];
   return choices.find((name) => name !== above && cube.varies(cells, name)) ?? "kernel";
 }
@@ -131,7 +155,7 @@ function nextLevel(cells, above) {
 /** The tiles of `groups`; inside a tile, none unless they would show the better part of it. */
 function drawLevel(groups, box, path, options) {
   const weightOf = (some) => some.reduce((sum, group) => sum + group.weight, 0);
-  const sized = groups.filter((group) => group.weight > 0),
+  const sized = groups.filter((group) => group.weight > 0).sort((a, b) => b.weight - a.weight),
     total = weightOf(sized);
   const least = (SMALLEST_TILE * total) / (box.width * box.height);
   const items = sized.filter(
@@ -139,15 +163,22 @@ function drawLevel(groups, box, path, options) {
   );
   const rest = sized.slice(items.length);
   if (path.length && weightOf(rest) > total * 0.6) return [];
-  if (rest.length) items.push({ rest, weight: weightOf(rest) });
+  const names = tileNames(items, path);
+  if (rest.length) {
+    const page = Math.floor(groups.indexOf(rest[0]) / MOST_LISTED) + 1;
+    items.push({ rest, page, weight: weightOf(rest) });
+  }
   return squarify(
     items.map((item) => item.weight),
     box,
   ).map((place, n) => {
     const item = items[n];
-    const element = item.rest ? restTile(item, path, options) : tile(item, n, place, path, options);
+    const element = item.rest
+      ? restTile(item, path, options)
+      : tile(item, names[n], place, path, options);
+    if (!cube.isDiff && !path.length && !item.rest)
+      element.classList.add(item.code ? `hue${n % HUES}` : "none");
     element.classList.toggle("tiny", place.width < 44 || place.height < 22);
-    element.classList.toggle("small", place.width < 66 || place.height < 40);
     for (const [side, key] of Object.entries({
       left: "x",
       top: "y",
@@ -161,17 +192,19 @@ function drawLevel(groups, box, path, options) {
 }
 
 /** Without what the tile's parent, or the breadcrumbs, have said already. */
-function tileName(group, path) {
-  const text = labelText(group),
-    bracket = text.indexOf("<");
-  if (!group.code || !["kernel", "template"].includes(group.dimension)) return text;
-  return path[0]?.dimension === "template" && bracket > 0
-    ? text.slice(bracket)
-    : text.replace(/^[^<]*::/, "");
+function tileNames(groups, path) {
+  const functions = new Set(groups.filter(isFunction).map(labelText));
+  return whereUnique(groups.map(labelText), (text) => {
+    if (!functions.has(text)) return text;
+    const bracket = text.indexOf("<");
+    return path[0]?.dimension === "template" && bracket > 0
+      ? text.slice(bracket)
+      : text.replace(NAMESPACES, "");
+  });
 }
 
-function restTile({ rest }, path, { zoom }) {
-  const href = path.length ? zoom(...path) : link({ view: "kernels" });
+function restTile({ rest, page }, path, { zoom }) {
+  const href = path.length ? zoom(...path) : link({ page });
   return h(
     "a.tile.rest",
     { href, tabindex: -1 },
@@ -179,26 +212,25 @@ function restTile({ rest }, path, { zoom }) {
   );
 }
 
-function tile(group, position, box, path, options) {
-  const { metric, then, weigh, zoom } = options,
+function tile(group, name, box, path, options) {
+  const { scope, metric, then, weigh, zoom } = options,
     { now, before, growth } = group.measure,
     unit = unitOf(metric);
-  const figure = [figureText(now, unit), changeText(growth, unit)].filter(Boolean).join("  ");
-  const name = tileName(group, path);
+  const figures = [figureText(now, unit), changeText(growth, unit)].filter(Boolean);
   const anchor = h(
     "a",
     {
       href: zoom(...path, group),
       tabindex: path.length > 0 && -1,
-      title: `${(group.label ?? name).slice(0, 1000)}\n${figure}`,
+      title: `${(group.label ?? name).slice(0, 1000)}\n${figures.join("  ")}`,
     },
-    h("span.name", name),
-    h("span.value", figure),
+    nameElement(group, name),
+    figures.map((figure) => h("span.value", figure)),
   );
 
   const fits = !path.length && then !== "nothing" && box.width > 80 && box.height > 3 * HEADING;
-  const below = fits && [then, "content"].find((level) => cube.varies(group.cells, level));
-  const parts = below ? ranked(cube.groups(group.cells, below), metric, weigh) : [];
+  const below = fits && [then, "content", "arch"].find((level) => cube.varies(group.cells, level));
+  const parts = below ? ranked(scope.groups(below, group.cells), metric, weigh) : [];
   const inner = drawLevel(
     parts,
     { x: 2, y: HEADING, width: box.width - 6, height: box.height - HEADING - 4 },
@@ -206,7 +238,7 @@ function tile(group, position, box, path, options) {
     options,
   );
   if (parts.length && !inner.length)
-    anchor.append(h("span.value", plural(parts.length, titleOf(below))));
+    anchor.append(h("span.value.count", plural(parts.length, titleOf(below))));
   const element = h(inner.length ? ".tile.parent" : ".tile", anchor, inner);
 
   if (cube.isDiff) {
@@ -215,8 +247,6 @@ function tile(group, position, box, path, options) {
       "--strength",
       Math.sqrt(Math.abs(growth) / Math.max(now.value, before.value)),
     );
-  } else if (!path.length) {
-    element.classList.add(group.code ? `hue${position % HUES}` : "none");
   }
   element.classList.toggle("uncertain", Boolean(now.cause ?? before.cause));
   return element;

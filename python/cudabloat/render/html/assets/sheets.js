@@ -1,0 +1,69 @@
+// The command line's tables: see Sheet in sheets.py. A cell that is a number is a label's code.
+
+const FIRST_ROWS = 8;
+
+function sheetTitle({ title, labels }) {
+  const dimensions = labels.filter((name) => name !== "status").map(titleOf);
+  return title || `By ${dimensions.slice(0, 2).join(" and ")}`;
+}
+
+function sheetTable({ labels, figures }, rows) {
+  const label = (cell, dimension) => {
+    if (typeof cell === "string") return h("td", { title: cell.length > 40 && cell }, cell);
+    const group = { dimension, code: cell, label: cube.labels[dimension][cell] };
+    const metric = cube.metrics.has(figures[0]) ? figures[0] : null;
+    const href =
+      dimension === "kernel"
+        ? freshLink({ view: "kernel", kernel: token(group.label) })
+        : freshLink({ view: "treemap", in: step(group), metric });
+    if (dimension !== labels[0]) return h("td", labelText(group));
+    return h("td.wide", h("a", { href, title: group.label.slice(0, 1000) }, nameElement(group)));
+  };
+  // Occupancy gets worse by falling.
+  const worse = figures[0] === "occupancy" ? "-" : "+";
+  const figure = (text) =>
+    h(
+      "td.number",
+      /^[+-]\d/.test(text)
+        ? h(`span.change.${text[0] === worse ? "grew" : "shrank"}`, text)
+        : text.replace(" -> ", ` ${SIGNS.arrow} `),
+    );
+  const row = (cells) =>
+    h(
+      "tr",
+      labels.map((dimension, n) => label(cells[n], dimension)),
+      cells.slice(labels.length).map(figure),
+    );
+  const header = [labels.map((name) => h("th", name)), figures.map((name) => h("th.number", name))];
+  return withFittedNames(table(header, rows.map(row)));
+}
+
+function sheetCard(sheet, rows = sheet.rows, ...below) {
+  return h(
+    "section.card.sheet",
+    h("h2", sheetTitle(sheet)),
+    sheetTable(sheet, rows),
+    below,
+    Boolean(sheet.footer) && h("p.note", sheet.footer),
+  );
+}
+
+/** The start of one of a diff's lists. */
+function changesCard(sheet, position) {
+  const rest = moreLink(
+    sheet.rows.length - FIRST_ROWS,
+    freshLink({ view: "list", list: position }),
+  );
+  return sheetCard(sheet, sheet.rows.slice(0, FIRST_ROWS), rest);
+}
+
+/** All of one. */
+function listView(state) {
+  const sheet = report.changes?.sheets[parseInt(state.get("list"))];
+  if (!sheet) return empty("This page has no such list.");
+  const { shown, controls } = paged(sheet.rows, PAGE_SIZE);
+  return [
+    h(".pager", h("span", { role: "status" }, plural(sheet.rows.length, "row")), controls),
+    sheetCard(sheet, shown),
+  ];
+}

@@ -1,0 +1,75 @@
+"""A diff has one meaning on every tab of its page."""
+
+import pytest
+
+import cudabloat as api
+from support.browser import expect
+from support.pages import measured, next_release, rows_of, shown_change
+from support.toolchain import compiled, source
+
+pytestmark = pytest.mark.nvcc
+
+
+def figures_by_kernel(page, metric):
+    script = """(rows, metric) => rows.map(row => [
+        row.querySelector("a").title, row.querySelector(`[data-metric=${metric}]`).textContent
+    ])"""
+    page.locator(".kernels").wait_for()
+    return dict(page.locator(".kernels tbody tr").evaluate_all(script, metric))
+
+
+def test_files_of_different_names_are_one_target(show, library):
+    page, total = show("diff", library, next_release()), api.diff(library, next_release()).total
+    page.locator(".target h3 a").click()
+    expected = shown_change(total.old["device_size"], total.new["device_size"], "device_size")
+    expect(page.locator("aside .stat")).to_contain_text(expected)
+
+
+def test_the_kernels_behind_a_failure_have_an_old_side(show, library, tmp_path):
+    old, new = (measured(library, tmp_path / side, "small") for side in ("old", "new"))
+    page = show("diff", old, new)
+    page.get_by_role("link", name="Show the kernels behind it").click()
+    assert rows_of(page, ".kernels")
+    expect(page.locator(".kernels .change, .kernels .added")).to_have_count(0)
+
+
+def test_a_dropped_architecture_is_no_change_of_its_kernels(show, library):
+    page = show("diff", library, next_release(), fragment="view=kernels")
+    expect(page.locator(".uncompared a")).to_have_text(["sm_80 removed"])
+    for metric in ("file_size", "registers"):
+        rows = api.diff(library, next_release(), metrics=[metric]).sections["kernel"].rows
+        expected = {
+            r.labels["kernel"]: shown_change(r.old[metric], r.new[metric], metric) for r in rows
+        }
+        assert expected
+        assert expected.items() <= figures_by_kernel(page, metric).items()
+
+
+def test_kernels_are_filtered_by_status(show, library):
+    rows = api.diff(library, next_release()).sections["kernel"].rows
+    page = show("diff", library, next_release())
+    page.locator(".statuses a", has_text="removed").click()
+    for status in ("removed", "changed"):
+        page.locator("#status").select_option(status)
+        expect(page.locator(".kernels .badge").first).to_have_text(status)
+        expected = {row.labels["kernel"] for row in rows if row.status == status}
+        assert set(figures_by_kernel(page, "file_size")) == expected
+
+
+def test_a_list_leads_on_to_all_its_rows(show):
+    text = "template <int N> __global__ void fill(int* x) { for (int n = SIZE; n--;) x[n] = N; }"
+    text += "".join(f"template __global__ void fill<{n}>(int*);" for n in range(60))
+    sides = [
+        compiled("fill.cubin", "-cubin", f"-DSIZE={n}", source("fill.cu", text)) for n in (1, 32)
+    ]
+    page, rows = show("diff", *sides), api.diff(*sides).sections["kernel"].rows
+    more = page.locator(".sheet", has_text="By kernel").locator(".more")
+    expect(more).to_contain_text(f"and {len(rows) - 8} more")
+    more.click()
+    page.get_by_role("link", name="Next").click()
+    expect(page.get_by_text("page 2 of")).to_be_visible()
+    first = page.locator(".sheet td.wide a").first
+    expect(first).to_have_attribute("title", rows[50].labels["kernel"])
+    first.click()
+    total = shown_change(rows[50].old["file_size"], rows[50].new["file_size"], "file_size")
+    expect(page.locator(".total [data-metric=file_size]")).to_have_text(total)

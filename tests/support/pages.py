@@ -1,0 +1,68 @@
+"""Inputs for the page's tests, and ways to read its screens."""
+
+import pytest
+
+from cudabloat import check
+from cudabloat.manifest import read_manifest, write_manifest
+from cudabloat.model import Build
+from cudabloat.table.metrics import metric
+from cudabloat.units import format_amount, format_change
+from support.cli import output
+from support.toolchain import KERNELS, compiled, gencode
+
+BUDGETS = """
+[[tool.cudabloat.budget]]
+max = { file_size = "10 MiB" }
+
+[[tool.cudabloat.budget]]
+target = "small"
+where = { arch = "sm_90" }
+max = { spills = 0 }
+reason = "<b>No spills</b>"
+"""
+
+
+def measured(binary, folder, target, edit=lambda artifact: None, budgets=BUDGETS):
+    """A manifest as a build writes it."""
+    manifest, config = folder / f"{target}.cudabloat.json", folder.parent / "pyproject.toml"
+    config.write_text(budgets)
+    output(binary, "--manifest", manifest)
+    artifact = read_manifest(manifest)
+    artifact.build = Build(target, "Release")
+    edit(artifact)
+    write_manifest(artifact, manifest)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(config.parent)
+        artifact.verdicts = check(manifest).verdicts
+    write_manifest(artifact, manifest)
+    return manifest
+
+
+def next_release():
+    """The sample library under another name, without sm_80 and two sources, and unoptimised."""
+    options = (*gencode("sm_90", "compute_90"), "-Xcompiler=-fPIC", "-Xptxas=-O0")
+    return compiled("libnext.so", "-shared", *options, KERNELS / "resources.cu")
+
+
+def shown(value, name):
+    return "" if value is None else format_amount(value, metric(name).unit)
+
+
+def shown_change(old, new, name):
+    """A figure of a diff, with its arrow."""
+    if old is None or new is None or old == new:
+        return shown(new, name)
+    change = format_change(new - old, metric(name).unit)
+    return f"{shown(new, name)}{'▲' if new > old else '▼'} {change}"
+
+
+def rows_of(page, selector):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    page.locator(f"{selector} tbody tr").first.wait_for()
+    return page.locator(f"{selector} tbody tr").evaluate_all(script)
+
+
+def listed(page):
+    """The figure of each group beside the treemap."""
+    script = "links => links.map(a => [a.title, a.querySelector('.number').textContent])"
+    return dict(page.locator("aside .bars a").evaluate_all(script))
