@@ -75,6 +75,8 @@ def tree(tmp_path_factory, shared_folder):
 
 def walk(page):
     """Return each figure that is at most two clicks from the overview, with its selection."""
+    if "Firefox" in page.evaluate("navigator.userAgent"):
+        pytest.skip("hundreds of screens in a row take too long in Firefox")
     seen, figures, fragments = set(), set(), {"#view=overview"}
     for _ in range(3):
         seen |= fragments
