@@ -5,23 +5,30 @@ from support.cli import output
 from support.programs import required
 
 
-@pytest.fixture(scope="module")
-def chromium():
+def pytest_runtest_setup(item):
+    if item.name == "test_light_and_dark_on_a_laptop[firefox]":
+        pytest.skip("playwright cannot change the colour scheme of a stock Firefox")
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def engine(request):
+    """Each test of a page runs in both browsers."""
     # `--fast` collects this folder without playwright.
     from playwright.sync_api import sync_playwright
 
-    program = required("chromium")
-    with sync_playwright() as playwright, browser.launch(playwright, program) as launched:
+    program = required(request.param)
+    launch = browser.launch_firefox if request.param == "firefox" else browser.launch
+    with sync_playwright() as playwright, launch(playwright, program) as launched:
         yield launched
 
 
 @pytest.fixture
-def visit(chromium):
+def visit(engine):
     """Open a file. At the end, no page may have logged anything or asked for another file."""
     complaints, contexts = [], []
 
     def open_file(path, fragment="", **options):
-        contexts.append(chromium.new_context(viewport=browser.LAPTOP, **options))
+        contexts.append(engine.new_context(viewport=browser.LAPTOP, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)
         page.on("console", lambda message: complaints.append(message.text))

@@ -1,13 +1,32 @@
-"""Headless Chromium, on pages from disk."""
+"""Headless Chromium and Firefox, on pages from disk."""
 
 from support.needs import need
 
 LAPTOP = {"width": 1366, "height": 768}
+# Firefox has no one switch for its background networking.
+NO_NETWORKING = {
+    "browser.region.network.url": "",
+    "dom.push.connection.enabled": False,
+    "extensions.systemAddon.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+}
 
 
 def launch(playwright, program):
     need("browser")
     return playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+def launch_firefox(playwright, program):
+    need("browser")
+    # This channel speaks WebDriver BiDi, so it needs no Firefox that is patched for playwright.
+    return playwright.firefox.launch(
+        channel="moz-firefox", executable_path=program, firefox_user_prefs=NO_NETWORKING
+    )
 
 
 def visit(page, url):

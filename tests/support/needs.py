@@ -16,7 +16,7 @@ MARKERS_OF_FIXTURES = {
     "workload": ["nvcc"],
     "nvdisasm": ["nvcc"],
     "detected": ["cmake", "nvcc"],
-    "chromium": ["browser"],
+    "engine": ["browser"],
 }
 
 # None outside pytest: the benchmarks and the scripts may use anything.

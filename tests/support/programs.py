@@ -10,11 +10,12 @@ from support import ROOT
 from support.needs import need
 
 INSTALLED = ROOT / ".dev" / "bin"
+BROWSERS = {"chromium", "firefox"}
 
 
 def required(name):
     """The path of a program. Without it a test fails in CI, and is skipped elsewhere."""
-    need("browser" if name == "chromium" else "programs")
+    need("browser" if name in BROWSERS else "programs")
     path = shutil.which(name, path=f"{INSTALLED}{os.pathsep}{os.environ['PATH']}")
     if not path or subprocess.run([path, "--version"], capture_output=True).returncode:
         if os.environ.get("CI"):
