@@ -75,7 +75,7 @@ def test_the_treemap_has_the_command_lines_figures(show, traced):
 def test_unused_leads_to_what_it_prints(show, traced):
     page = show("unused", *traced, "--show=file_size")
     expect(page.locator("main")).to_contain_text(CAVEAT)
-    page.locator(".treemap > .tile > a", has_text="never launched").click()
+    page.locator("aside").get_by_role("link", name="never launched").click()
     rows = records("unused", *traced, "--by=template")
     sizes = {row["template"]: int(row["file_size"]) for row in rows}
     total = page.locator("aside .stat .figure")
