@@ -5,11 +5,6 @@ from support.cli import output
 from support.programs import required
 
 
-def pytest_runtest_setup(item):
-    if item.name == "test_light_and_dark_on_a_laptop[firefox]":
-        pytest.skip("playwright cannot change the colour scheme of a stock Firefox")
-
-
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def engine(request):
     """Each test of a page runs in both browsers."""

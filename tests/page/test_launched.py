@@ -2,11 +2,10 @@
 
 import pytest
 
-from cudabloat.table.metrics import METRICS
-from cudabloat.units import format_amount
 from support import REPORTS, samples
 from support.browser import expect
 from support.cli import records, table
+from support.pages import shown
 
 pytestmark = pytest.mark.nvcc
 
@@ -17,10 +16,6 @@ CAVEAT = "these workloads only"
 @pytest.fixture
 def traced():
     return samples.workload(), "--trace", REPORTS / "workload.sqlite"
-
-
-def shown(value, metric):
-    return format_amount(value, METRICS[metric].unit)
 
 
 def bars(part):

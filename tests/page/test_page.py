@@ -1,4 +1,4 @@
-"""The HTML page, in Chromium."""
+"""The HTML page, in Chromium and Firefox."""
 
 import re
 from urllib.parse import urlencode
@@ -254,7 +254,7 @@ def test_by_keyboard_alone(show, build):
 @pytest.mark.nvcc
 @pytest.mark.download
 @pytest.mark.parametrize("width", [1280, 380])
-def test_light_and_dark_at_any_width(show, build, width):
+def test_every_view_fits_any_width(show, build, width):
     page = show(build)
     page.set_viewport_size({"width": width, "height": 700})
     for view in ("Overview", "Treemap", "Kernels", "Advice"):
@@ -263,6 +263,12 @@ def test_light_and_dark_at_any_width(show, build, width):
         tab.click()
         expect(page.locator("main")).to_have_attribute("data-view", view.lower())
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+# Playwright cannot change the colour scheme of a stock Firefox.
+@pytest.mark.parametrize("engine", ["chromium"], indirect=True)
+def test_light_and_dark(show, library):
+    page = show(library)
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).not_to_have_css("background-color", light)

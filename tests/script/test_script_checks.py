@@ -1,7 +1,7 @@
 """The checks of the page's script find each kind of fault, and say where it is."""
 
 import pytest
-from check_script import findings
+from check_script import findings, page_files
 
 from support.programs import required
 
@@ -27,3 +27,9 @@ def test_only_the_faults_are_found():
     assert all(one.startswith("faulty.js:") for one in found)
     for number, (_, words) in enumerate(FAULTS, 1):
         assert any(one.startswith(f"faulty.js:{number}: ") and words in one for one in found)
+
+
+def test_the_pages_elements_and_cube_have_types():
+    required("npm")
+    found = "\n".join(findings({**page_files(), "faulty.js": 'h("a").apend(cube.isDif);'}))
+    assert "Did you mean 'append'" in found and "Did you mean 'isDiff'" in found

@@ -1,6 +1,9 @@
 // Building elements. Strings become text nodes, so no name is ever parsed as markup.
 
-/** `h("a.tile", { href }, "text", child)`. Children that are false or null are left out. */
+/**
+ * `h("a.tile", { href }, "text", child)`. Children that are false or null are left out.
+ * @returns {HTMLElement}
+ */
 function h(selector, ...content) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");

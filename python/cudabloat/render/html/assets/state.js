@@ -7,7 +7,9 @@
 //   q, sort, status the kernel table;          kernel        the kernel that is shown
 //   list            which of a diff's lists;   page          of the view's table or list
 
-let report, cube;
+let report;
+/** @type {Cube} */
+let cube;
 
 function currentState() {
   return new URLSearchParams(location.hash.slice(1) || report.start);

@@ -245,7 +245,7 @@ function tile(group, name, box, path, options) {
     element.classList.add(growth > 0 ? "grew" : growth < 0 ? "shrank" : "none");
     element.style.setProperty(
       "--strength",
-      Math.sqrt(Math.abs(growth) / Math.max(now.value, before.value)),
+      String(Math.sqrt(Math.abs(growth) / Math.max(now.value, before.value))),
     );
   }
   element.classList.toggle("uncertain", Boolean(now.cause ?? before.cause));
