@@ -75,8 +75,6 @@ def tree(tmp_path_factory, shared_folder):
 
 def walk(page):
     """Return each figure that is at most two clicks from the overview, with its selection."""
-    if "Firefox" in page.evaluate("navigator.userAgent"):
-        pytest.skip("hundreds of screens in a row take too long in Firefox")
     seen, figures, fragments = set(), set(), {"#view=overview"}
     for _ in range(3):
         seen |= fragments
@@ -99,6 +97,11 @@ def value_of(table_, rows, name):
     return query(table_, rows, [], [metric(name)])[name]
 
 
+# Hundreds of screens in a row take Firefox minutes.
+in_chromium = pytest.mark.parametrize("engine", ["chromium"], indirect=True)
+
+
+@in_chromium
 @pytest.mark.cmake
 def test_a_tree(show, tree):
     table_, figures = api.load(tree).table, walk(show(tree))
@@ -108,6 +111,7 @@ def test_a_tree(show, tree):
         assert text == shown(expected, name), (selection, name)
 
 
+@in_chromium
 def test_a_diff(show, library):
     diff, figures = api.diff(library, next_release()), walk(show("diff", library, next_release()))
     tables = [side.table for side in diff.sides]
