@@ -98,7 +98,7 @@ def test_spellings_of_the_file_do_not_matter(check, tmp_path, library):
         ("max = { spills = 0", "invalid TOML"),
         ('forbid = ["HGMAA"]', "did you mean 'HGMMA'?"),
         ('require = ["LDG..E"]', "not an instruction pattern"),
-        ('max = { "op.LDG.E" = 1 }', "not a bare mnemonic"),
+        ('max = { "op.LDG..E" = 1 }', "is not an opcode"),
         ('target = "libkernel.so"\nmax = { stack = 1 }', "did you mean 'libkernels.so'?"),
         ('where = { kernel = "*spiling*" }\nmax = { stack = 1 }', "did you mean 'spilling'?"),
         ('where = { kernel = ["plain", "gone"] }\nmax = { stack = 1 }', "'gone' matches nothing"),
@@ -144,7 +144,8 @@ def test_an_architecture_that_is_not_built_is_skipped_with_a_note(check):
     status, _, err = check('where = { arch = "sm_100*" }\nmax = { registers = 1 }')
     assert (status, err) == (
         0,
-        "pyproject.toml:1: note: libkernels.so: budget skipped: there is no code for sm_100*\n",
+        "pyproject.toml:1: note: libkernels.so: budget skipped: there is no code for sm_100*\n"
+        "cudabloat: warning: every budget is skipped, so nothing guards this build\n",
     )
 
 

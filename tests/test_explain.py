@@ -211,5 +211,5 @@ def test_the_notes_cannot_change_a_verdict(spilling, tmp_path, monkeypatch):
 
 
 def test_a_pass_does_not_import_the_notes():
-    code = "import sys, cudabloat.hook.step; print([m for m in sys.modules if 'explan' in m])"
+    code = "import sys, cudabloat.hook.judging; print([m for m in sys.modules if 'explan' in m])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

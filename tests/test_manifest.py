@@ -88,7 +88,7 @@ def test_a_manifest_in_doubt_is_rebuilt(spoil, library, manifest):
 
 
 def test_the_measurements_of_other_code_are_not_reused(library, manifest, monkeypatch):
-    monkeypatch.setattr(manifests, "_reader", lambda: "another")
+    monkeypatch.setattr(manifests, "reader_digest", lambda: "another")
     assert reused(library, "--manifest", manifest) == 0
 
 

@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +22,7 @@ KINDS = ("sass", "trace", "profile", "history", "lineinfo")
 LARGEST = 4 * 1024**3
 
 _KEY = re.compile(r"[0-9a-f]{32}")
+_BLOCK = 4096
 
 
 class Entry(NamedTuple):
@@ -73,22 +74,42 @@ class Cache:
         return hashlib.sha256(ascii((__version__, parts)).encode()).hexdigest()[:32]
 
     def get(self, key: str) -> bytes | None:
-        if not self._folder:
-            return None
-        try:
-            _, checksum, data = (self._folder / key).read_bytes().split(b"\n", 2)
-        except (OSError, ValueError):
-            return None
-        with suppress(OSError):
-            os.utime(self._folder / key)
-        return data if checksum == _checksum(data) else None
+        return read_entry(self._folder / key) if self._folder else None
 
     def put(self, key: str, data: bytes, title: str = "") -> None:
         if self._folder:
-            with suppress(CudaBloatError, OSError):
-                _trim_once(self._folder.parent)
-                head = " ".join(title.split()).encode(errors="replace")
-                write_atomically(self._folder / key, head, b"\n", _checksum(data), b"\n", data)
+            _trim_once(self._folder.parent)
+            write_entry(self._folder / key, data, title)
+
+
+def read_entry(path: Path) -> bytes | None:
+    """Return what `write_entry` has written, unless it is gone or damaged."""
+    try:
+        _, checksum, data = path.read_bytes().split(b"\n", 2)
+    except (OSError, ValueError):
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return data if checksum == _checksum(data) else None
+
+
+def write_entry(path: Path, data: bytes, title: str = "") -> None:
+    head = " ".join(title.split()).encode(errors="replace")
+    with suppress(CudaBloatError):
+        write_atomically(path, head, b"\n", _checksum(data), b"\n", data)
+
+
+def drop_least_used(paths: Iterable[Path], room: int) -> None:
+    """Remove the files that were used longest ago, until the rest fit in `room` bytes."""
+    statuses = {}
+    for path in paths:
+        with suppress(OSError):
+            statuses[path] = path.stat()
+    for path in sorted(statuses, key=lambda path: -statuses[path].st_mtime_ns):
+        room -= max(statuses[path].st_size, _BLOCK)
+        if room < 0:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _checksum(data: bytes) -> bytes:
@@ -99,9 +120,4 @@ def _checksum(data: bytes) -> bytes:
 
 @cache
 def _trim_once(_: Path) -> None:
-    """Drop the entries that were used longest ago."""
-    room = LARGEST
-    for entry in sorted(entries(), key=lambda entry: -entry.used):
-        room -= entry.size
-        if room < 0:
-            entry.path.unlink(missing_ok=True)
+    drop_least_used((entry.path for entry in entries()), LARGEST)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 from cudabloat.errors import CudaBloatError, InputError
@@ -56,10 +57,11 @@ def printable(text: str) -> str:
 
 def shell_command(*words: str) -> str:
     """A command for the user to paste into this system's shell."""
-    import shlex
-    import subprocess
+    if os.name == "nt":
+        from subprocess import list2cmdline
 
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return list2cmdline(words)
+    return shlex.join(words)
 
 
 def relative_label(path: Path, root: Path) -> str:

@@ -1,8 +1,6 @@
 """From what a user names to artifacts: binaries, packages, manifests, folders, records, bytes."""
 
 import os
-import shutil
-import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,13 +19,15 @@ from cudabloat.errors import InputError
 from cudabloat.files import printable, read_head
 from cudabloat.manifest import SUFFIX, is_manifest, read_for_reuse, read_manifest
 from cudabloat.model import Artifact
-from cudabloat.records.revisions import is_revision, open_revision
 
 
 class _TemporaryFiles(list[Path]):
     """A list of one file, which lasts as long as something refers to the list."""
 
     def __init__(self, name: str, data: bytes) -> None:
+        import shutil
+        import tempfile
+
         folder = Path(tempfile.mkdtemp(prefix="cudabloat-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         (folder / name).write_bytes(data)
@@ -72,6 +72,9 @@ def open_inputs(
 
     Where a commit has records of several builds, `rev:` takes those that are `like` these inputs.
     """
+    # A build step opens no inputs, and should not wait for this.
+    from cudabloat.records.revisions import is_revision, open_revision
+
     files: dict[str, _File] = {}
     for path in paths:
         for file in _files_in(path) if path.is_dir() else [_File(path)]:

@@ -11,16 +11,16 @@ from cudabloat.build_tree.ninja_log import compile_times
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import InputError, QueryError
 from cudabloat.inputs import Input
-from cudabloat.kernel import Kernel, all_kernels, one_kernel
 from cudabloat.model import Artifact
-from cudabloat.table.code import Code
 from cudabloat.table.dimensions import ARCH, LINE, Dimension, dimension, table_for
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Node, parse_filter, query, select
 from cudabloat.table.rows import Origins, Table
 
 if TYPE_CHECKING:
+    from cudabloat.kernel import Kernel
     from cudabloat.runtime.events import Trace
+    from cudabloat.table.code import Code
 
 Names = str | Sequence[str]
 Where = Mapping[str, Names]
@@ -75,7 +75,7 @@ class Library:
         table = self.for_dimensions([*grouping, *selection]).table
         return query(table, select(table, selection), grouping, list(map(metric, listed(metrics))))
 
-    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> Kernel:
+    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> "Kernel":
         """Return the one kernel whose signature, template or symbol matches `pattern`.
 
         Without `arch` it is SASS, of which there must be one architecture. Other dimensions narrow
@@ -86,11 +86,13 @@ class Library:
         >>> kernel.registers, kernel.spills > 0, kernel.opcodes["HGMMA"]
         (64, True, 0)
         """
+        from cudabloat.kernel import one_kernel
+
         return one_kernel(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
 
     def kernels(
         self, pattern: str | None = None, arch: Arch | str | None = None, **where: str
-    ) -> list[Kernel]:
+    ) -> "list[Kernel]":
         """Return every kernel, once for each architecture, in the order of their names.
 
         The arguments narrow the list as in `kernel()`. If they leave nothing, that is a
@@ -101,6 +103,8 @@ class Library:
         >>> [kernel.name for kernel in lib.kernels(arch="sm_90") if kernel.spills]
         ['spilling', 'spilling_doubles']
         """
+        from cudabloat.kernel import all_kernels
+
         return all_kernels(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
 
     # What follows is for the rest of the package, and is not in the manual.
@@ -110,15 +114,15 @@ class Library:
         origins = Origins(
             [Images(str(item.path), item.binaries, bool(item.commit)) for item in self.inputs],
             [item.job.plan["root"] if item.job else None for item in self.inputs],
-            partial(_folder_of_tools, self._near, self.inputs[0]),
+            partial(_folder_of_tools, self._near, self.inputs),
             self._cached,
             [partial(_compile_times, item) for item in self.inputs],
         )
         return Table([item.artifact for item in self.inputs], origins, self.new_kernel_names)
 
     @property
-    def code(self) -> Code:
-        return self.table.cached(Code)
+    def code(self) -> "Code":
+        return self.table.code
 
     def for_dimensions(self, dimensions: Iterable[Dimension]) -> "Library":
         """Return this library with a table whose rows are fine enough for these dimensions."""
@@ -171,9 +175,10 @@ def _compile_times(item: Input) -> dict[str, int] | None:
     return compile_times(item.job) if item.job else None
 
 
-def _folder_of_tools(near: Path | None, first: Input) -> Path | None:
-    if near:
+def _folder_of_tools(near: Path | None, inputs: Sequence[Input]) -> Path | None:
+    if near or not inputs:
         return near
+    first = inputs[0]
     if first.job:
         return first.job.compiler_folder
     folder = BuildTree.folder_around(first.path)

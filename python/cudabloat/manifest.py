@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from glob import iglob
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -57,7 +58,7 @@ def is_manifest(head: bytes) -> bool:
 
 
 def write_manifest(artifact: Artifact, *paths: Path) -> None:
-    manifest = Manifest(1, f"cudabloat {__version__}", _reader(), artifact)
+    manifest = Manifest(1, f"cudabloat {__version__}", reader_digest(), artifact)
     body = msgspec.json.encode(manifest)[:-1]
     seal = f',\n"checksum":"{xxh3_64_hexdigest(body)}"}}\n'.encode()
     for path in paths:
@@ -74,19 +75,21 @@ def read_for_reuse(path: Path) -> Artifact | None:
         manifest, sealed = _parse(path) if path.is_file() else (None, False)
     except InputError:
         return None
-    return manifest.artifact if manifest and sealed and manifest.reader == _reader() else None
+    return manifest.artifact if manifest and sealed and manifest.reader == reader_digest() else None
 
 
 @cache
-def _reader() -> str:
+def reader_digest() -> str:
     """Hash the code that measures images.
 
     A version number would not do: an install from git changes the code and not the number.
     """
     package = Path(__file__).parent
     digest = xxh3_64(__version__.encode())
-    for path in sorted(path for pattern in READER_FILES for path in package.glob(pattern)):
-        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
+    # pathlib would take several times as long, in every build step.
+    for name in sorted(name for one in READER_FILES for name in iglob(one, root_dir=package)):  # noqa: PTH207
+        with open(f"{package}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            digest.update(file.readall().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 
 

@@ -42,6 +42,8 @@ def run_program(work: Callable[[], int]) -> int:
     finally:
         _drop_unwritten(sys.stdout)
         _drop_unwritten(sys.stderr)
+        # Python would look through them all once more as it exits.
+        gc.freeze()
 
 
 def diagnostic(severity: str, message: str, place: str | None = None) -> str:

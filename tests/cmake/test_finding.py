@@ -200,7 +200,7 @@ def test_one_file_under_two_names_and_in_two_configurations(either_project):
     project.create(code)
     project.configure("-DCUDABLOAT_MODE=warn")
     for config in ("Release", "Debug"):
-        assert project.build(config=config).count("cudabloat: ") == 3
+        assert project.build(config=config).count(" kernels for ") == 3
     status, out, _ = cudabloat("check", project.build_dir)
     assert (status, out.count("cudabloat: ")) == (1, 6)
     assert not list(samples.cubin().parent.glob("*.json"))

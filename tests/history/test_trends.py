@@ -65,7 +65,7 @@ def test_a_subject_stays_text(commits):
     assert re.search(r"kernels +▁▁█▆ +4 .* \+3,200 B", text)
     assert f"1. +4,096 B in kernels, {commits[1][:10]}..{commits[2][:10]}: =1+1" in text
     assert "\x1b" not in text
-    assert r"&lt;b&gt;\@all&lt;/b&gt; \|" in output("history", "--format=markdown")
+    assert r"&lt;b&gt;`@all`&lt;/b&gt; \|" in output("history", "--format=markdown")
     assert records("history")[2]["subject"].startswith("'=1+1")
     document = json.loads(output("history", "--format=json"))
     assert document["records"][2]["subject"] == document["moves"][0]["new"]["subject"] == SUBJECT

@@ -120,7 +120,7 @@ def test_growth_forbids_only_new_findings():
 def test_a_gate_without_lint_does_not_import_the_rules():
     Path("pyproject.toml").write_text(BUDGET + "max.spills = 0")
     code = (
-        "import sys, cudabloat, cudabloat.hook.step\n"
+        "import sys, cudabloat, cudabloat.hook.judging\n"
         "assert cudabloat.check(sys.argv[1], config='pyproject.toml').status == 0\n"
         "print(*sorted(name for name in sys.modules if '.cliffs.' in name))"
     )

@@ -127,7 +127,7 @@ def lint_rows(
 def _findings_of(table: Table, rule: Rule, body: int, found: "Occurrences") -> Iterator[Finding]:
     """Divide the occurrences in one function by their lines."""
     by_line = defaultdict(list)
-    for offset, line in zip(found.offsets, _lines_at(table.cached(Code), body, found.offsets)):
+    for offset, line in zip(found.offsets, _lines_at(table.code, body, found.offsets)):
         by_line[line].append(offset)
     for line, offsets in by_line.items():
         yield Finding(

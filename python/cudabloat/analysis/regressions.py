@@ -73,7 +73,7 @@ class _Changed(NamedTuple):
 
 class Regressions:
     def __init__(self, old: Side, new: Side, sameness: Sameness) -> None:
-        self._old, self._new = (side.table.cached(Code) for side in (old, new))
+        self._old, self._new = (side.table.code for side in (old, new))
         olds, news = bodies_by_name(self._old, old.rows), bodies_by_name(self._new, new.rows)
         self._changed = [
             _Changed(*name, list(olds.get(name, {}).values()), body)

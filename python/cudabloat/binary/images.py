@@ -1,14 +1,17 @@
 """The bytes of an artifact's images, by the keys of its manifest."""
 
-import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.binary.damage import Damage
 from cudabloat.binary.ledger import Payload
 from cudabloat.binary.survey import Survey
 from cudabloat.errors import InputError
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 
 class Images:
@@ -18,8 +21,10 @@ class Images:
         self._name, self._files, self._is_record = name, files, is_record
 
     @cached_property
-    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="cudabloat-", ignore_cleanup_errors=True)
+    def _scratch(self) -> "TemporaryDirectory[str]":
+        from tempfile import TemporaryDirectory
+
+        return TemporaryDirectory(prefix="cudabloat-", ignore_cleanup_errors=True)
 
     @cached_property
     def _payloads(self) -> dict[str, Payload]:

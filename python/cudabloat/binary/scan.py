@@ -6,17 +6,22 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cudabloat.binary.damage import MAX_UNPACKED_TOTAL
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.ledger import Payload, Site
-from cudabloat.binary.sources import name_sources
+from cudabloat.binary.sources import Fingerprint, fingerprint, name_sources
+from cudabloat.binary.store import Store
 from cudabloat.binary.survey import Survey
 from cudabloat.binary.workers import READERS, Outcomes, Progress, read_payloads
 from cudabloat.errors import InputError
 from cudabloat.files import printable
 from cudabloat.model import UNKNOWN_OPCODE, Artifact, Image
+
+# A smaller image is read as quickly as it is stored.
+_SMALLEST_STORED = 32 * 1024
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class ScanOptions:
     progress: Progress | None = None
     previous: Artifact | None = None
     """An earlier measurement by this version, whose unchanged images need no reading."""
+    store: Store | None = None
+    """What the other targets of a build tree have read."""
     objects: Mapping[Path, str] = field(default_factory=dict)
     """The source of each object file that may have gone into the artifact."""
     compiler_folder: Path | None = None
@@ -65,7 +72,7 @@ def _measure(
         file_format = fill(survey)
         wanted = [(site, *pair) for site in survey.sites for pair in _worth_reading(site)]
         outcomes = _read(origin, [payload for _, payload, _ in wanted], options)
-        compiled = list(_compiled_sites(options.objects, scratch))
+        compiled = list(_compiled_fatbins(options, scratch))
 
     found: dict[str, Findings] = {}
     for site, payload, images in wanted:
@@ -111,27 +118,58 @@ def _read(origin: Path | str, payloads: Sequence[Payload], options: ScanOptions)
     outcomes: Outcomes = {}
     if previous := options.previous:
         for key, contents in previous.contents.items():
-            # An nvdisasm may have been installed since, and could name what was unknown.
-            if UNKNOWN_OPCODE not in contents.opcodes:
-                outcomes[key] = Findings(contents, [previous.symbols[i] for i in contents.symbols])
+            findings = Findings(contents, [previous.symbols[i] for i in contents.symbols])
+            if _is_final(findings):
+                outcomes[key] = findings
     total = sum(payload.entry.unpacked_size for payload in payloads)
     if total > MAX_UNPACKED_TOTAL:
         raise InputError(
             f"{origin}: its images unpack to {total:,} bytes, "
             f"over the limit of {MAX_UNPACKED_TOTAL:,}"
         )
-    new = {p.keys: p for p in payloads if not all(key in outcomes for key in p.keys)}
-    return outcomes | read_payloads(list(new.values()), options.jobs, options.progress)
+
+    def unread() -> list[Payload]:
+        return list({p.keys: p for p in payloads if not outcomes.keys() >= set(p.keys)}.values())
+
+    if not options.store:
+        return outcomes | read_payloads(unread(), options.jobs, options.progress)
+    large = (one for one in unread() if one.entry.unpacked_size >= _SMALLEST_STORED)
+    stored = {key: options.store.get(key, Findings) for one in large for key in one.keys}
+    outcomes |= {key: findings for key, findings in stored.items() if findings}
+    new = read_payloads(unread(), options.jobs, options.progress)
+    options.store.put({key: one for key, one in new.items() if key in stored and _is_final(one)})
+    return outcomes | new
 
 
-def _compiled_sites(
-    objects: Mapping[Path, str], scratch: Callable[[], Path]
-) -> Iterator[tuple[Site, str]]:
-    for path, source in objects.items():
-        if path.is_file():
+def _is_final(outcome: Findings | str) -> bool:
+    """An nvdisasm may be installed later, and could name an opcode that is unknown."""
+    return isinstance(outcome, Findings) and UNKNOWN_OPCODE not in outcome.contents.opcodes
+
+
+class _Object(Struct):
+    """The fatbins of an object file, for as long as it has this `stamp`."""
+
+    stamp: tuple[int, ...]
+    fatbins: list[Fingerprint]
+
+
+def _compiled_fatbins(
+    options: ScanOptions, scratch: Callable[[], Path]
+) -> Iterator[tuple[Fingerprint, str]]:
+    new = {}
+    for path, source in options.objects.items():
+        if not path.is_file():
+            continue
+        status = path.stat()
+        stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        known = options.store.get(str(path), _Object) if options.store else None
+        if not known or known.stamp != stamp:
             survey = Survey(scratch)
             survey.add_file(path, source)
-            yield from ((site, source) for site in survey.sites)
+            known = new[str(path)] = _Object(stamp, list(map(fingerprint, survey.sites)))
+        yield from ((fatbin, source) for fatbin in known.fatbins)
+    if options.store:
+        options.store.put(new)
 
 
 def _mark_unlabelled_prelinks(artifact: Artifact, sites: list[Site]) -> None:

@@ -14,17 +14,22 @@ _ONE_FILE = re.compile(r"[^.]*(?:\.\S*)?\.(?:cu|c|cc|cpp|cxx|ptx) ?")
 _OBJECT_OF_SOURCE = re.compile(r"([^/(]+\.(?:cu|c|cc|cpp|cxx))\.o(?:bj)?\)*$")
 
 
-def _fingerprint(site: Site) -> tuple[str, ...]:
+Fingerprint = tuple[str, ...]
+
+
+def fingerprint(site: Site) -> Fingerprint:
     return tuple(key for payload, _ in site.payloads for key in payload.keys)
 
 
 def name_sources(
-    sites: list[Site], contents: Mapping[str, Contents], compiled: Iterable[tuple[Site, str]]
+    sites: list[Site],
+    contents: Mapping[str, Contents],
+    compiled: Iterable[tuple[Fingerprint, str]],
 ) -> None:
     """Set each fatbin's source. `compiled` pairs the fatbins of the build's objects with theirs."""
-    known: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for site, name in compiled:
-        known[_fingerprint(site)].append(name)
+    known: dict[Fingerprint, list[str]] = defaultdict(list)
+    for keys, name in compiled:
+        known[keys].append(name)
     device_linked = {id(site.member) for site in sites if site.fatbin.prelink}
 
     for site in sites:
@@ -32,7 +37,7 @@ def name_sources(
         # A device link merges many sources, so the names inside its result prove nothing.
         merged = id(site.member) in device_linked and not site.fatbin.prelink
         source = _from_binary(site, None if merged else next(images, None))
-        if candidates := known.get(_fingerprint(site)):
+        if candidates := known.get(fingerprint(site)):
             # Two sources that only launch a header's kernel compile to the same bytes.
             stem = PurePosixPath(source or "").stem
             source = next((c for c in candidates if PurePosixPath(c).stem == stem), candidates[0])

@@ -118,6 +118,17 @@ def during_a_build(
     return list(dict.fromkeys(problems))
 
 
+def of_step(
+    step: Job, outcome: Outcome, budgets_of: Callable[[Job], Collection[str]]
+) -> list[Problem]:
+    """Audit the target of one step of a build, among the others as they stand."""
+    # Each step shares before it reads, so of two that end together at least one sees both.
+    _share_outcome(step, outcome)
+    others = shared_outcomes(step.others(), budgets_of)
+    problems = during_a_build([outcome], others, is_last=step.plan["is_alone"])
+    return with_one_note(problems, [outcome]) if step.plan["is_alone"] else problems
+
+
 def is_left_to_one_note(verdict: Verdict) -> bool:
     return verdict.mode == "maintainer" and verdict.status in ("skipped", "unknown")
 
@@ -144,7 +155,7 @@ def with_one_note(problems: Sequence[Problem], outcomes: Sequence[Outcome]) -> l
     return [*others, Problem("note", "\n    ".join(lines))]
 
 
-def share_outcome(job: Job, outcome: Outcome) -> None:
+def _share_outcome(job: Job, outcome: Outcome) -> None:
     """Leave a target's outcome for the audits of the others, without what they do not read."""
     verdicts = [msgspec.structs.replace(v, bodies=[], contributors=[]) for v in outcome.verdicts]
     job.write_outcome(msgspec.json.encode(msgspec.structs.replace(outcome, verdicts=verdicts)))

@@ -1,17 +1,17 @@
-"""The one gate. The build step, `cudabloat check` and Python all make this call."""
+"""The one gate. The build step, `cudabloat check` and Python all make this call.
+
+What only some budgets need is imported where it is used, as every link of a build waits for this.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from cudabloat.analysis.settings import other_settings
-from cudabloat.budgets import audit, gpus, growth, limits
-from cudabloat.budgets.accepting import Acceptance, AcceptResult
-from cudabloat.budgets.baseline.reading import Reading
-from cudabloat.budgets.baseline.reference import Baselines, OtherBuild, Reference
-from cudabloat.budgets.conditions import facts_of
+from cudabloat.budgets import audit, limits
+from cudabloat.budgets.conditions import Facts, facts_of
 from cudabloat.budgets.keys import MODES
 from cudabloat.budgets.obstacles import asks_for_presence, missing_arch, obstacle
 from cudabloat.budgets.policy import Policies, Policy
@@ -19,15 +19,18 @@ from cudabloat.budgets.record import Budget
 from cudabloat.budgets.result import CheckResult, Outcome, Problem, severity_in
 from cudabloat.budgets.roster import Roster, is_budgeted_package
 from cudabloat.budgets.selection import Selection
-from cudabloat.build_tree.freshness import is_stale
 from cudabloat.build_tree.job import Job
 from cudabloat.errors import ConfigError, QueryError
 from cudabloat.library import Library
 from cudabloat.model import Verdict
-from cudabloat.sass.forms import refuse_impossible
-from cudabloat.sass.steps import TextStep
 from cudabloat.table.dimensions import ARCH
+from cudabloat.table.metrics import Metric
 from cudabloat.table.mnemonics import check_mnemonics
+
+if TYPE_CHECKING:
+    from cudabloat.budgets.accepting import AcceptResult
+    from cudabloat.budgets.baseline.reading import Reading
+    from cudabloat.budgets.baseline.reference import Baselines, Reference
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
     if context.against:
         problems += _about_other_build(context.against, assigned)
     if context.step:
-        problems += _audit_in_build(context.step, outcomes[0], policies)
+        problems += audit.of_step(context.step, outcomes[0], policies.budget_ids)
         return CheckResult(problems, [], targets)
 
     roster = Roster(assigned, policies, bool(context.singled_out))
@@ -80,8 +83,12 @@ def check(library: Library, policies: Policies, context: Context) -> CheckResult
     return CheckResult(list(dict.fromkeys(problems)), roster.unbuilt_names, targets)
 
 
-def accept(library: Library, policies: Policies, context: Context) -> AcceptResult:
+def accept(library: Library, policies: Policies, context: Context) -> "AcceptResult":
     """Make each file the baseline of its growth budgets, unless it is older than its sources."""
+    from cudabloat.budgets.accepting import Acceptance, AcceptResult
+    from cudabloat.budgets.baseline.reference import Baselines
+    from cudabloat.build_tree.freshness import is_stale
+
     library.refuse_damage()
     acceptances, stale = [], []
     for part in library.parts:
@@ -99,8 +106,10 @@ def accept(library: Library, policies: Policies, context: Context) -> AcceptResu
 
 
 def _readings_to_accept(
-    part: Library, policies: Policies, baselines: Baselines, context: Context
-) -> Iterator[Reading]:
+    part: Library, policies: Policies, baselines: "Baselines", context: Context
+) -> "Iterator[Reading]":
+    from cudabloat.budgets.baseline.reading import Reading
+
     policy, facts = policies.of_input(part.input), facts_of(part.artifact, context.when)
     for budget in (budget for budget in policy.budgets if budget.growths):
         is_asked = _needs_baseline(part, policy, budget) or context.singled_out
@@ -129,10 +138,8 @@ def _needs_baseline(part: Library, policy: Policy, budget: Budget) -> bool:
 
 def _judge(part: Library, policy: Policy, policies: Policies, context: Context) -> Outcome:
     artifact = part.artifact
-    facts, verdicts = facts_of(artifact, context.when), []
-    reference: Reference = Baselines(artifact, facts)
-    if context.against:
-        reference = OtherBuild(part, context.against)
+    facts, verdicts, depends_on_others = facts_of(artifact, context.when), [], False
+    reference = cache(partial(_reference, part, facts, context))
     for budget in policy.budgets:
         selection = _select(part, budget, policies)
         if "config" in budget.when and not facts["config"] and _is_visitor(part, policy, budget):
@@ -143,8 +150,15 @@ def _judge(part: Library, policy: Policy, policies: Policies, context: Context) 
             verdicts += _without_arch(selection, absence)
         else:
             verdicts += _verdicts(selection, reference, _needs_baseline(part, policy, budget))
+        depends_on_others |= selection.depends_on_others
     config = artifact.build.config if artifact.build else None
-    return Outcome(artifact.target, config, artifact.shows_device_code, verdicts)
+    return Outcome(artifact.target, config, artifact.shows_device_code, verdicts, depends_on_others)
+
+
+def _reference(part: Library, facts: Facts, context: Context) -> "Reference":
+    from cudabloat.budgets.baseline.reference import Baselines, OtherBuild
+
+    return OtherBuild(part, context.against) if context.against else Baselines(part.artifact, facts)
 
 
 def _outcomes_left_out(
@@ -161,10 +175,11 @@ def _select(part: Library, budget: Budget, policies: Policies) -> Selection:
     subjects = [limit.subject for limit in budget.limits] + [one.metric for one in budget.growths]
     try:
         for subject in subjects:
-            step = subject if isinstance(subject, TextStep) else subject.pattern
-            if step:
+            if step := subject.pattern if isinstance(subject, Metric) else subject:
+                from cudabloat.sass.forms import refuse_impossible
+
                 refuse_impossible(step, ARCH.labels(table).present())
-            if not isinstance(subject, TextStep):
+            if isinstance(subject, Metric):
                 check_mnemonics(table, subject.mnemonics)
     except QueryError as error:
         raise ConfigError(str(error), budget.place) from None
@@ -185,7 +200,7 @@ def _is_linked_later(job: Job | None, budget: Budget, policies: Policies) -> boo
 
 
 def _verdicts(
-    selection: Selection, reference: Reference, needs_baseline: bool
+    selection: Selection, reference: Callable[[], "Reference"], needs_baseline: bool
 ) -> Iterator[Verdict]:
     unmatched = list(selection.unmatched())
     if unmatched and selection.may_hide_its_names:
@@ -198,15 +213,23 @@ def _verdicts(
     for limit in budget.limits:
         yield limits.judge(selection, limit)
     for bound in budget.growths:
-        yield from growth.judge(selection, bound, reference, needs_baseline)
-    for gpu in budget.gpus:
+        from cudabloat.budgets import growth
+
+        yield from growth.judge(selection, bound, reference(), needs_baseline)
+    yield from _verdicts_on_gpus(selection)
+
+
+def _verdicts_on_gpus(selection: Selection) -> Iterator[Verdict]:
+    for gpu in selection.budget.gpus:
+        from cudabloat.budgets import gpus
+
         yield gpus.judge(selection, gpu)
 
 
 def _without_arch(selection: Selection, absence: str) -> list[Verdict]:
     """A build for other GPUs skips the budget, but for the bounds that ask for code to be there."""
     budget = selection.budget
-    verdicts = [gpus.judge(selection, gpu) for gpu in budget.gpus]
+    verdicts = list(_verdicts_on_gpus(selection))
     for limit in filter(asks_for_presence, budget.limits):
         verdicts.append(verdict := limits.judge(selection, limit))
         verdict.message += f": {absence}; gpus is the key that asks for a GPU to have code"
@@ -245,6 +268,9 @@ def _about_inputs(assigned: Sequence[tuple[Library, Policy]]) -> Iterator[Proble
 def _about_other_build(
     other: Library, assigned: Sequence[tuple[Library, Policy]]
 ) -> Iterator[Problem]:
+    from cudabloat.analysis.settings import other_settings
+    from cudabloat.budgets.baseline.reference import OtherBuild
+
     yield from (Problem("note", item.note) for item in other.inputs if item.note)
     ratcheted = [part for part, policy in assigned if any(one.growths for one in policy.budgets)]
     pairs = [(OtherBuild(part, other).counterpart, part) for part in ratcheted]
@@ -255,11 +281,3 @@ def _about_other_build(
     for old, new in pairs:
         for difference in other_settings(old.table, new.table) if old else ():
             yield Problem("note", f"against {other.origin}, {difference}")
-
-
-def _audit_in_build(step: Job, outcome: Outcome, policies: Policies) -> list[Problem]:
-    # Each step shares before it reads, so of two that end together at least one sees both.
-    audit.share_outcome(step, outcome)
-    others = audit.shared_outcomes(step.others(), policies.budget_ids)
-    problems = audit.during_a_build([outcome], others, is_last=step.plan["is_alone"])
-    return audit.with_one_note(problems, [outcome]) if step.plan["is_alone"] else problems

@@ -1,6 +1,5 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
-from cudabloat.analysis.lint import lint_rows
 from cudabloat.budgets.contributors import blame, scope_of
 from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
 from cudabloat.budgets.record import Limit
@@ -74,6 +73,8 @@ def _broken(limit: Limit, found: Measurement, judged: Judged) -> list[Group]:
 
 def _findings(selection: Selection, found: Measurement, rule: Rule) -> list[Contributor]:
     """List the largest findings of a rule, which name their lines."""
+    from cudabloat.analysis.lint import lint_rows
+
     rows = found.rows | found.callees
     findings = lint_rows(selection.table, rows, [rule]).findings
     contributors = []

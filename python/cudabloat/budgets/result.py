@@ -48,6 +48,8 @@ class Outcome(Struct):
     config: str | None
     has_device_code: bool
     verdicts: list[Verdict]
+    depends_on_others: bool = False
+    """Whether a verdict has left something to a target that links this one, or might have."""
 
 
 @dataclass(frozen=True)

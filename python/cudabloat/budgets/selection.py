@@ -34,7 +34,7 @@ from cudabloat.table.dimensions import (
     Dimension,
     table_for,
 )
-from cudabloat.table.metrics import NO_VALUE, Metric
+from cudabloat.table.metrics import NO_VALUE, OF_WHOLE_FILES, Metric
 from cudabloat.table.occupancy import awaits_link
 from cudabloat.table.query import nearest_label, query, select
 from cudabloat.table.rows import Mask, Place, Table
@@ -95,6 +95,11 @@ class Selection:
         return self.rows & ROLE.labels(self.table).equal("kernel")
 
     @property
+    def depends_on_others(self) -> bool:
+        """Whether it has had to ask what the target is linked into."""
+        return self._is_linked_later.cache_info().currsize > 0
+
+    @property
     def is_void(self) -> bool:
         """Whether it asks for things by their names, and is left with nothing."""
         if not self.budget.open_dimensions or self.rows.any():
@@ -133,7 +138,7 @@ class Selection:
             # A line is the same line, in whichever function it has ended up.
             rows = rows | self.calls.callees_of(self._of_any_line, is_upper)
         if (host_lto := rows & KIND.labels(self.table).equal("host-lto")).any():
-            is_of_file = metric.name in ("file_size", "installed_size")
+            is_of_file = metric.name in OF_WHOLE_FILES
             rows = rows if is_of_file or not self._is_linked_later() else rows & ~host_lto
         if metric.name == "occupancy":
             waiting = rows & self.table.cached(awaits_link)[self.table.body]
@@ -288,7 +293,7 @@ class Selection:
         if (is_by_function or is_per_kernel(metric)) and self.opaque:
             return self.opaque
         is_by_file = all(by in _OF_FILES for by in (*each, *self.budget.where))
-        if self.hidden and not (is_by_file and metric.name in ("file_size", "installed_size")):
+        if self.hidden and not (is_by_file and metric.name in OF_WHOLE_FILES):
             return self.hidden
         return (self._uncompiled or self._missing_callee) if metric.needs_sass else None
 

@@ -5,6 +5,7 @@ The files lie in the tree's state folder, `CMakeFiles/CudaBloat`:
     build.txt                   the projects and their targets, as CMake describes them
     off                         marks a tree in which no project is checked, and says why
     venv                        the private environment, where no interpreter has the package
+    store/                      what the steps have read of images and objects, for one another
     warned                      marks that the build has warned of a manifest that may ship
     all.<config>.manifests      the build folder, and then the path of each manifest
     agenda.json                 what is left for the end of the build
@@ -12,6 +13,7 @@ The files lie in the tree's state folder, `CMakeFiles/CudaBloat`:
     <target>.<config>.request   what only generator expressions know
     <target>.<config>.host      marks a target whose files show no device code
     <target>.<config>.outcome   the last verdicts, for the budgets that cover other targets too
+    <target>.<config>.judgement the last verdicts, for as long as they would come out the same
     <target>.<config>.placed    its manifests in folders that the user has named
     <target>.<config>.<n>.link  stands for a manifest whose path a depfile cannot spell
     <target>.<config>.done      the inputs of the last check that let the build go on

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
 
+from cudabloat import companion
 from cudabloat.build_tree.leftovers import read_placed, write_placed
 from cudabloat.build_tree.records import Record, read_records
 from cudabloat.files import write_atomically, write_if_changed
@@ -221,14 +222,13 @@ class Job:
             yield
 
     def is_done(self) -> bool:
-        try:
-            return self.is_host_only or self._recall("done") == _stamps(self.manifests)
-        except OSError:
-            return False
+        return self.is_host_only or companion.is_done(str(self.state / self.name))
 
     def mark(self, done: bool) -> None:
         if done:
-            self._remember("done", _stamps(self.manifests))
+            inputs = self._file("request"), plan_path(self.state, self.target), *self.files
+            stamps = companion.stamps_of(list(map(os.fsencode, (*inputs, *self.manifests))))
+            write_atomically(self._file("done"), stamps)
         else:
             self._file("done").unlink(missing_ok=True)
             self._file("host").unlink(missing_ok=True)
@@ -264,11 +264,15 @@ class Job:
         self._file("host").write_bytes(b"")
 
     def write_outcome(self, outcome: bytes) -> None:
-        self._remember("outcome", outcome)
+        write_atomically(self._file("outcome"), self._fingerprint(), b"\n", outcome)
 
     def read_outcome(self) -> bytes | None:
         """Return what was written for the present artifact and budgets, if anything was."""
-        return self._recall("outcome")
+        try:
+            fingerprint, _, outcome = self._file("outcome").read_bytes().partition(b"\n")
+            return outcome if fingerprint == self._fingerprint() else None
+        except OSError:
+            return None
 
     def may_be_rebuilt(self) -> bool:
         """Tell whether its sources or settings have changed since it was checked or looked at.
@@ -286,16 +290,6 @@ class Job:
 
     def _file(self, suffix: str) -> Path:
         return self.state / f"{self.name}.{suffix}"
-
-    def _remember(self, suffix: str, data: bytes) -> None:
-        write_atomically(self._file(suffix), self._fingerprint(), b"\n", data)
-
-    def _recall(self, suffix: str) -> bytes | None:
-        try:
-            fingerprint, _, data = self._file(suffix).read_bytes().partition(b"\n")
-            return data if fingerprint == self._fingerprint() else None
-        except OSError:
-            return None
 
     def _fingerprint(self) -> bytes:
         texts = self._file("request").read_bytes() + plan_path(self.state, self.target).read_bytes()

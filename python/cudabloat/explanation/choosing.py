@@ -12,7 +12,6 @@ from cudabloat.library import Library
 from cudabloat.model import Artifact, Verdict
 from cudabloat.table import bodies
 from cudabloat.table.calls import reach
-from cudabloat.table.code import Code
 from cudabloat.table.metrics import METRICS, Metric, metric
 from cudabloat.table.rows import Ints, Table
 
@@ -116,10 +115,10 @@ class Counterparts:
 
     def of(self, body: int) -> int | None:
         """Return the old body of a new one, from the same target and configuration if possible."""
-        own = self._new.cached(Code).place(body).artifact
+        own = self._new.code.place(body).artifact
 
         def nearness(candidate: int) -> tuple[bool, bool]:
-            other = self._old.cached(Code).place(candidate).artifact
+            other = self._old.code.place(candidate).artifact
             has_same_config = other.build and own.build and other.build.config == own.build.config
             return other.target == own.target, bool(has_same_config)
 

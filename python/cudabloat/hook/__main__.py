@@ -1,4 +1,3 @@
-import argparse
 import sys
 from pathlib import Path
 
@@ -17,7 +16,7 @@ def _probe(protocol: str, version: str = __version__) -> int:
         import elftools  # noqa: F401
 
         from cudabloat.binary.opcodes import known_mnemonics
-        from cudabloat.hook import step  # noqa: F401
+        from cudabloat.hook import judging, step  # noqa: F401
         from cudabloat.names import signatures
         from cudabloat.table.metrics import METRICS
     except ImportError as error:
@@ -42,34 +41,37 @@ def _plan(description: Path) -> int:
 
 
 def _run() -> int:
-    parser = argparse.ArgumentParser("cudabloat.hook")
-    parser.add_argument("verb", choices=("probe", "plan", "check", "audit", "accept"))
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--config", help="the configuration, for the verbs about all targets")
-    parser.add_argument("--token", help="not read: it makes the command change with the budgets")
-    options = parser.parse_intermixed_args()
-    if options.verb == "probe":
-        return _probe(*options.names)
-    if options.verb == "plan":
-        return _plan(Path(options.names[0]))
+    """Only the CMake module calls this, so it does without argparse, which is slow to start.
 
-    if options.verb == "check":
+    `--config=` is for the verbs about all targets. `--token=` is not read: it makes a step's
+    command change with its budgets.
+    """
+    verb, *words = sys.argv[1:]
+    names = [word for word in words if not word.startswith(("--config=", "--token="))]
+    config = "".join(word[len("--config=") :] for word in words if word.startswith("--config="))
+    if verb == "probe":
+        return _probe(*names)
+    if verb == "plan":
+        return _plan(Path(names[0]))
+
+    if verb == "check":
         from cudabloat.build_tree.job import Job
         from cudabloat.hook.checking import check_jobs
         from cudabloat.hook.strays import warn_of_strays
 
-        jobs = [Job(Path.cwd(), name) for name in options.names]
+        jobs = [Job(Path.cwd(), name) for name in names]
         status = check_jobs(jobs)
         warn_of_strays(jobs)
         return status
-    if options.verb == "audit":
+    if verb == "audit":
         from cudabloat.hook.closing import close_build
 
-        return close_build(Path.cwd(), options.config)
+        return close_build(Path.cwd(), config)
+    if verb == "accept":
+        from cudabloat.hook.judging import accept_targets
 
-    from cudabloat.hook.step import accept_targets
-
-    return accept_targets(Path.cwd(), options.config, options.names)
+        return accept_targets(Path.cwd(), config, names)
+    raise CudaBloatError(f"cudabloat.hook has no verb '{verb}'")
 
 
 if __name__ == "__main__":

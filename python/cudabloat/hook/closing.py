@@ -55,7 +55,7 @@ def close_build(state: Path, config: str) -> int:
     in_all = set(agenda.targets)
     names = (plan.stem for plan in sorted(state.glob("*.plan")) if plan.stem not in in_all)
     excluded = [Job(state, f"{name}.{config}") for name in names]
-    others = audit.shared_outcomes(excluded, _budget_ids)
+    others = audit.shared_outcomes(excluded, budget_ids)
     problems = audit.during_a_build(outcomes, others, is_last=True)
     to_come = [job.target for job in excluded if job.is_awaited]
     problems += _remaining_doubts(agenda, outcomes, to_come)
@@ -75,7 +75,7 @@ def _remaining_doubts(
         yield audit.NO_DEVICE_CODE
 
 
-def _budget_ids(job: Job) -> list[str]:
+def budget_ids(job: Job) -> list[str]:
     from cudabloat.budgets.policy import Policies
 
     return Policies(in_build=True).budget_ids(job)

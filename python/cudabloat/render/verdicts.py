@@ -16,11 +16,12 @@ from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.names import short_name
 from cudabloat.program import diagnostic
-from cudabloat.render.opacity import absence_of_code, opaque_code
+from cudabloat.render.opacity import opaque_code
 from cudabloat.render.sheets import figure
+from cudabloat.render.sizes import sizes_line
 from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import METRICS
-from cudabloat.units import Unit, format_amount, format_change, plural
+from cudabloat.units import Unit, format_amount, plural
 
 _LONGEST_NAME = 160
 _MOST_ARCHS = 4
@@ -37,29 +38,22 @@ class Reader(NamedTuple):
     manifest: str | None = None
 
 
-def measured_line(library: Library, previous: Artifact | None = None, name: str = "") -> str:
+def measured_line(library: Library, previous: Artifact | None = None) -> str:
     """Sum up a library of one file, with its change since `previous`."""
-    artifact = library.artifact
-    before = previous or artifact
-    size = _size(artifact.file_size, before.file_size)
-    device = _size(artifact.device_size, before.device_size)
-    facts = [size, f"device {device}" if artifact.device_size else absence_of_code([artifact])]
-    if archs := sorted(ARCH.labels(library.table).present(), key=arch_order):
-        count = figure(library.query(metrics="kernels"), METRICS["kernels"])
-        built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
-        facts.append(f"{count} {'kernel' if count == '1' else 'kernels'} for {built_for}")
-    if artifact.device_size:
-        facts += opaque_code([artifact])
-    return printable(f"cudabloat: {name or artifact.target}: {', '.join(facts)}")
+    return ", ".join([sizes_line(library.artifact, previous), *_facts(library)])
 
 
 def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iterator[str]:
     """Yield the one line of each target."""
     for library, outcome in result.targets:
-        loose = [f"{one.slack} ({one.place})" for one in outcome.verdicts if one.slack]
-        slack = f"; too loose: {', '.join(loose)}" if loose else ""
-        measured = measured_line(library, previous, _name_in(result, outcome))
-        yield f"{measured}, {_tally(outcome.verdicts)}{printable(slack)}"
+        sizes = sizes_line(library.artifact, previous, _name_in(result, outcome))
+        yield f"{sizes}, {summary_after_sizes(library, outcome)}"
+
+
+def summary_after_sizes(library: Library, outcome: Outcome) -> str:
+    loose = [f"{one.slack} ({one.place})" for one in outcome.verdicts if one.slack]
+    slack = f"; too loose: {', '.join(loose)}" if loose else ""
+    return ", ".join([*_facts(library), _tally(outcome.verdicts)]) + printable(slack)
 
 
 def diagnostics(result: CheckResult, reader: Reader) -> Iterator[str]:
@@ -123,9 +117,13 @@ def _name_in(result: CheckResult, outcome: Outcome) -> str:
     return f"{outcome.target} ({outcome.config})" if has_configs else outcome.target
 
 
-def _size(size: int, before: int) -> str:
-    change = f" ({format_change(size - before, 'bytes')})" if size != before else ""
-    return format_amount(size, "bytes") + change
+def _facts(library: Library) -> Iterator[str]:
+    if archs := sorted(ARCH.labels(library.table).present(), key=arch_order):
+        count = figure(library.query(metrics="kernels"), METRICS["kernels"])
+        built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
+        yield printable(f"{count} {'kernel' if count == '1' else 'kernels'} for {built_for}")
+    if library.artifact.device_size:
+        yield from map(printable, opaque_code([library.artifact]))
 
 
 def _tally(verdicts: Sequence[Verdict]) -> str:

@@ -8,14 +8,20 @@
 A capture binds to a register, whatever its sign and suffixes, or else to the operand's text.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from cudabloat.errors import QueryError
-from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.operands import Operand, Predicate, Register, parse_operand, parse_operands
+
+# Most budgets name a bare opcode, and a build step should not wait for the classes of operands.
+if TYPE_CHECKING:
+    from cudabloat.sass.instruction import Instruction
+    from cudabloat.sass.operands import Operand
 
 Captures = tuple[tuple[str, str], ...]
 OpcodeTest = Callable[[str, tuple[str, ...]], bool]
@@ -45,8 +51,7 @@ class Step:
         self.example = example or mnemonics[0]
         """An opcode like those that it accepts, by which to find a near miss."""
         self.text, self.accepts = text, lru_cache(maxsize=None)(test)
-        separated = re.sub(r"(?<=[\w*\].]) +(?=[$*.])", ", ", operands)
-        self.guard, self.operands = guard, [one.text for one in parse_operands(separated)]
+        self.guard, self.operands = guard, _separated(operands) if operands else []
         self._guard = _OperandPattern(guard) if guard else None
         self._operands = [None if one == GAP else _OperandPattern(one) for one in self.operands]
         patterns = filter(None, (self._guard, *self._operands))
@@ -69,6 +74,8 @@ class Step:
         return next(self.bindings(instruction, ()), None) is not None
 
     def takes_guard(self, predicate: str) -> bool:
+        from cudabloat.sass.operands import parse_operand
+
         return not self._guard or self._guard.bind(parse_operand(predicate), ()) is not None
 
     def __repr__(self) -> str:
@@ -96,6 +103,13 @@ class TextStep(Step):
         )
 
 
+def _separated(operands: str) -> list[str]:
+    from cudabloat.sass.operands import parse_operands
+
+    with_commas = re.sub(r"(?<=[\w*\].]) +(?=[$*.])", ", ", operands)
+    return [operand.text for operand in parse_operands(with_commas)]
+
+
 def _not_a_pattern(text: str) -> str:
     message = f"'{text}' is not an instruction pattern, such as 'LDG.E.128 $v, *'"
     listed = re.split(r"\s*,\s*", text.strip().upper())
@@ -116,8 +130,11 @@ def _has_modifiers(present: list[str], wanted: list[str]) -> bool:
 
 class _OperandPattern:
     def __init__(self, text: str) -> None:
+        from cudabloat.sass.operands import Predicate, Register
+
         tokens = _TOKEN.findall(text)
         self.names = [token[1:] for token in tokens if token[0] == "$" and token[1:]]
+        self._named = Register, Predicate
         self._is_whole = len(tokens) == len(self.names) == 1
         self._ignored = "" if ".reuse" in text else ".reuse"
         parts = (
@@ -134,7 +151,7 @@ class _OperandPattern:
     def bind(self, operand: Operand, captures: Captures) -> Captures | None:
         values: Sequence[str]
         if self._is_whole:
-            values = [operand.name if isinstance(operand, Register | Predicate) else operand.text]
+            values = [operand.name if isinstance(operand, self._named) else operand.text]
         elif match := self._regex.fullmatch(operand.text.replace(self._ignored, "")):
             values = match.groups()
         else:

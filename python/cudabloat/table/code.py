@@ -25,7 +25,7 @@ _BATCH_INSTRUCTIONS, _BATCH_FUNCTIONS = 100_000, 2000
 
 
 class Code:
-    """Nothing is read, and no tool is looked for, until code is asked for. See `Table.cached`."""
+    """Nothing is read, and no tool is looked for, until code is asked for. See `Table.code`."""
 
     def __init__(self, table: Table) -> None:
         self.table, images = table, table.origins.images

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import KINDS, PARTS
 from cudabloat.names import namespace_of
 from cudabloat.table import bodies
-from cudabloat.table.divided import DividedTable
 from cudabloat.table.rows import CATEGORIES, Labels, Mask, Table
+
+if TYPE_CHECKING:
+    from cudabloat.table.divided import DividedTable
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ def _launched(table: Table) -> Labels[str]:
     return table.launched
 
 
-def _divided(table: Table) -> DividedTable:
+def _divided(table: Table) -> "DividedTable":
+    from cudabloat.table.divided import DividedTable
+
     if not isinstance(table, DividedTable):
         raise QueryError("'line' and 'inlined' are for reports, diffs and budgets")
     return table
@@ -138,6 +143,8 @@ def table_for(table: Table, dimensions: Iterable[Dimension]) -> Table:
     """Return the table whose rows are fine enough for these dimensions."""
     if table.is_divided or not any(by in OF_LINES for by in dimensions):
         return table
+    from cudabloat.table.divided import DividedTable
+
     return table.cached(DividedTable)
 
 

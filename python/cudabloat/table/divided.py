@@ -32,8 +32,8 @@ class DividedTable(Table):
     def __init__(self, whole: Table) -> None:
         self.artifacts, self.places, self.origins = whole.artifacts, whole.places, whole.origins
         self.new_names, self.place_of_body = whole.new_names, whole.place_of_body
-        code = whole.cached(Code)
-        self._columns = {Code: code}
+        self.code = code = whole.code
+        self._columns = {}
         of_code = np.flatnonzero(whole.is_category("code") & (whole.body >= 0))
         rows = dict(zip(whole.body[of_code].tolist(), of_code.tolist()))
         divisions = ((body, _division(code, body)) for body in sorted(rows))

@@ -14,7 +14,6 @@ from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import HOST_KINDS, Contents, Resource
 from cudabloat.sass.steps import TextStep
 from cudabloat.table import bodies
-from cudabloat.table.code import Code
 from cudabloat.table.compile_times import compile_time
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
@@ -27,6 +26,9 @@ from cudabloat.units import Unit
 
 NO_VALUE = -1
 """In a column whose rollup is not `sum`, a row that the metric does not apply to."""
+
+OF_WHOLE_FILES = ("file_size", "installed_size")
+"""The metrics that count host bytes too."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ def pattern_metric(step: TextStep, name: str) -> Metric:
 def _spills(name: str, text: str, *resources: Resource) -> Metric:
     def compute(table: Table) -> Column:
         def find(body: int) -> Found:
-            marks = table.cached(Code).spills(body)
+            marks = table.code.spills(body)
             columns = {"spill_stores": marks.stores, "spill_loads": marks.loads}
             return marks.offsets, np.sum([columns[one] for one in resources], axis=0)
 

@@ -11,7 +11,6 @@ from cudabloat.binary import opcodes
 from cudabloat.binary.opcodes import known_mnemonics
 from cudabloat.errors import QueryError, did_you_mean
 from cudabloat.model import UNKNOWN_OPCODE
-from cudabloat.table.code import Code
 from cudabloat.table.rows import Column, Found, Ints, Labels, Mask, Table
 from cudabloat.table.unknowns import causes_of
 
@@ -37,7 +36,7 @@ def opcode_causes(table: Table) -> Labels[str]:
 def count_mnemonic(mnemonic: str) -> Callable[[Table], Column]:
     def compute(table: Table) -> Column:
         def find(body: int) -> Found:
-            code = table.cached(Code)
+            code = table.code
             names = opcodes.table_for(arch_order(code.place(body).arch)[1])
             return names.offsets_of(mnemonic, code.cubin(body).code_of(code.symbol(body))), None
 

@@ -43,7 +43,7 @@ def occurrences(
     table: Table, wanted: Iterable[int], rules: Sequence[Rule], jobs: int | None = None
 ) -> dict[tuple[Rule, int], Occurrences]:
     """Run each rule on each body. Copies of a function are looked at once."""
-    code, identities = table.cached(Code), table.cached(bodies.identities).tolist()
+    code, identities = table.code, table.cached(bodies.identities).tolist()
     known, chosen = table.cached(_found_so_far), list(wanted)
     to_read: dict[int, list[Rule]] = defaultdict(list)
     for identity, body in {identities[body]: body for body in reversed(chosen)}.items():

@@ -6,10 +6,8 @@ from functools import partial
 import numpy as np
 
 from cudabloat.errors import CudaBloatError
-from cudabloat.sass.forms import refuse_impossible
 from cudabloat.sass.steps import TextStep
 from cudabloat.table import bodies
-from cudabloat.table.code import Code
 from cudabloat.table.dimensions import ARCH
 from cudabloat.table.mnemonics import count_mnemonic, mnemonics_in, opcode_causes
 from cudabloat.table.rows import Column, Found, Ints, Labels, Mask, Table
@@ -30,11 +28,13 @@ def count_matches(step: TextStep, table: Table, rows: Mask) -> Column:
     identities = table.cached(bodies.identities)
     found = table.cached(_matches_so_far).setdefault(step.text, {})
     if not found:
+        from cudabloat.sass.forms import refuse_impossible
+
         refuse_impossible(step, ARCH.labels(table).present())
     firsts = {int(identities[body]): body for body in table.bodies_in(candidates).tolist()}
     try:
         wanted = (body for identity, body in firsts.items() if identity not in found)
-        for body, listing in table.cached(Code).listings(wanted):
+        for body, listing in table.code.listings(wanted):
             matching = filter(step.matches, listing.instructions)
             found[int(identities[body])] = np.fromiter((one.offset for one in matching), np.int64)
     except CudaBloatError as error:

@@ -6,6 +6,7 @@ since libtorch_cuda has a million rows.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
@@ -29,6 +30,7 @@ from cudabloat.model import (
 
 if TYPE_CHECKING:
     from cudabloat.binary.images import Images
+    from cudabloat.table.code import Code
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -170,6 +172,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.place)
+
+    @cached_property
+    def code(self) -> "Code":
+        """The way from its bodies to their code, which most build steps never need."""
+        from cudabloat.table.code import Code
+
+        return Code(self)
 
     def cached(self, compute: "Callable[[Table], T]") -> T:
         """A column, computed on first use."""

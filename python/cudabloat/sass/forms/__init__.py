@@ -20,7 +20,7 @@ other. The table therefore allows some forms that do not exist, which is the saf
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cudabloat.arch import Arch
 from cudabloat.errors import QueryError
@@ -32,8 +32,10 @@ from cudabloat.sass.forms.operand_checks import (
     operands_like,
 )
 from cudabloat.sass.forms.table import FormTable, extended_table, matching, shipped_table
-from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.steps import Step, TextStep
+
+if TYPE_CHECKING:
+    from cudabloat.sass.instruction import Instruction
 
 
 class _Judge(NamedTuple):
@@ -89,7 +91,7 @@ def refuse_impossible(step: TextStep, archs: Collection[str]) -> None:
     refuse_impossible_in((), step, archs)
 
 
-def refuse_impossible_in(seen: Sequence[Instruction], step: Step, archs: Collection[str]) -> None:
+def refuse_impossible_in(seen: Sequence["Instruction"], step: Step, archs: Collection[str]) -> None:
     """Refuse as `refuse_impossible` does, but no form that the instructions `seen` have."""
     table = shipped_table()
     gpus = {arch.number for arch in map(Arch.parse, archs) if arch and arch.prefix == "sm"}

@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.sass.forms.operand_kinds import kind_of, names_in
-from cudabloat.sass.instruction import Instruction
+
+if TYPE_CHECKING:
+    from cudabloat.sass.instruction import Instruction
 
 TABLE = Path(__file__).with_name("forms.txt")
 _GLOB = re.compile(r"[*?]")
@@ -41,7 +44,7 @@ class Forms:
                 forms.followers |= {name: set(followers.split()) for name in modifiers.split()}
         return forms
 
-    def learn(self, instruction: Instruction) -> None:
+    def learn(self, instruction: "Instruction") -> None:
         if instruction.predicate:
             self.guards.add(kind_of(instruction.predicate.text))
         operands = instruction.operands
@@ -85,7 +88,7 @@ class FormTable:
             self._parsed[mnemonic] = Forms.parse(self._entries[mnemonic].partition("\n")[2])
         return self._parsed[mnemonic]
 
-    def learn(self, instruction: Instruction) -> None:
+    def learn(self, instruction: "Instruction") -> None:
         self._entries.setdefault(instruction.mnemonic, "")
         self[instruction.mnemonic].learn(instruction)
         for operand in instruction.operands:
@@ -103,7 +106,7 @@ def shipped_table() -> FormTable:
     return extended_table(())
 
 
-def extended_table(instructions: Sequence[Instruction]) -> FormTable:
+def extended_table(instructions: Sequence["Instruction"]) -> FormTable:
     """A copy of the shipped table that also has the forms of `instructions`."""
     table = FormTable(TABLE.read_text("ascii"))
     for instruction in instructions:

@@ -1,0 +1,44 @@
+"""What one target's step has read, kept for the other targets of its build tree.
+
+An entry is one file, which appears whole or not at all, so steps need no lock and may be killed.
+It is named after all that it depends on, and one that is missing or damaged costs only time.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from xxhash import xxh3_128_hexdigest
+
+from cudabloat.cache import drop_least_used, read_entry, write_entry
+
+T = TypeVar("T")
+
+LARGEST = 128 * 1024**2
+# The first digit of an entry's name is its folder, so that a step has few files to look through.
+_FOLDERS = 16
+
+
+class Store:
+    def __init__(self, folder: Path, reader: str) -> None:
+        """`reader` identifies the code that reads images, as another would read them otherwise."""
+        self._folder, self._reader = folder, reader
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        data = read_entry(self._path(key))
+        return msgspec.msgpack.decode(data, type=kind) if data else None
+
+    def put(self, values: Mapping[str, object]) -> None:
+        paths = {self._path(key): value for key, value in values.items()}
+        for path, value in paths.items():
+            write_entry(path, msgspec.msgpack.encode(value))
+        for folder in {path.parent for path in paths}:
+            with suppress(OSError):
+                drop_least_used(folder.iterdir(), LARGEST // _FOLDERS)
+
+    def _path(self, key: str) -> Path:
+        name = xxh3_128_hexdigest(os.fsencode(f"{self._reader} {key}"))
+        return self._folder / name[0] / name

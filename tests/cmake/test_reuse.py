@@ -1,0 +1,102 @@
+"""What a build step spares itself, which must never change a result."""
+
+import shutil
+
+import pytest
+
+from cudabloat.build_tree.job import STATE_FOLDER
+from cudabloat.manifest import read_manifest
+from support import samples
+from support.project import BUDGET, kernel
+
+MANIFEST = "libmixed.so.cudabloat.json"
+
+
+def host(size):
+    return {"host.cpp": f"extern const char table[{size}] = {{1}};"}
+
+
+@pytest.fixture
+def build(project, monkeypatch):
+    """Build, and return the log with the modules that the steps have imported."""
+
+    def run(succeeds=True):
+        with monkeypatch.context() as patch:
+            patch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+            return project.build(succeeds=succeeds)
+
+    return run
+
+
+def has_judged(log):
+    return "cudabloat.table.rows" in log
+
+
+def afresh(project):
+    """Return the manifest that a step writes which remembers nothing."""
+    state = project.build_dir / STATE_FOLDER
+    shutil.rmtree(state / "store", ignore_errors=True)
+    for path in (*state.glob("*.judgement"), project.find(MANIFEST)):
+        path.unlink()
+    project.build()
+    return project.find(MANIFEST).read_bytes()
+
+
+def test_verdicts_are_repeated_only_while_they_hold(project, build):
+    on_kernels = f'{BUDGET}max = {{ shared = 256, device_size = "1 MB" }}\nrequire = "BAR"\n'
+    project.create("add_library(mixed SHARED alpha.cu host.cpp)", "alpha", toml=on_kernels)
+    project.write(host(100))
+    project.configure()
+    first = build()
+    assert has_judged(first) and first.count("cudabloat.hook.checking") == 1
+    for unneeded in ("sass.operands", "table.code", "budgets.growth", "records.git", "argparse"):
+        assert unneeded not in first
+
+    project.write({**host(50_000), "alpha.cu": f"{kernel('alpha')}// a remark"})
+    log = build()
+    assert not has_judged(log) and "(+" in log and "1 kernel for sm_90, 3 budgets met" in log
+    assert project.find(MANIFEST).read_bytes() == afresh(project)
+
+    project.write({"alpha.cu": kernel("alpha").replace("[64]", "[65]")})
+    assert "shared 260 B is over the budget" in build(succeeds=False)
+
+    size = project.find("libmixed.so").stat().st_size
+    on_file = f"{BUDGET}max.file_size = {size + 20_000}"
+    project.write({"pyproject.toml": on_file})
+    assert has_judged(build())
+    project.write(host(50_000))
+    assert not has_judged(build())
+    project.write(host(90_000))
+    assert "file_size" in build(succeeds=False)
+
+
+def test_a_budget_that_is_edited_without_configuring_is_read(project):
+    project.create("add_library(mixed SHARED alpha.cu)", "alpha", toml=f"{BUDGET}max.shared = 256")
+    project.configure("-DCMAKE_SUPPRESS_REGENERATION=ON")
+    project.build()
+    project.write({"pyproject.toml": f"{BUDGET}max.shared = 255", "alpha.cu": kernel("alpha")})
+    assert "shared 256 B is over the budget" in project.build(succeeds=False)
+
+
+def test_targets_share_what_they_have_read(project, build):
+    code = f"""
+        cudabloat_add_file(first "{samples.cubin()}")
+        cudabloat_add_file(second "{samples.cubin()}")
+        add_dependencies(second first)
+    """
+    project.create(code)
+    project.configure()
+    project.build("--target", "first")
+    (entry,) = (project.build_dir / STATE_FOLDER).glob("store/*/*")
+    written = entry.stat().st_ino
+    build()
+    first, second = (project.find(f"{name}.cudabloat.json") for name in ("first", "second"))
+    assert read_manifest(second).contents == read_manifest(first).contents
+    assert entry.stat().st_ino == written
+
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:-9])
+    second.unlink()
+    build()
+    assert read_manifest(second).contents == read_manifest(first).contents
+    assert entry.read_bytes() == whole
