@@ -18,6 +18,7 @@ from cudabloat.analysis.regressions import NewFinding, NewOpcodes
 from cudabloat.analysis.unused import Unused, UnusedKernel
 from cudabloat.arch import Arch, gpu_number
 from cudabloat.binary.cubin_details import Cubin
+from cudabloat.binary.repack import Effort
 from cudabloat.binary.scan import ScanOptions
 from cudabloat.budgets import gate
 from cudabloat.budgets.accepting import AcceptResult
@@ -231,13 +232,16 @@ def explain(
     return explainer.explain(library, selection, old, Compiling(jobs, on_compile))
 
 
-def advise(*paths: Source, jobs: int | None = None) -> list[Advice]:
+def advise(*paths: Source, jobs: int | None = None, quick: bool = False) -> list[Advice]:
     """List what would make the inputs smaller: warnings first, and then the largest saving.
+
+    Where a saving is found by packing the images again, `quick` takes a smaller sample, as the page
+    does.
 
     >>> [(advice.rule, advice.basis) for advice in cudabloat.advise("libkernels.so")][0]
     ('compress', 'measured')
     """
-    return rules.advise(load(*paths, jobs=jobs), jobs)
+    return rules.advise(load(*paths, jobs=jobs), Effort(jobs, quick))
 
 
 def lint(

@@ -26,7 +26,7 @@ def compress(subject: Subject) -> Iterator[Advice]:
         return
     basis: Basis = "estimate"
     if subject.binary:
-        saving, sampled = repack.by_compressing(subject.binary, method, subject.jobs)
+        saving, sampled = repack.by_compressing(subject.binary, method, subject.effort)
         basis = "sampled" if sampled else "measured"
     else:
         loose = (image for image in images if image.compression not in ("zstd", method))
@@ -63,7 +63,7 @@ def debug_info(subject: Subject) -> Iterator[Advice]:
     saving = int(METRICS["debug_size"].column(subject.table).values.sum())
     basis: Basis = "estimate"
     if subject.binary:
-        saving, sampled = repack.by_stripping(subject.binary, subject.jobs)
+        saving, sampled = repack.by_stripping(subject.binary, subject.effort)
         basis = "sampled" if sampled else "measured"
     rule, flag, configs = (
         ("debug", "-G", "Debug")

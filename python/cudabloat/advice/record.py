@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from cudabloat.binary.repack import Effort
 from cudabloat.model import Artifact
 from cudabloat.table.rows import Mask, Table
 
@@ -33,7 +34,7 @@ class Subject:
     table: Table
     binary: Path | None
     """None where there is only a manifest."""
-    jobs: int | None
+    effort: Effort
 
     @property
     def artifact(self) -> Artifact:

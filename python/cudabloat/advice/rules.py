@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cudabloat.advice import architectures, code, flags, linking
 from cudabloat.advice.record import Advice, Subject
+from cudabloat.binary.repack import Effort
 from cudabloat.library import Library
 from cudabloat.table.shipping import wholes_of
 
@@ -14,11 +15,11 @@ RULES = (
 )
 
 
-def advise(library: Library, jobs: int | None) -> list[Advice]:
+def advise(library: Library, effort: Effort) -> list[Advice]:
     """Apply the rules to each file that ships. Warnings come first, and then the largest saving."""
     linked = wholes_of([item.artifact for item in library.inputs])
     alone = (one for one in library.parts if id(one.artifact) not in linked)
-    subjects = [Subject(one.table, _binary(one), jobs) for one in alone]
+    subjects = [Subject(one.table, _binary(one), effort) for one in alone]
     found = [advice for subject in subjects for rule in RULES for advice in rule(subject)]
     found += linking.link_limit_together(subjects)
     return sorted(found, key=lambda advice: (advice.basis != "warning", -advice.saving))

@@ -5,8 +5,9 @@ import tempfile
 import zlib
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +25,24 @@ from cudabloat.model import Compression
 
 # `--compress-mode=size` gives what zstd does at this level, at some 2 MB a second.
 _SIZE_LEVEL, _QUICK_LEVEL = 19, 9
-_SAMPLE_SIZE, _LARGEST_SAMPLED = 48 * 1024**2, 12 * 1024**2
+_SAMPLE_SIZE, _QUICK_SAMPLE_SIZE = 48 * 1024**2, 8 * 1024**2
+_PIECES, _PIECE_SIZE = 4, 96 * 1024
 _MOST_DRAWS = 400
 _GOLDEN_RATIO = 0.6180339887
+
+
+class Effort(NamedTuple):
+    jobs: int | None = None
+    is_quick: bool = False
+    """It then takes a fraction of a second, where otherwise it may take half a minute."""
+
+    @property
+    def sample_size(self) -> int:
+        return _QUICK_SAMPLE_SIZE if self.is_quick else _SAMPLE_SIZE
+
+    @property
+    def largest_sampled(self) -> int:
+        return self.sample_size // (2 if self.is_quick else 4)
 
 
 class Saving(NamedTuple):
@@ -45,19 +61,51 @@ class _Item(NamedTuple):
     def entry(self) -> Entry:
         return self.payload.entry
 
-
-def by_compressing(path: Path, method: Compression, jobs: int | None) -> Saving:
-    def saved(item: _Item, data: bytes) -> float:
-        if item.entry.start == item.entry.payload_start:
-            return 0  # A bare image is in no fatbin, and no flag compresses it.
-        head = data[:_LARGEST_SAMPLED]
-        packed = _packed_size(head, method, item.zipped, _SIZE_LEVEL)
-        return item.cost - packed * len(data) / len(head)
-
-    return _measure(path, saved, jobs)
+    def unpack(self) -> bytes:
+        with self.payload.path.open("rb") as file:
+            return self.payload.unpack(file)
 
 
-def by_stripping(path: Path, jobs: int | None) -> Saving:
+class _Sample(NamedTuple):
+    weights: Counter[_Item]
+    total_cost: int
+    """That of all images, drawn or not."""
+    is_partial: bool
+
+
+def by_compressing(path: Path, method: Compression, effort: Effort) -> Saving:
+    with _sampling(path, effort) as sample:
+        size = sum(item.entry.unpacked_size for item in sample.weights)
+        level, gain = _SIZE_LEVEL, 1.0
+        if effort.is_quick and method == "zstd" and size > _PIECES * _PIECE_SIZE:
+            level, gain = _QUICK_LEVEL, _gain_of_size_level(sample)
+            sample = sample._replace(is_partial=True)
+
+        def saved(item: _Item, data: bytes) -> float:
+            if item.entry.start == item.entry.payload_start:
+                return 0  # A bare image is in no fatbin, and no flag compresses it.
+            head = data[: effort.largest_sampled]
+            packed = _packed_size(head, method, item.zipped, level) * gain
+            return item.cost - packed * len(data) / len(head)
+
+        return _measure(sample, saved, effort)
+
+
+def _gain_of_size_level(sample: _Sample) -> float:
+    """Tell what part of the quick level's bytes the size level leaves, on a few pieces.
+
+    Whole images gain a little more, so a saving that rests on this errs on the low side.
+    """
+    images = (item.unpack() for item, _ in sample.weights.most_common(_PIECES))
+    pieces = [data[max(len(data) - _PIECE_SIZE, 0) // 2 :][:_PIECE_SIZE] for data in images]
+    slow, quick = (
+        sum(len(zstandard.compress(piece, level)) for piece in pieces)
+        for level in (_SIZE_LEVEL, _QUICK_LEVEL)
+    )
+    return slow / quick
+
+
+def by_stripping(path: Path, effort: Effort) -> Saving:
     def saved(item: _Item, data: bytes) -> float:
         entry = item.entry
         images = [data[slot.offset : slot.offset + slot.size] for slot in entry.slots]
@@ -69,7 +117,8 @@ def by_stripping(path: Path, jobs: int | None) -> Saving:
         names = 0 if item.zipped else sum(len(slot.identifier) for slot in entry.slots)
         return item.cost * (1 - after / before) + names
 
-    return _measure(path, saved, jobs)
+    with _sampling(path, effort) as sample:
+        return _measure(sample, saved, effort)
 
 
 def _packed_size(data: bytes, method: Compression | None, zipped: bool, level: int) -> int:
@@ -80,26 +129,28 @@ def _packed_size(data: bytes, method: Compression | None, zipped: bool, level: i
     return len(zlib.compress(data) if zipped else data)
 
 
-def _measure(path: Path, saved: Callable[[_Item, bytes], float], jobs: int | None) -> Saving:
-    def fraction(item: _Item) -> float:
-        try:
-            with item.payload.path.open("rb") as file:
-                return saved(item, item.payload.unpack(file)) / item.cost
-        except Damage as damage:
-            raise InputError(f"{path}: {damage}") from None
+def _measure(sample: _Sample, saved: Callable[[_Item, bytes], float], effort: Effort) -> Saving:
+    weights = sample.weights
+    pool = ThreadPoolExecutor(effort.jobs or default_jobs())
+    try:
+        fractions = pool.map(lambda item: saved(item, item.unpack()) / item.cost, weights)
+        total = sum(fraction * weight for fraction, weight in zip(fractions, weights.values()))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Saving(round(total * sample.total_cost / (weights.total() or 1)), sample.is_partial)
 
+
+@contextmanager
+def _sampling(path: Path, effort: Effort) -> Iterator[_Sample]:
+    """Choose the images to pack, which can be unpacked for as long as this lasts."""
     with tempfile.TemporaryDirectory(prefix="cudabloat-", ignore_cleanup_errors=True) as scratch:
         items = _items(path, Path(scratch))
-        sampled = sum(item.entry.unpacked_size for item in items) > _SAMPLE_SIZE
-        weights = _sample(items) if sampled else Counter({item: item.cost for item in items})
-        pool = ThreadPoolExecutor(jobs or default_jobs())
+        is_partial = sum(item.entry.unpacked_size for item in items) > effort.sample_size
+        weights = _draw(items, effort) if is_partial else Counter({one: one.cost for one in items})
         try:
-            total = sum(
-                f * weight for f, weight in zip(pool.map(fraction, weights), weights.values())
-            )
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return Saving(round(total * sum(item.cost for item in items) / (weights.total() or 1)), sampled)
+            yield _Sample(weights, sum(item.cost for item in items), is_partial)
+        except Damage as damage:
+            raise InputError(f"{path}: {damage}") from None
 
 
 def _items(path: Path, scratch: Path) -> list[_Item]:
@@ -115,14 +166,14 @@ def _items(path: Path, scratch: Path) -> list[_Item]:
     return items
 
 
-def _sample(items: list[_Item]) -> Counter[_Item]:
+def _draw(items: list[_Item], effort: Effort) -> Counter[_Item]:
     """Images drawn in proportion to their bytes, evenly over kinds and sizes."""
     items = sorted(items, key=lambda i: (i.entry.slots[0].kind, i.entry.unpacked_size))
     ends = list(itertools.accumulate(item.cost for item in items))
-    drawn, room = Counter[_Item](), _SAMPLE_SIZE
+    drawn, room = Counter[_Item](), effort.sample_size
     for draw in range(_MOST_DRAWS):
         item = items[bisect_right(ends, (0.5 + draw * _GOLDEN_RATIO) % 1 * ends[-1])]
-        room -= 0 if item in drawn else min(item.entry.unpacked_size, _LARGEST_SAMPLED)
+        room -= 0 if item in drawn else min(item.entry.unpacked_size, effort.largest_sampled)
         if room < 0:
             break
         drawn[item] += 1

@@ -90,9 +90,10 @@ def report_damage(library: "Library") -> Exit:
 
 
 def advisor(options: Reading) -> "Advisor":
+    """Return what gives a page its advice, which nobody should have to wait for."""
     from cudabloat import api
 
-    return partial(api.advise, jobs=options.jobs)
+    return partial(api.advise, jobs=options.jobs, quick=True)
 
 
 @contextmanager
