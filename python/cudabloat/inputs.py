@@ -81,11 +81,11 @@ def open_inputs(
             # libfoo.so and libfoo.so.1 are usually links to one file.
             files.setdefault(os.path.realpath(file.path), file)
 
-    tree_at = cache(BuildTree)
+    tree_at, present = cache(BuildTree), [item.artifact for item in like]
     inputs: list[Input] = []
     for file in files.values():
         if is_revision(file.path):
-            commit, artifacts, note = open_revision(file.path, [item.artifact for item in like])
+            commit, artifacts, note = open_revision(file.path, present)
             inputs += (Input(file.path, one, note=note, commit=commit) for one in artifacts)
         elif file.job:
             if item := open_target(file.job, options, file.path):
@@ -93,7 +93,7 @@ def open_inputs(
         elif is_manifest(_head(file.path)):
             around = BuildTree.folder_around(file.path)
             job = tree_at(around).job_of(file.path) if around else None
-            item = _open_manifest(file.path, read_manifest(file.path), job, options)
+            item = _open_manifest(file.path, read_manifest(file.path, present), job, options)
             if not item:
                 raise InputError(f"{file.path}: its artifact no longer has device code")
             # CUDABLOAT_OUTPUT_DIR may keep its copies inside the folder.
@@ -112,6 +112,9 @@ def open_inputs(
 
 def open_past(path: Path, options: ScanOptions, like: Sequence[Input] = ()) -> list[Input]:
     """Open the old side of a diff, where a manifest may well be older than its binary."""
+    # What has just been measured was read by this very code, which a manifest need not be.
+    if len(like) == 1 and like[0].path in like[0].binaries:
+        options = replace(options, previous=like[0].artifact)
     inputs = open_inputs([path], options, like)
     if inputs[0].note and path.is_file():
         return [Input(path, read_manifest(path))]

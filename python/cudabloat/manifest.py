@@ -1,7 +1,7 @@
 """The manifest: an artifact as versioned JSON, which answers every query without the binary."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from glob import iglob
 from itertools import chain
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import asdict, replace
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from cudabloat import __version__
@@ -42,6 +43,14 @@ class Manifest(Record):
     checksum: str = ""
 
 
+class _PackedArtifact(Artifact):
+    contents: dict[str, msgspec.Raw]  # type: ignore[assignment]
+
+
+class _PackedManifest(Manifest):
+    artifact: _PackedArtifact
+
+
 class _Version(msgspec.Struct):
     format_version: int
 
@@ -65,8 +74,9 @@ def write_manifest(artifact: Artifact, *paths: Path) -> None:
         write_atomically(path, body, seal)
 
 
-def read_manifest(path: Path) -> Artifact:
-    return _parse(path)[0].artifact
+def read_manifest(path: Path, like: Sequence[Artifact] = ()) -> Artifact:
+    """Read a manifest. What it has in common with the artifacts `like` it is kept only once."""
+    return _parse(path, like)[0].artifact
 
 
 def read_for_reuse(path: Path) -> Artifact | None:
@@ -93,14 +103,14 @@ def reader_digest() -> str:
     return digest.hexdigest()
 
 
-def _parse(path: Path) -> tuple[Manifest, bool]:
+def _parse(path: Path, like: Sequence[Artifact] = ()) -> tuple[Manifest, bool]:
     """The manifest, and whether it is byte for byte as it was written."""
     try:
         data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     try:
-        manifest = msgspec.json.decode(data, type=Manifest)
+        manifest = _decode(data, like)
     except UNREADABLE as error:
         raise InputError(f"{path}: {_explain(data, error)}") from None
     # A manifest that another program has reformatted has lost the seal's line, and is not damaged.
@@ -110,6 +120,26 @@ def _parse(path: Path) -> tuple[Manifest, bool]:
     if fault := inconsistency(manifest.artifact):
         raise InputError(f"{path}: the manifest is damaged: {fault}")
     return manifest, bool(seal)
+
+
+def _decode(data: bytes, like: Sequence[Artifact]) -> Manifest:
+    known = {key: contents for artifact in like for key, contents in artifact.contents.items()}
+    if not known:
+        return msgspec.json.decode(data, type=Manifest)
+
+    def unpacked(key: str, packed: msgspec.Raw) -> Contents:
+        other = known.get(key)
+        if other and msgspec.json.encode(other) == bytes(packed):
+            return other
+        contents = msgspec.json.decode(packed, type=Contents)
+        # One new symbol gives all the later ones other numbers.
+        shared = other and replace(other, symbols=contents.symbols)
+        return shared if shared and shared == contents else contents
+
+    manifest = msgspec.json.decode(data, type=_PackedManifest)
+    fields = asdict(manifest.artifact)
+    fields["contents"] = {key: unpacked(key, one) for key, one in fields["contents"].items()}
+    return Manifest(**{**asdict(manifest), "artifact": Artifact(**fields)})
 
 
 def _explain(data: bytes, error: Exception) -> str:

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import structs
 
+from cudabloat.analysis.counterparts import Counterparts, Side
 from cudabloat.analysis.renames import pair_names, portraits
 from cudabloat.file_names import unversioned
 from cudabloat.library import Library
@@ -23,7 +23,9 @@ def aligned(old: Library, new: Library) -> tuple[list[Library], list[Renamed]]:
     """Return both sides, the old with the new one's names, and the kernels that were renamed."""
     old, new = _with_comparable_sources(old, new)
     old = _with_members_of(old, new)
-    olds, news = (portraits(one.table, np.ones(len(one.table), bool), KERNEL) for one in (old, new))
+    sides = Side.whole(old.table), Side.whole(new.table)
+    touched = Counterparts(old.table, new.table).touched(*sides, by=[KERNEL])
+    olds, news = (portraits(*side, KERNEL) for side in touched)
     pairs = pair_names(olds, news)
     new_names = {before: now for now, before in pairs.items() if before in olds and before}
     # A lambda's old number may now be another's.

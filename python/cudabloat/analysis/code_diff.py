@@ -91,6 +91,8 @@ _ByName = dict[tuple[str, str], dict[str | None, int]]
 def bodies_by_name(code: Code, rows: Mask) -> _ByName:
     """For each kernel and architecture, a body for each digest."""
     table, found = code.table, defaultdict[tuple[str, str], dict[str | None, int]](dict)
+    if not rows.any():
+        return found
     kernels, archs, digests = map(table.cached, (bodies.kernels, bodies.archs, bodies.digests))
     for body in code.distinct(rows & KIND.labels(table).equal("sass")):
         found[kernels[body] or "", archs[body] or ""][digests[body]] = body

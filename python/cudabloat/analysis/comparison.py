@@ -1,5 +1,6 @@
 """The result of a diff: the total, and the lists that explain it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,8 @@ from typing import NamedTuple
 
 from cudabloat.analysis.alignment import Renamed, aligned
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
-from cudabloat.analysis.diff import Change, Sameness, Side, Status, compare, opcode_totals
+from cudabloat.analysis.counterparts import Side
+from cudabloat.analysis.diff import Change, Sameness, Status, compare, opcode_totals
 from cudabloat.analysis.regressions import NewFinding, NewOpcodes, Regressions
 from cudabloat.analysis.settings import other_settings
 from cudabloat.binary.containers import is_package
@@ -27,6 +29,7 @@ from cudabloat.table.dimensions import (
 )
 from cudabloat.table.metrics import METRICS, Metric
 from cudabloat.table.query import Filter, leaves_of, select
+from cudabloat.table.shipping import shipped
 
 TOTALS = [METRICS[name] for name in ("file_size", "device_size", "code_size", "kernels")]
 
@@ -86,7 +89,7 @@ class Diff:
         self._is_exact = bool(self._settings or metrics)
         self._metrics = metrics or [METRICS["file_size"]]
         # Without a function to compare, equal sizes would read as "the same".
-        has_functions = any((side.table.body[side.rows] >= 0).any() for side in self.sides)
+        has_functions = any(side.has_functions for side in self.sides)
         if not self.total.status and not has_functions:
             raise CudaBloatError(
                 f"could not tell if {old.origin} and {new.origin} differ: there is no device "
@@ -115,8 +118,14 @@ class Diff:
     @cached_property
     def opcodes(self) -> list[OpcodeChange]:
         """The `mnemonic`, `old` and `new` count of each kind of instruction that has changed."""
-        old, new = map(opcode_totals, self._common)
-        changed = (OpcodeChange(n, old[n], new[n]) for n in old | new if old[n] != new[n])
+        before, after = (Side(side.table, shipped(*side)) for side in self._common)
+        gone, come = map(opcode_totals, self._sameness.counterparts.unpaired(before, after))
+        new = opcode_totals(after) if gone != come else Counter()
+        changed = (
+            OpcodeChange(name, new[name] - come[name] + gone[name], new[name])
+            for name in gone | come
+            if gone[name] != come[name]
+        )
         return sorted(changed, key=lambda one: (-abs(one.new - one.old), one.mnemonic))
 
     @property
@@ -204,6 +213,7 @@ class Diff:
     @cached_property
     def _regressions(self) -> Regressions:
         old, new = self._common
+        old, new = self._sameness.counterparts.touched(old, new, [KERNEL])
         return Regressions(old.functions, new.functions, self._sameness)
 
     @cached_property

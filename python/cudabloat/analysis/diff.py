@@ -2,38 +2,22 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from cudabloat.analysis.counterparts import Counterparts, Side, in_groups
 from cudabloat.model import HOST_KINDS, Contents
 from cudabloat.table import bodies
 from cudabloat.table.dimensions import CATEGORY, KIND, Dimension
 from cudabloat.table.metrics import NO_VALUE, Metric
 from cudabloat.table.query import Cells, Node, cells, query
-from cudabloat.table.rows import Column, Mask, Place, Table
-from cudabloat.table.shipping import shipped
+from cudabloat.table.rows import Column, Place, Table
 
 Status = Literal["added", "removed", "changed", "rescheduled"]
-
-
-class Side(NamedTuple):
-    table: Table
-    rows: Mask
-
-    @classmethod
-    def whole(cls, table: Table) -> "Side":
-        return cls(table, np.ones(len(table), bool))
-
-    def where(self, rows: Mask) -> "Side":
-        return Side(self.table, self.rows & rows)
-
-    @property
-    def functions(self) -> "Side":
-        """The whole of each function, of which some lines may be selected."""
-        return Side(*self.table.undivided(self.rows))
 
 
 class Change(Struct, gc=False):
@@ -57,7 +41,12 @@ class Change(Struct, gc=False):
 
     @property
     def code_differs(self) -> bool:
-        return not self.old or not self.new or self.old[CODE.name] != self.new[CODE.name]
+        return not self.old or not self.new or _has_other_code(self.old, self.new)
+
+
+def _has_other_code(old: Node, new: Node) -> bool:
+    """Where all functions lie in equal images, their digests are not even read."""
+    return old.values.get(CODE.name) != new.values.get(CODE.name)
 
 
 class _SteadyKey(NamedTuple):
@@ -101,9 +90,16 @@ class Sameness:
     """
 
     def __init__(self, old: Table, new: Table) -> None:
-        olds, news = (set(table.cached(_steady_keys).values()) for table in (old, new))
-        self._steady = olds & news
-        self.metrics = [_code(scheduled, self._steady) for scheduled in (True, False)]
+        self._tables, self.counterparts = (old, new), Counterparts(old, new)
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return [_code(scheduled, self._steady) for scheduled in (True, False)]
+
+    @cached_property
+    def _steady(self) -> set[_SteadyKey]:
+        olds, news = (set(table.cached(_steady_keys).values()) for table in self._tables)
+        return olds & news
 
     def has_only_shifted(self, table: Table, body: int) -> bool:
         """Tell whether the other side has this code, if perhaps with other offsets into banks."""
@@ -143,7 +139,7 @@ def compare(
     def status_of(old: Node | None, new: Node | None) -> Status | None:
         if not old or not new:
             return "added" if new else "removed"
-        if old[CODE.name] != new[CODE.name]:
+        if _has_other_code(old, new):
             same = old[_INSTRUCTIONS.name] == new[_INSTRUCTIONS.name]
             return "rescheduled" if same else "changed"
         differs = any(old[m] != new[m] or old.known(m) != new.known(m) for m in deciding)
@@ -158,7 +154,13 @@ def compare(
         # A group whose parts are all the same has no row to show.
         return Change(label, status if children or not olds | news else None, old, new, children)
 
-    wanted = [*metrics, *sameness.metrics, *[_SUBSTANCE] * bool(noisy)]
+    if by and not any(metric.depends_on_other_images for metric in metrics):
+        old, new = sameness.counterparts.touched(old, new, by)
+        if not old.rows.any() and not new.rows.any():
+            return Change(None, None, None, None, [])
+    wanted = [*metrics, *[_SUBSTANCE] * bool(noisy)]
+    if any(side.has_functions for side in sameness.counterparts.unpaired(old, new, by)):
+        wanted += sameness.metrics
     if by:
         old, new = _differing(old, new, by, wanted)
     return join(None, *(query(side.table, side.rows, by, wanted) for side in (old, new)))
@@ -169,30 +171,24 @@ def _differing(
 ) -> tuple[Side, Side]:
     """Without the outermost groups in which all is equal, as most are, and nodes are slow."""
 
-    def records(found: Cells) -> list[tuple[object, ...]]:
+    def records(found: Cells) -> list[tuple[Any, ...]]:
         columns: list[list[Any]] = [labels.tolist() for labels in found.labels.values()]
         for values, causes in found.columns.values():
             columns += [values.tolist(), causes.tolist() if causes else [None] * len(values)]
         return list(zip(*columns))
 
     olds, news = (set(records(cells(side.table, side.rows, by, metrics))) for side in (old, new))
-    labels = {record[0] for record in olds ^ news}
-
-    def narrowed(side: Side) -> Side:
-        column = by[0].labels(side.table)
-        return side.where(np.array([name in labels for name in column.names])[column.codes])
-
-    return narrowed(old), narrowed(new)
+    return in_groups(old, new, by, {record[0] for record in olds ^ news})
 
 
 def opcode_totals(side: Side) -> Counter[str]:
     """The instructions of the selected functions, by mnemonic."""
     table, totals, first = side.table, Counter[str](), 0
     selected = np.zeros(len(table.place_of_body) + 1, bool)
-    selected[table.body[shipped(table, side.rows) & table.is_category("code")]] = True
+    selected[table.body[side.rows & table.is_category("code")]] = True
     for contents in (place.contents for place in table.places if place.contents):
         chosen = selected[first : first + len(contents.symbols)].tolist()
         first += len(chosen)
-        for mnemonic, counts in contents.opcodes.items():
+        for mnemonic, counts in contents.opcodes.items() if any(chosen) else ():
             totals[mnemonic] += sum(compress(counts, chosen))
     return +totals

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.analysis.code_diff import bodies_by_name
-from cudabloat.analysis.diff import Sameness, Side
+from cudabloat.analysis.counterparts import Side
+from cudabloat.analysis.diff import Sameness
 from cudabloat.analysis.lint import lint_rows
 from cudabloat.arch import arch_order
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE

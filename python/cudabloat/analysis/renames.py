@@ -73,6 +73,8 @@ def portraits(table: Table, rows: Mask, by: Dimension) -> dict[str, Portrait]:
     """Portray each label that the functions among `rows` have in the dimension `by`."""
     code_size = METRICS["code_size"]
     is_code = table.is_category("code") | table.is_category("ptx")
+    if not rows.any():
+        return {}
     found = cells(table, rows & is_code & by.applies(table), [by, ARCH], [CODE, code_size])
     names, archs = (labels.tolist() for labels in found.labels.values())
     digests, sizes = (column.values.tolist() for column in found.columns.values())

@@ -5,6 +5,7 @@ Each function here gives a column with one item per body. Read them through `Tab
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from cudabloat.symbols import source_of
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.rows import Ints, Labels, Mask, Place, Table
 from cudabloat.table.shipping import wholes_of
+
+# The two sides of a diff often have the same symbols.
+_signatures = lru_cache(maxsize=1)(signatures)
 
 
 def _symbol_numbers(table: Table) -> Ints:
@@ -34,7 +38,7 @@ def symbols(table: Table) -> Labels[str]:
 
 def full_signatures(table: Table) -> Labels[str]:
     """With return types, and without what `kernels` adds to tell namesakes apart."""
-    every = (name for artifact in table.artifacts for name in signatures(artifact.symbols))
+    every = (name for artifact in table.artifacts for name in _signatures(tuple(artifact.symbols)))
     return Labels.of(every).take(table.cached(_symbol_numbers))
 
 
@@ -165,7 +169,7 @@ def _in_copied_member(table: Table) -> Mask:
 
 def combine(first: Ints, second: Ints) -> Ints:
     """Small numbers that are equal where both columns are, in the order of the pairs."""
-    pairs = first * (second.max(initial=0) + 1) + second
+    pairs = first.astype(np.int64) * (int(second.max(initial=0)) + 1) + second
     size = int(pairs.max(initial=0)) + 1
     if size > 4 * len(pairs):
         return np.unique(pairs, return_inverse=True)[1].astype(np.int64)

@@ -49,6 +49,11 @@ class Metric:
     """Computes it for some rows alone, where that spares a disassembly of the others."""
 
     @property
+    def depends_on_other_images(self) -> bool:
+        """Whether an image can have another figure in another build, and yet be the same."""
+        return self.name in ("duplicate_size", "compile_time")
+
+    @property
     def is_extreme(self) -> bool:
         """Whether a group has the figure of its worst function, and so none if it is empty."""
         return self.rollup in ("maximum", "minimum")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from cudabloat.binary.images import Images
     from cudabloat.table.code import Code
 
-Ints = NDArray[np.int64]
+Ints = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 Label = TypeVar("Label", bound=Hashable)
@@ -65,7 +65,10 @@ class Labels(Generic[Label]):
 
     def take(self, indexes: Ints) -> "Labels[Label]":
         """The labels at `indexes`, where -1 gives none."""
-        return Labels(self.names, np.append(self.codes, 0)[indexes])
+        # Dozens of such columns are kept for the rows of a table.
+        narrowest = np.int16 if len(self.names) < 2**14 else np.int32
+        codes: Ints = np.append(self.codes, 0).astype(narrowest)
+        return Labels(self.names, codes[indexes])
 
     def where(self, test: Callable[[Label], object]) -> Mask:
         passes = [name is not None and bool(test(name)) for name in self.names]
@@ -165,8 +168,8 @@ class Table:
         run = run[kept]
         self.place: Ints = place[run]
         self.body: Ints = first_body[run] + within[kept]
-        self.category: Ints = category[run]
-        self.part: Ints = part[run]
+        self.category: Ints = category.astype(np.int8)[run]
+        self.part: Ints = part.astype(np.int8)[run]
         self.unpacked_size: Ints = unpacked[kept]
         self.installed_size, self.file_size = self._sizes_on_disk()
 

@@ -13,7 +13,7 @@ from itertools import accumulate, chain
 import msgspec
 import numpy as np
 
-from cudabloat.analysis.diff import Side
+from cudabloat.analysis.counterparts import Side
 from cudabloat.files import printable
 from cudabloat.model import HOST_KINDS
 from cudabloat.render.labels import short_labels

@@ -6,7 +6,7 @@ from string import Template
 from typing import NamedTuple
 
 from cudabloat import __version__
-from cudabloat.analysis.diff import Side
+from cudabloat.analysis.counterparts import Side
 from cudabloat.analysis.unused import CAVEAT
 from cudabloat.files import printable
 from cudabloat.library import Library
