@@ -20,6 +20,16 @@ VIEWS = [
 ]
 
 
+def rename(artifact, symbol, name):
+    """The images that have the symbol are then other images."""
+    artifact.symbols[symbol] = name
+    keys = {key for key, contents in artifact.contents.items() if symbol in contents.symbols}
+    artifact.contents |= {f"{key}0": artifact.contents[key] for key in keys}
+    for image in artifact.images:
+        if image.contents in keys:
+            image.contents += "0"
+
+
 def edited(artifact, rng):
     """Drop, copy, move or recompile a few of the artifact's fatbins and images."""
     for _ in range(rng.randint(1, 3)):
@@ -35,9 +45,7 @@ def edited(artifact, rng):
         elif edit == 3 and (contents := artifact.contents.get(image.contents)) and contents.digests:
             contents.digests[0] = contents.digests[0][::-1]
         else:
-            artifact.symbols[rng.randrange(len(artifact.symbols))] = (
-                f"_Z1k{'i' * rng.randint(1, 9)}"
-            )
+            rename(artifact, rng.randrange(len(artifact.symbols)), f"_Z1k{'i' * rng.randint(1, 9)}")
     artifact.file_size = sum(member.file_size for member in artifact.members)
     return artifact
 

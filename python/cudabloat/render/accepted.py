@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from cudabloat.budgets.accepting import Accepted, AcceptResult, Moved
 from cudabloat.errors import Exit
 from cudabloat.files import printable
-from cudabloat.model import Contributor
 from cudabloat.program import complain
 from cudabloat.render.verdicts import contributor_labels
 from cudabloat.units import format_pair
@@ -27,7 +26,8 @@ def report_acceptance(result: AcceptResult) -> Exit:
 def _lines(accepted: Accepted) -> Iterator[str]:
     yield f"cudabloat: {accepted.target}: accepted as {accepted.label}"
     yield from _cut(list(accepted.remarks))
-    yield from _cut(list(map(_movement, accepted.moved)))
+    labels = contributor_labels([moved.labels for moved in accepted.moved])
+    yield from _cut(list(map(_movement, accepted.moved, labels)))
     if not accepted.moved and not accepted.remarks:
         yield "    no figure has changed"
 
@@ -38,7 +38,6 @@ def _cut(lines: Sequence[str]) -> Iterator[str]:
         yield f"    and {len(lines) - _MOST_LINES:,} more"
 
 
-def _movement(moved: Moved) -> str:
-    labels = contributor_labels(Contributor(moved.labels, None)) if moved.labels else []
+def _movement(moved: Moved, labels: list[str]) -> str:
     amounts = " -> ".join(format_pair(moved.old, moved.new, moved.metric.unit))
-    return "  ".join([moved.metric.name, *labels, amounts])
+    return "  ".join([moved.metric.name, *(labels if moved.labels else ()), amounts])

@@ -14,8 +14,8 @@ from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
-from cudabloat.names import short_name
 from cudabloat.program import diagnostic
+from cudabloat.render.labels import short_labels
 from cudabloat.render.opacity import opaque_code
 from cudabloat.render.sheets import figure
 from cudabloat.render.sizes import sizes_line
@@ -23,7 +23,6 @@ from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import METRICS
 from cudabloat.units import Unit, format_amount, plural
 
-_LONGEST_NAME = 160
 _MOST_ARCHS = 4
 _MOST_FAILURES_WITH_NOTES = 10
 
@@ -85,7 +84,7 @@ def full_message(verdict: Verdict) -> str:
 
 
 def contributor_lines(verdict: Verdict) -> Iterator[str]:
-    rows = [contributor_labels(contributor) for contributor in verdict.contributors]
+    rows = contributor_labels([one.labels for one in verdict.contributors])
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     amounts = [contributor_amount(contributor, verdict) for contributor in verdict.contributors]
     for row, amount in zip(rows, amounts):
@@ -102,14 +101,17 @@ def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:
     return " -> ".join(format_amount(amount, unit) for amount in amounts if amount is not None)
 
 
-def contributor_labels(contributor: Contributor) -> list[str]:
-    labels = dict(contributor.labels)
-    if "kernel" in labels:
-        name = short_name(labels["kernel"])
-        labels["kernel"] = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
-    if labels.keys() == {"kind", "part"}:
-        return [f"({labels['kind']} {labels['part']})"]
-    return list(map(printable, labels.values())) or ["(no source)"]
+def contributor_labels(every: Sequence[dict[str, str]]) -> list[list[str]]:
+    """Return the labels of each contributor, with kernels' names that can be told apart."""
+    short = short_labels(labels["kernel"] for labels in every if "kernel" in labels)
+
+    def shown(labels: dict[str, str]) -> list[str]:
+        if labels.keys() == {"kind", "part"}:
+            return [f"({labels['kind']} {labels['part']})"]
+        texts = (short[text] if by == "kernel" else text for by, text in labels.items())
+        return list(map(printable, texts)) or ["(no source)"]
+
+    return list(map(shown, every))
 
 
 def _name_in(result: CheckResult, outcome: Outcome) -> str:

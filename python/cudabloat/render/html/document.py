@@ -93,14 +93,15 @@ def _html(page: HtmlPage) -> str:
 
     def gauge(target: Target, one: Gauge) -> dict[str, object]:
         verdict = one.verdict
+        shown = contributor_labels([one.labels for one in verdict.contributors])
         contributors = [
             {
-                "labels": contributor_labels(c),
+                "labels": labels,
                 "amount": contributor_amount(c, verdict),
                 "codes": [codes.get(by, {}).get(printable(name)) for by, name in c.labels.items()],
                 "dimensions": list(c.labels),
             }
-            for c in verdict.contributors
+            for c, labels in zip(verdict.contributors, shown)
         ]
         fields = ("status", "message", "metric", "scope", "place", "reason", "slack")
         return {
