@@ -6,31 +6,32 @@ The input is in the page cache for all, and no earlier manifest exists unless th
 
 import argparse
 import compileall
-import os
-import platform
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
+import venv
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
 from playwright.sync_api import sync_playwright
+from rows import heading, row
 
 import cudabloat
 from cudabloat.binary.survey import Survey
-from support import browser, forge, released
-from support.toolchain import CUOBJDUMP, nvcc
+from support import ROOT, browser, forge, released
+from support.toolchain import CUOBJDUMP, nvcc, run
 
 MIB = 1024**2
 # Short commands run more often, as a busy moment of the machine can cover three runs.
 LEAST_SECONDS = 25
+LAST_RELEASE = "2fd702d"
 SPEED_GOALS = {
     "nvjpeg13.so": 1,
     **{name: 2.5 for name, entry in released.CORPUS.items() if entry["file_size"] >= 100_000_000},
-    "torch_cuda.so": 3,
+    "torch_cuda.so": 3.5,
 }
 
 
@@ -92,8 +93,9 @@ class Benchmark:
         cells = f"{mine:.0f} MiB", f"cubloaty {theirs:.0f} MiB", f"{theirs / mine:.1f}x"
         row("torch_cuda.so, memory", *cells, "at most 600 MiB", mine <= 600)
 
-    def reuse(self):
-        """The earlier library lacks the images of one source: the one of median size."""
+    @cached_property
+    def earlier(self):
+        """libtorch_cuda without the images of one source: the one of median size."""
         path, earlier = released.library("torch_cuda.so"), self.folder / "earlier.so"
         survey = Survey(Path)
         survey.add_file(path)
@@ -104,9 +106,51 @@ class Benchmark:
         with shutil.copy(path, earlier).open("r+b") as file:
             file.seek(start)
             file.write(bytes(end - start))
-        self.ours(earlier).seconds()
+        return earlier
+
+    def reuse(self):
+        path = released.library("torch_cuda.so")
+        self.ours(self.earlier).seconds()
         ours = self.ours(path, previous=self.manifest.rename(self.folder / "earlier.json"))
         self.race("torch_cuda.so, one source changed", ours, cubloaty(path), 10)
+
+    @cached_property
+    def last_release(self):
+        """Its command line, installed from this repository into an environment of its own."""
+        source, programs = self.folder / "release", self.folder / "environment" / "bin"
+        run("git", "clone", "--quiet", ROOT, source)
+        run("git", "-C", source, "checkout", "--quiet", LAST_RELEASE)
+        venv.create(programs.parent, with_pip=True)
+        run(programs / "pip", "install", "--quiet", source)
+        return programs / "cudabloat"
+
+    def against_release(self, work, ours, theirs, most_time=None, most_memory=None):
+        for what, unit, most, (now, before) in (
+            ("time", "{:.2f} s", most_time, self.fastest(ours, theirs)),
+            ("memory", "{:.0f} MiB", most_memory, [one.memory() / MIB for one in (ours, theirs)]),
+        ):
+            cells = unit.format(now), f"0.1.0 {unit.format(before)}", f"{now / before:.2f}x"
+            goal = (f"at most {most}x", now <= most * before) if most else ()
+            row(f"{work}, {what}", *cells, *goal)
+
+    def browse(self):
+        path = released.library("bnb132.so")
+        page = Command("cudabloat", "browse", path, "--no-open", "-o", self.folder / "page.html")
+        mine, text = self.fastest(page, Command("cudabloat", path))
+        cells = f"{mine:.2f} s", f"text report {text:.2f} s", f"{mine / text:.1f}x"
+        row("bnb132.so, browse", *cells, "at most 3x", mine <= 3 * text)
+
+    def diff(self):
+        """Each release compares manifests of its own."""
+        same, changed = [], []
+        for number, program in enumerate(("cudabloat", self.last_release)):
+            old, new = (self.folder / f"{side}{number}.json" for side in ("old", "new"))
+            for path, manifest in (self.earlier, old), (released.library("torch_cuda.so"), new):
+                Command(program, path, "--manifest", manifest).seconds()
+            same.append(Command(program, "diff", new, new))
+            changed.append(Command(program, "diff", old, new))
+        self.against_release("torch_cuda.so, diff with itself", *same, 0.5, 0.5)
+        self.against_release("torch_cuda.so, diff of one source", *changed)
 
     def opcodes(self):
         path = released.library("curand13.so")
@@ -156,6 +200,8 @@ class Benchmark:
             path = forge.long_trace(self.folder / f"{count}.sqlite", count)
             commands.append(Command("cudabloat", "trace", path))
         self.linear("1,000,000 launches", "100,000 launches", commands)
+        before = Command(self.last_release, "trace", path)
+        self.against_release("1,000,000 launches", commands[-1], before, 0.25)
 
 
 class Visit:
@@ -185,23 +231,16 @@ def cubloaty(path):
     return Command("cubloaty", path, "--format", "json")
 
 
-def row(work, ours, peer, ratio, goal, met):
-    print("|", " | ".join((work, ours, peer, ratio, goal, "met" if met else "missed")), "|")
-    sys.stdout.flush()
-
-
 def main():
-    parts = ("speed", "memory", "reuse", "opcodes", "scaling", "page", "trace")
+    parts = ("speed", "memory", "reuse", "opcodes", "scaling", "page", "browse", "diff", "trace")
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     # pip compiles what it installs, as it did for cubloaty; an editable install is left as it is.
     compileall.compile_dir(Path(cudabloat.__file__).parent, quiet=1)
 
-    print(f"Python {platform.python_version()} on two cores of {platform.machine()}\n")
-    print("| Work | CudaBloat | Beside | Ratio | Goal | |\n|---|--:|--:|--:|---|---|")
+    heading()
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(Path(folder), options.repeats)
         for part in options.only or parts:

@@ -1,61 +1,117 @@
-"""What CudaBloat adds to a project's build. Run by `./dev overhead BUILD SOURCE`.
+"""What CudaBloat adds to a build. Run by `./dev overhead`, or `./dev overhead BUILD SOURCE`.
 
-BUILD is a Ninja tree that includes the module and has been built, and SOURCE one of its CUDA files.
-A compiler's time varies by more than the checks take, so those are timed alone, one after the
-other, beside the work with the module off. The full build is the sum of the steps in Ninja's log.
+Without arguments it times one link of examples/cmake, and the configure step of generated projects.
+Otherwise BUILD is a Ninja tree that includes the module, and SOURCE one of its CUDA files, to which
+a kernel is added for a moment.
+
+A compiler's time varies by more than the checks take. So the commands of a rebuild are run again
+one after the other, and ours are timed apart from the project's own.
 """
 
 import argparse
 import os
+import re
+import shutil
 import subprocess
+import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+from rows import heading, row
 
-def seconds(*command):
+from support import ROOT
+from support.toolchain import NVCC
+
+_COMMAND = re.compile(r"^\[\d+/\d+\] (.*)", re.MULTILINE)
+_START_OF_OURS = re.compile(r'(?:^| && )(?=cd "?[^&]*/CMakeFiles/CudaBloat"? &&)')
+
+
+def seconds(*command, **options):
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    subprocess.run(command, check=True, capture_output=True, **options)
     return time.perf_counter() - start
 
 
-def logged_seconds(build):
-    steps = (line.split("\t") for line in (build / ".ninja_log").read_text().splitlines()[1:])
-    latest = {output: (start, end, command) for start, end, _, output, command in steps}
-    return sum(int(end) - int(start) for start, end, _ in set(latest.values())) / 1000
-
-
-def without(build, source):
-    configure = seconds("cmake", "-DCUDABLOAT_MODE=off", build)
+def rebuild_commands(build, source):
+    """List the project's own part, and ours, of each command that an edit of `source` runs."""
     seconds("cmake", "--build", build)
     os.utime(source)
-    return configure, seconds("cmake", "--build", build), logged_seconds(build)
+    log = subprocess.check_output(("cmake", "--build", build, "-j1", "-v"), text=True)
+    commands = (one for one in _COMMAND.findall(log) if "VerifyGlobs" not in one)
+    return [(*_START_OF_OURS.split(command, 1), "")[:2] for command in commands]
 
 
-def added(build):
-    configure = seconds("cmake", "-DCUDABLOAT_MODE=warn", build)
-    seconds("cmake", "--build", build)
-    state = build / "CMakeFiles" / "CudaBloat"
-    for path in (*state.glob("*.done"), *state.glob("*.stamp")):
-        path.unlink()
-    again = seconds("cmake", "--build", build, "-j1")
-    for index in state.glob("*.manifests"):
-        for manifest in index.read_text().splitlines()[1:]:
-            Path(manifest).unlink(missing_ok=True)
-    return configure, again, seconds("cmake", "--build", build, "-j1")
+def replay(build, commands):
+    """Return the seconds of the project's own commands, and of ours."""
+    times = [
+        [seconds(part, shell=True, cwd=build) if part else 0 for part in pair] for pair in commands
+    ]
+    return tuple(map(sum, zip(*times)))
+
+
+def rebuilds(build, source, repeats, beside=lambda: 0):
+    """Yield each kind of edit, and the least seconds of the project, of ours and of `beside`."""
+    commands, text = rebuild_commands(build, source), source.read_bytes()
+    try:
+        for edit, addition in (
+            ("the same device code", "// {}\n"),
+            ("other device code", "__global__ void added(float* x) {{ *x *= {}; }}\n"),
+        ):
+            runs = []
+            for _ in range(repeats):
+                source.write_bytes(
+                    text + b"\n" + addition.format(time.time_ns() % 999_983).encode()
+                )
+                runs.append((*replay(build, commands), beside()))
+            yield edit, *map(min, zip(*runs))
+    finally:
+        source.write_bytes(text)
+
+
+def one_link(repeats):
+    numpy = partial(seconds, sys.executable, "-c", "import numpy")
+    with tempfile.TemporaryDirectory() as folder:
+        project = shutil.copytree(ROOT / "examples/cmake", Path(folder, "source"))
+        build = Path(folder, "build")
+        options = "-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_COMPILER={NVCC}"
+        seconds("cmake", "-S", project, "-B", build, *options)
+        for edit, _, ours, peer in rebuilds(build, project / "reduce.cu", repeats, numpy):
+            cells = f"{ours:.3f} s", f"import numpy {peer:.3f} s", f"{ours / peer:.2f}x"
+            row(f"one link, {edit}", *cells, "at most 1.5x", ours <= 1.5 * peer)
+
+
+def project(build, source, repeats, most):
+    def share(work, ours, theirs, most=None):
+        goal = (f"at most {most:g}%", 100 * ours <= most * theirs) if most else ("", None)
+        row(work, f"{ours:.2f} s", f"its own {theirs:.2f} s", f"{ours / theirs:.1%}", *goal)
+
+    off, on = (
+        min(seconds("cmake", f"-DCUDABLOAT_MODE={mode}", build) for _ in range(repeats))
+        for mode in ("off", "warn")
+    )
+    share("configure again", on - off, off)
+    for edit, theirs, ours, _ in rebuilds(build, source, repeats):
+        share(f"one file, {edit}", ours, theirs, most)
 
 
 def main():
     parser = argparse.ArgumentParser("./dev overhead", description=__doc__)
-    parser.add_argument("build", type=Path)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("build", type=Path, nargs="?")
+    parser.add_argument("source", type=Path, nargs="?")
+    parser.add_argument("--goal", type=float, metavar="PERCENT", help="for the rebuild of SOURCE")
+    parser.add_argument("--only", choices=("link", "configure"))
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    build, runs = options.build, range(options.repeats)
-    theirs = list(map(min, zip(*(without(build, options.source) for _ in runs))))
-    ours = list(map(min, zip(*(added(build) for _ in runs))))
-    ours[0] -= theirs[0]
-    for work, base, extra in zip(("configure again", "one file", "full build"), theirs, ours):
-        print(f"{work}: {base:.1f} s, and {extra:.1f} s more ({extra / base:.1%})")
+    if options.build and not options.source:
+        parser.error("BUILD needs a SOURCE")
+    heading()
+    if options.build:
+        project(options.build, options.source, options.repeats, options.goal)
+        return
+    if options.only != "configure":
+        one_link(3 * options.repeats)
 
 
 if __name__ == "__main__":
