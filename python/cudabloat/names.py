@@ -125,7 +125,10 @@ def _affordable_end(symbol: str, start: int, length: int) -> int:
 
 @lru_cache(maxsize=4096)
 def _most_growth(references: tuple[str, ...]) -> list[int]:
-    """Return, for each reference, by how many times those up to it can lengthen a name."""
+    """Return, for each reference, by how many times those up to it can lengthen a name.
+
+    The list ends with the first that no name can afford.
+    """
     # Types are numbered as they end. So none is longer than the whole name was at the first
     # reference to it or to a later one.
     highest, bounds, growth = [-1], [0], [1]
@@ -134,7 +137,9 @@ def _most_growth(references: tuple[str, ...]) -> list[int]:
         if number > highest[-1]:
             highest.append(number)
             bounds.append(growth[-1])
-        growth.append(min(growth[-1] + bounds[bisect_left(highest, number)], _LONGEST_ATTEMPT))
+        growth.append(growth[-1] + bounds[bisect_left(highest, number)])
+        if growth[-1] > _LONGEST_ATTEMPT:
+            break
     return growth[1:]
 
 

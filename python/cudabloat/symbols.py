@@ -40,9 +40,13 @@ def source_of(symbol: str) -> str | None:
 
 def volatile_marks(text: str) -> list[str]:
     """The parts of the symbols in `text` that vary with the source's path or architectures."""
-    units = [match[1] for match in _IDENTITY.finditer(text)]
-    scopes = [text[m.start(1) : m.end() + int(m[1])] for m in _ARCHITECTURE_SCOPE.finditer(text)]
-    return list(dict.fromkeys(units + scopes))
+    marks = [match[1] for match in _IDENTITY.finditer(text)]
+    # The pattern would stop at every 3 and 6 of a table of numbers.
+    if "cub" in text or "thrust" in text:
+        marks += (
+            text[m.start(1) : m.end() + int(m[1])] for m in _ARCHITECTURE_SCOPE.finditer(text)
+        )
+    return list(dict.fromkeys(marks))
 
 
 def comparable(symbol: str) -> str:

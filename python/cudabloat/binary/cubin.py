@@ -16,13 +16,13 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cudabloat.arch import Arch
 from cudabloat.binary import cubin_calls, digests, elf, nvinfo, opcodes, spills
+from cudabloat.binary.cubin_code import Code, read_code
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
@@ -50,15 +50,6 @@ _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
 
 _Records = dict[int, list[memoryview]]
 """The records of one attribute, for each function that has any."""
-
-
-class _Code(NamedTuple):
-    digests: list[str]
-    unscheduled_digests: list[str]
-    opcodes: dict[str, list[int]]
-    unnamed: dict[bytes, dict[int, int]]
-    pointer_callers: list[int]
-    """The functions that call through a pointer, and not to the driver."""
 
 
 def read_cubin(data: Buffer) -> Findings:
@@ -92,8 +83,7 @@ class _Reader:
         registers, stack = self._registers_and_stack()
         shared = self._shared()
         launch_bounds, barriers, lists = self._function_attributes()
-        seeds = digests.surroundings(layout, shared)
-        code = self._read_code(seeds, lists)
+        code = self._read_code(digests.surroundings(layout, shared), lists)
         spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
         graph = cubin_calls.CallGraph(layout)
         graph.indirect.update(code.pointer_callers)
@@ -122,15 +112,13 @@ class _Reader:
             source=self._source(),
             debug_info=self._debug_info(),
             asserts=b"\0__assertfail\0" in layout.strings,
+            steady_digests=code.steady_digests,
             barriers={function: count for function, count in enumerate(barriers) if count > 1},
         )
         for caller, callee in self.spilling_callees.values():
             graph.calls[caller].add(len(contents.roles))
             _add_callee(contents, callee)
         graph.record_in(contents)
-        # In relocatable code the linker is still to choose the offsets.
-        if self.decodable and not self.relocatable:
-            contents.steady_digests = SharedBanks(layout).steady_digests(self.code, seeds)
         return Findings(
             contents, [*map(decode, layout.functions), *self.spilling_callees], code.unnamed
         )
@@ -148,7 +136,7 @@ class _Reader:
         callees = [[symbols[number] for _, _, number in inside[1:]] for inside in ranked]
         return [inside[0][2] for inside in ranked], callees
 
-    def _read_code(self, seeds: list[int], lists: dict[int, _Records]) -> _Code:
+    def _read_code(self, seeds: list[int], lists: dict[int, _Records]) -> Code:
         to_driver = [0] * len(self.code)
         for function, records in lists[nvinfo.DRIVER_CALLS].items():
             to_driver[function] = sum(map(len, records))
@@ -160,27 +148,16 @@ class _Reader:
                 for function, branches in lists[nvinfo.INDIRECT_BRANCHES].items()
                 if cubin_calls.count_marked_pointer_calls(branches) > to_driver[function]
             ]
-            return _Code(whole, whole.copy(), {}, {}, pointer_callers)
-        table = opcodes.table_for(self.arch.number)
-        calls = cubin_calls.place_of_calls(table)
-        whole, unscheduled, counts, pointer_callers = [], [], [], []
-        # All of one function at once, while it is in the CPU's cache.
-        for function, (code, seed, known) in enumerate(zip(self.code, seeds, to_driver)):
-            if len(code) % opcodes.INSTRUCTION_SIZE:
-                raise Damage("the code of a function ends in the middle of an instruction")
-            whole.append(digests.digest(code, seed))
-            unscheduled.append(digests.unscheduled_digest(code, seed))
-            counts.append(table.count(code))
-            if counts[-1][calls] > known and cubin_calls.count_pointer_calls(code) > known:
-                pointer_callers.append(function)
-        columns = table.columns(counts)
-        if UNKNOWN_OPCODE not in columns:
-            return _Code(whole, unscheduled, columns, {}, pointer_callers)
-        self.unknown["opcodes"] = (
-            f"{self.arch} has instructions that this release does not know; "
-            "an nvdisasm that knows them would be asked (pip install nvidia-cuda-nvdisasm)"
-        )
-        return _Code(whole, unscheduled, columns, table.unnamed(self.code), pointer_callers)
+            return Code(whole, whole.copy(), {}, {}, {}, pointer_callers)
+        # In relocatable code the linker is still to choose the offsets.
+        banks = None if self.relocatable else SharedBanks(self.layout)
+        code = read_code(self.code, self.arch.number, seeds, to_driver, banks)
+        if code.unnamed:
+            self.unknown["opcodes"] = (
+                f"{self.arch} has instructions that this release does not know; "
+                "an nvdisasm that knows them would be asked (pip install nvidia-cuda-nvdisasm)"
+            )
+        return code
 
     def _registers_and_stack(self) -> tuple[list[int], list[int]]:
         values: dict[int, dict[int, int]] = {attribute: {} for attribute in _SYMBOL_ATTRIBUTES}

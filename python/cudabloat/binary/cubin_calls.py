@@ -26,10 +26,12 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from cudabloat.binary import elf, opcodes
+from cudabloat.binary.batches import Batch
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.model import Contents
@@ -46,7 +48,6 @@ _FROM_DRIVER = re.compile(
 _LAUNCH = re.compile(rb"(?:cuda|__cudaCDP\d)(?:LaunchDevice|GetParameterBuffer)\w*")
 
 _RELATIVE_CALL, _CAL = 0x944, 0xE26
-_IS_POINTER_CALL = np.isin(np.arange(opcodes.CODES), (0x343, 0x344, 0xB43))
 _FIRST_SM_WITH_CAL, _FIRST_SM_WITH_SPLIT_DISTANCE = 50, 90
 _BRANCH_IS_CALL, _FIRST_OLD_OFFSET = 1, 8
 
@@ -125,13 +126,15 @@ def unbounded(calls: Mapping[int, Collection[int]], seeds: Iterable[int] = ()) -
 @cache
 def place_of_calls(table: opcodes.OpcodeTable) -> int:
     """Return where `table.count` has the calls, which for a new GPU is among the unnamed."""
-    return int(table.count(_RELATIVE_CALL.to_bytes(opcodes.INSTRUCTION_SIZE, "little")).argmax())
+    call = _RELATIVE_CALL.to_bytes(opcodes.INSTRUCTION_SIZE, "little")
+    return int(table.identify(call, opcodes.codes_of(call))[0])
 
 
-def count_pointer_calls(code: Buffer) -> int:
-    """Count the calls through a pointer, from sm_70."""
-    codes = np.frombuffer(code, "<u2")[::8] & (opcodes.CODES - 1)
-    return int(np.count_nonzero(_IS_POINTER_CALL.take(codes)))
+def count_pointer_calls(batch: Batch) -> list[int]:
+    """Count each function's calls through a pointer, from sm_70."""
+    codes = batch.codes
+    calls = ((codes == 0x343) | (codes == 0x344) | (codes == 0xB43)).nonzero()[0]
+    return [end - start for start, end in pairwise(calls.searchsorted(batch.starts).tolist())]
 
 
 def count_marked_pointer_calls(branches: Iterable[memoryview]) -> int:

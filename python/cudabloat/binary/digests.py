@@ -4,6 +4,7 @@ They cover what is the same wherever a function is compiled: its code, shared me
 banks, and relocations by the names of their targets.
 """
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -11,12 +12,15 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 
 from cudabloat.binary import elf
+from cudabloat.binary.batches import Batch
 from cudabloat.binary.cubin_layout import CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.symbols import comparable
 
 # Bits 105 to 125 of an instruction schedule it: stall, yield, barriers, reuse.
-_WITHOUT_CONTROL = np.tile(np.array([2**64 - 1, 2**41 - 1], np.uint64), 4096)
+_WITHOUT_CONTROL = (1 << 105 - 64) - 1
+# Stored digests are chained over pieces of this size.
+_PIECE = 64 * 1024
 _REL = [("offset", "<u8"), ("type", "<u4"), ("symbol", "<u4")]
 _RELOCATIONS = {elf.SHT_REL: np.dtype(_REL), elf.SHT_RELA: np.dtype([*_REL, ("addend", "<i8")])}
 
@@ -68,12 +72,10 @@ def digest(code: Buffer, surroundings: int) -> str:
     return xxh3_64_hexdigest(code, surroundings)
 
 
-def unscheduled_digest(code: Buffer, surroundings: int) -> str:
-    """The digest of 16-byte instructions without their control bits."""
-    words, state, step = np.frombuffer(code, "<u8"), surroundings, len(_WITHOUT_CONTROL)
-    while len(words) > step:
-        state, words = (
-            xxh3_64_intdigest((words[:step] & _WITHOUT_CONTROL).data, state),
-            words[step:],
-        )
-    return xxh3_64_hexdigest((words & _WITHOUT_CONTROL[: len(words)]).data, state)
+def unscheduled_digests(batch: Batch, surroundings: Sequence[int]) -> Iterator[str]:
+    """Clear the control bits of a batch, and digest each of its functions."""
+    batch.high &= _WITHOUT_CONTROL
+    for code, state in zip(batch.bodies, surroundings):
+        while len(code) > _PIECE:
+            state, code = xxh3_64_intdigest(code[:_PIECE], state), code[_PIECE:]
+        yield xxh3_64_hexdigest(code, state)

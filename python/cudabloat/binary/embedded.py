@@ -25,7 +25,7 @@ _FIRST_WORDS = np.frombuffer(b"".join(mark[:4] for mark in _MARKS), "<u4")
 # Wherever a mark lies, its first or its second byte is at an even offset.
 _IS_PAIR_OF_MARK = np.zeros(2**16, bool)
 _IS_PAIR_OF_MARK[np.frombuffer(b"".join(mark[:2] + mark[1:3] for mark in _MARKS), "<u2")] = True
-_CHUNK_SIZE = 256 * 1024
+_CHUNK_SIZE = 128 * 1024
 _SMALLEST_CODE = 16
 
 SymbolSizes = Callable[[], dict[int, int]]
@@ -52,7 +52,7 @@ def _marks_in_chunk(data: memoryview, start: int) -> list[int]:
     """Return the offsets of the marks that start in the chunk at `start`."""
     chunk = data[start : start + _CHUNK_SIZE + 3]
     pairs = np.frombuffer(chunk, "<u2", len(chunk) // 2)
-    even = 2 * _IS_PAIR_OF_MARK.take(pairs).nonzero()[0]
+    even = 2 * _IS_PAIR_OF_MARK.take(pairs, mode="wrap").nonzero()[0]
     if not len(even) or len(chunk) < 4:
         return []
     word_at = np.ndarray(len(chunk) - 3, "<u4", chunk, strides=(1,))

@@ -18,6 +18,7 @@ is the image's offset in the unpacked stream.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
 
@@ -165,10 +166,13 @@ def _slot(entry: memoryview, header: _Header, offset: int, size: int) -> Slot:
     if header.kind not in _KINDS:
         return Slot("other", None, offset, size)
     kind, prefix = _KINDS[header.kind]
-    suffix = (
-        "a" if header.flags & _ARCH_SPECIFIC else "f" if header.flags & _FAMILY_SPECIFIC else ""
-    )
     identifier = ""
     if header.identifier_size:
         identifier = decode(take(entry, header.identifier_at, header.identifier_size, "a name"))
-    return Slot(kind, str(Arch(prefix, header.number, suffix)), offset, size, identifier)
+    return Slot(kind, _arch(prefix, header.number, header.flags), offset, size, identifier)
+
+
+@lru_cache(maxsize=256)
+def _arch(prefix: str, number: int, flags: int) -> str:
+    suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+    return str(Arch(prefix, number, suffix))

@@ -12,6 +12,7 @@ turns FADD into FHADD. A line of a table is
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from cudabloat.binary.damage import Buffer
 from cudabloat.model import UNKNOWN_OPCODE
 
 Indexes = NDArray[np.intp]
+Codes = NDArray[np.uint16]
 
 FIRST_SM = 70
 INSTRUCTION_SIZE = 16
@@ -54,12 +56,13 @@ class OpcodeTable:
         else:
             self._plain[code] = index
 
-    def _identify(self, code: Buffer) -> Indexes:
+    def identify(self, code: Buffer, codes: Codes) -> Indexes:
         """An index into the mnemonics for each instruction; 0 where the table lacks it."""
-        codes = np.frombuffer(code, "<i8")[::2] & (CODES - 1)
-        indexes: Indexes = self._plain.take(codes)
+        places = codes.astype(np.intp)
+        # No code is out of range, and this mode is the quickest to check that.
+        indexes: Indexes = self._plain.take(places, mode="wrap")
         if self._variants and len(codes):
-            selected = self._selectors.take(codes)
+            selected = self._selectors.take(places, mode="wrap")
             selected &= np.ndarray(len(codes), "<i8", code, SELECTOR_BITS.start // 8, (16,))
             if np.count_nonzero(selected):
                 rare = selected.nonzero()[0]
@@ -67,27 +70,31 @@ class OpcodeTable:
                 indexes[rare] = [self._variants.get(pair, 0) for pair in pairs]
         return indexes
 
-    def count(self, code: Buffer) -> Indexes:
-        return np.bincount(self._identify(code), minlength=len(self._mnemonics))
+    def count(self, code: Buffer, codes: Codes, starts: Iterable[int]) -> list[Indexes]:
+        """Count the mnemonics from each of the instructions at `starts` up to the next."""
+        indexes, size = self.identify(code, codes), len(self._mnemonics)
+        return [np.bincount(indexes[start:end], None, size) for start, end in pairwise(starts)]
 
     def offsets_of(self, mnemonic: str, code: Buffer) -> Indexes:
         index = self._mnemonics.index(mnemonic) if mnemonic in self._mnemonics else -1
-        return np.flatnonzero(self._identify(code) == index) * INSTRUCTION_SIZE
+        return np.flatnonzero(self.identify(code, codes_of(code)) == index) * INSTRUCTION_SIZE
 
     def columns(self, counts: list[Indexes]) -> dict[str, list[int]]:
         """From the `count` of each function, a column for each mnemonic that occurs."""
         if len(counts) == 1:
-            return {name: [n] for name, n in zip(self._mnemonics, counts[0].tolist()) if n}
+            used = counts[0].nonzero()[0].tolist()
+            return {self._mnemonics[index]: [counts[0].item(index)] for index in used}
         matrix = np.array(counts).reshape(-1, len(self._mnemonics)).T
-        used = np.flatnonzero(matrix.any(axis=1))
-        return dict(zip([self._mnemonics[i] for i in used.tolist()], matrix[used].tolist()))
+        used = matrix.any(axis=1).nonzero()[0].tolist()
+        return dict(zip([self._mnemonics[index] for index in used], matrix[used].tolist()))
 
     def unnamed(self, functions: Iterable[Buffer]) -> dict[bytes, dict[int, int]]:
         """A sample of each code that the table lacks, and how often each function has it."""
         samples: dict[int, bytes] = {}
         found: dict[bytes, dict[int, int]] = {}
         for function, code in enumerate(functions):
-            words = np.frombuffer(code, "<i8").reshape(-1, 2)[self._identify(code) == 0]
+            is_unnamed = self.identify(code, codes_of(code)) == 0
+            words = np.frombuffer(code, "<i8").reshape(-1, 2)[is_unnamed]
             distinct = np.unique(words[:, 0] & (CODES - 1), return_index=True, return_counts=True)
             for value, first, count in zip(*(column.tolist() for column in distinct)):
                 sample = samples.setdefault(value, words[first].tobytes())
@@ -106,6 +113,13 @@ def table_for(sm: int) -> OpcodeTable:
 def known_mnemonics() -> frozenset[str]:
     tables = (path.read_text("ascii") for path in TABLES.glob("sm_*.txt"))
     return frozenset(line.partition(" ")[0] for table in tables for line in table.splitlines())
+
+
+def codes_of(code: Buffer) -> Codes:
+    # numpy masks a copy faster than a view with gaps.
+    codes = np.frombuffer(code, "<u2")[:: INSTRUCTION_SIZE // 2].copy()
+    codes &= CODES - 1
+    return codes
 
 
 def code_of(instruction: Buffer) -> int:

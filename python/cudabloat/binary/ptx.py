@@ -72,7 +72,7 @@ def read_ptx(data: Buffer) -> Findings:
         contents.roles.append("kernel" if function.is_kernel else "function")
         contents.private.append(not function.linkage)
         contents.digests.append(digester.digest(code, function.name))
-        if idleness := ptx_bodies.idleness(outline.code[body]):
+        if idleness := ptx_bodies.idleness(outline.code, body):
             contents.idle.setdefault(idleness, []).append(len(symbols) - 1)
         contents.launch_bounds.append(_launch_bounds(outline.code[function.name_end : body.start]))
 
@@ -96,12 +96,14 @@ def function_texts(text: bytes) -> dict[str, str]:
 
 
 def _debug_info(outline: Outline, target: bytes) -> DebugInfo | None:
-    if not any(_FILE.search(outline.code[stretch]) for stretch in outline.outside_braces):
+    if not any(
+        _FILE.search(outline.code, part.start, part.stop) for part in outline.outside_braces
+    ):
         return None
     return "full" if b"debug" in target else "lines"
 
 
-def _launch_bounds(directives: bytes) -> int | None:
+def _launch_bounds(directives: Buffer) -> int | None:
     threads = _THREADS.search(directives)
     integers = _INTEGER.findall(threads[1]) if threads else []
     sides = [int(octal, 8) if octal else int(other, 0) for other, octal in integers]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from xxhash import xxh3_64_hexdigest
 
+from cudabloat.binary.ptx_syntax import Text
 from cudabloat.model import Idleness
 from cudabloat.symbols import volatile_marks
 
@@ -44,14 +45,19 @@ class Digester:
         self._numbered = [pattern for sign, pattern in _NUMBERED.items() if sign in preamble]
 
     def digest(self, body: bytes, name: bytes) -> str:
-        body = body.replace(name + b"_param_", b"")
+        body = _replace(body, name + b"_param_")
         for mark in self._marks:
-            body = body.replace(mark, b"")
+            body = _replace(body, mark)
         # Only a call has a bracket, which is far quicker to look for.
         if self._numbered and body.find(b"(", body.find(b"{")) >= 0:
             for pattern in self._numbered:
                 body = pattern.sub(b"", body)
         return xxh3_64_hexdigest(_as_first_function(body))
+
+
+def _replace(body: bytes, old: bytes, new: bytes = b"") -> bytes:
+    """`bytes.replace` takes up to twice as long: it counts first, and searches from the start."""
+    return new.join(body.rsplit(old))
 
 
 def _as_first_function(body: bytes) -> bytes:
@@ -60,19 +66,19 @@ def _as_first_function(body: bytes) -> bytes:
     label = _LABEL.search(body, first) if (first := body.find(b"$", start)) >= 0 else None
     for numbered in (depot, label):
         if numbered and numbered[2] != b"0":
-            body = body.replace(numbered[0], numbered[1] + b"0" + numbered[3])
+            body = _replace(body, numbered[0], numbered[1] + b"0" + numbered[3])
     return body
 
 
-def idleness(body: bytes) -> Idleness | None:
+def idleness(code: Text, body: slice) -> Idleness | None:
     """Tell how a body without comments ends, if every instruction in it is known to be idle."""
     # A kernel ends with its stores, and a plain search from there is far quicker than the patterns.
-    if body.rfind(b"st.global") >= 0:
+    if code.rfind(b"st.global", body.start, body.stop) >= 0:
         return None
-    seen, position = set(), 0
-    while (end := body.find(b";", position)) >= 0:
-        before = _BEFORE_INSTRUCTION.match(body, position, end)
-        instruction = before and _IDLE.match(body, before.end(), end)
+    seen, position = set(), body.start
+    while (end := code.find(b";", position, body.stop)) >= 0:
+        before = _BEFORE_INSTRUCTION.match(code, position, end)
+        instruction = before and _IDLE.match(code, before.end(), end)
         if not instruction:
             return None
         seen.add(instruction[0])

@@ -19,6 +19,8 @@ import numpy as np
 
 from cudabloat.binary.damage import Buffer, Damage
 
+Text = bytes | bytearray
+
 _COMMENT = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _COMMENT_OR_STRING = re.compile(_COMMENT + rb'|"[^"]*"?', re.DOTALL)
 _BEFORE_VERSION = re.compile(_COMMENT + rb"|\s+|#(?:line)?[ \t]*\d[^\n]*", re.DOTALL)
@@ -27,7 +29,6 @@ _DECLARATION = re.compile(
     rb"(?:\.attribute\s*\([^()]*(?:\([^()]*\)\s*)?\)\s*)?(?:\([^()]*\)\s*)?([\w$%]+)"
 )
 _PRAGMA = re.compile(rb"\.pragma[\s,]*;")
-_END_OF_DECLARATION = re.compile(rb"[;=]|\.section")
 _BRACE_STEPS = np.zeros(256, np.intp)
 _BRACE_STEPS[list(b"{}")] = 1, -1
 _BANNER_SIZE = 1024
@@ -98,9 +99,10 @@ class Outline:
         self.functions += found
 
     def _awaits_body(self, function: Function, position: int) -> bool:
-        return not _END_OF_DECLARATION.search(
-            _PRAGMA.sub(b"", self.code[function.name_end : position])
-        )
+        head = self.code[function.name_end : position]
+        if b";" in head:
+            head = _PRAGMA.sub(b"", head)
+        return not (b";" in head or b"=" in head or b".section" in head)
 
     def _with_indent(self, position: int) -> int:
         while position and self.text[position - 1] in b" \t":
@@ -108,48 +110,49 @@ class Outline:
         return position
 
 
-def _without_comments_and_strings(text: bytes) -> bytes:
-    text = _without_empty_comments(text)
-    pieces: list[bytes] = []
-    copied = 0
+def _without_comments_and_strings(text: bytes) -> Text:
+    if b"/" not in text and b'"' not in text:
+        return text
+    code = bytearray(text)
+    if code.find(b"/", _BANNER_SIZE) >= 0:
+        _blank_empty_comments(code)
     # The next of each, or -1.
-    slash, quote = text.find(b"/"), text.find(b'"')
+    slash, quote = code.find(b"/"), code.find(b'"')
     while slash >= 0 or quote >= 0:
         start = slash if quote < 0 or 0 <= slash < quote else quote
         end = start + 1
-        if match := _COMMENT_OR_STRING.match(text, start):
+        if match := _COMMENT_OR_STRING.match(code, start):
             end = match.end()
-            pieces += (text[copied:start], b" " * (end - start))
-            copied = end
+            code[start:end] = b" " * (end - start)
         if 0 <= slash < end:
-            slash = text.find(b"/", end)
+            slash = code.find(b"/", end)
         if 0 <= quote < end:
-            quote = text.find(b'"', end)
-    return b"".join([*pieces, text[copied:]])
+            quote = code.find(b'"', end)
+    return code
 
 
-def _without_empty_comments(text: bytes) -> bytes:
+def _blank_empty_comments(code: bytearray) -> None:
     """Blank all at once the thousands of bare `//` that a fatbin leaves of nvcc's comments."""
-    if text.find(b"/", _BANNER_SIZE) < 0:
-        return text
-    characters = np.frombuffer(bytearray(text), np.uint8)
+    characters = np.frombuffer(code, np.uint8)
     starts = (characters[1:-2] == ord("/")).nonzero()[0] + 1
-    is_empty = (characters[starts + 1] == ord("/")) & (characters[starts + 2] == ord("\n"))
-    starts = starts[is_empty & (characters[starts - 1] <= ord(" "))]
-    characters[starts] = characters[starts + 1] = ord(" ")
-    return characters.tobytes()
+    starts = starts[characters[2:].take(starts) == ord("\n")]
+    is_empty = characters[1:].take(starts) == ord("/")
+    starts = starts[is_empty & (characters.take(starts - 1) <= ord(" "))]
+    characters[starts] = characters[1:][starts] = ord(" ")
 
 
-def _outermost_braces(code: bytes) -> Iterator[slice]:
+def _outermost_braces(code: Text) -> Iterator[slice]:
     characters = np.frombuffer(code, np.uint8)
     # One comparison finds both braces, and little else.
     positions = (characters >= ord("{")).nonzero()[0]
-    steps = _BRACE_STEPS.take(characters.take(positions))
-    depths = steps.cumsum()
-    openings = positions[(steps > 0) & (depths == 1)].tolist()
-    closings = positions[(steps < 0) & (depths <= 0)].tolist()
-    if depths.min(initial=0) < 0:
-        raise Damage("a brace closes nothing")
-    if len(openings) != len(closings):
+    depths = np.add.accumulate(_BRACE_STEPS.take(characters.take(positions)))
+    # The depth is 0 after each outermost block, and the next opening brace starts another.
+    start = 0
+    for index in (depths <= 0).nonzero()[0].tolist():
+        if depths.item(index) < 0:
+            raise Damage("a brace closes nothing")
+        if index > start:
+            yield slice(positions.item(start), positions.item(index) + 1)
+        start = index + 1
+    if start < len(positions):
         raise Damage(_NOT_CLOSED)
-    return (slice(opening, closing + 1) for opening, closing in zip(openings, closings))

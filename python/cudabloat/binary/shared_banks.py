@@ -11,9 +11,8 @@ A call loads its address in two steps: `MOV R0, 0x10` and `LDC.64 R8, c[0x4][R0]
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +20,10 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from cudabloat.binary import digests, elf
+from cudabloat.binary.batches import Batch
 from cudabloat.binary.cubin_layout import CubinLayout
-from cudabloat.binary.damage import Buffer, decode, string_at
-from cudabloat.binary.opcodes import CODES, INSTRUCTION_SIZE
+from cudabloat.binary.damage import decode, string_at
+from cudabloat.binary.opcodes import CODES
 from cudabloat.symbols import is_numbered, steady_name
 
 Ints = NDArray[np.int64]
@@ -31,11 +31,9 @@ Ints = NDArray[np.int64]
 VARIABLES, ADDRESSES = 3, 4
 
 _LDC, _LDCU, _BAR = 0xB82, 0x7AC, 0xB1D
-_MOVE_NUMBER = 0x7802
+_MOVE_NUMBER, _ALWAYS = 0x802, 7
 _RZ = 0xFF
-_SLOT = 8
-# Enough to spare numpy's overhead, and little enough to stay in the CPU's cache.
-_BATCH_BYTES = 1 << 20
+_SLOT, _BANK_SIZE = 8, 64 * 1024
 _VARIABLE_TYPES = (1, 13)
 # BAR has the number of its barrier where the others have a bank.
 _READS_CONSTANT = np.array([code >> 9 in (3, 5) and code != _BAR for code in range(CODES)])
@@ -53,73 +51,53 @@ class Entry(NamedTuple):
 class SharedBanks:
     def __init__(self, layout: CubinLayout) -> None:
         self._layout = layout
-        self._hashes: dict[tuple[int, int], int] = {}
+        self._hashes: dict[int, int] = {}
+
+    @property
+    def has_entries(self) -> bool:
+        return bool(self._addresses or self._variables)
 
     def entry(self, bank: int, offset: int) -> Entry | None:
         if bank == ADDRESSES:
             found = self._addresses.get(offset - offset % _SLOT)
-            return found and found._replace(inside=offset % _SLOT)
+            return found and Entry(found.symbol, offset % _SLOT, found.addend)
         index = bisect_right(self._variables, offset, key=lambda variable: variable[0])
         if bank != VARIABLES or not index:
             return None
         start, size, symbol = self._variables[index - 1]
         return Entry(symbol, offset - start) if offset - start < size else None
 
-    def steady_digests(self, functions: Sequence[Buffer], seeds: Sequence[int]) -> dict[int, str]:
+    def steady_digests(self, batch: Batch, seeds: Sequence[int]) -> dict[int, str]:
         """Digest each function that reads these banks, with what it reads for where that lies."""
-        if not self._addresses and not self._variables:
+        readers = _readers(batch)
+        if not len(readers):
             return {}
+        starts = np.array(batch.starts)
+        functions = starts.searchsorted(readers, "right") - 1
+        holders, fields, keys = _find_offsets(batch, readers)
+        names = self._hash_entries(keys)
+        known = ((names != 0) & (holders >= starts[functions])).nonzero()[0]
+
+        # A hash of what is read stands in for each offset, until the digests are taken.
+        holders = holders[known]
+        low, high = batch.low[holders], batch.high[holders]
+        batch.low[holders], batch.high[holders] = low ^ fields[known], high ^ names[known]
         found = {}
-        for batch in _batches(functions):
-            code = bytearray().join(functions[n] for n in batch)
-            starts = list(accumulate((len(functions[n]) for n in batch), initial=0))
-            for n in self._rewrite(code, np.array(starts) // INSTRUCTION_SIZE):
-                own = memoryview(code)[starts[n] : starts[n + 1]]
-                found[batch[n]] = digests.digest(own, seeds[batch[n]])
+        for n in np.bincount(functions[known]).nonzero()[0].tolist():
+            found[batch.functions[n]] = digests.digest(batch.bodies[n], seeds[n])
+        batch.low[holders], batch.high[holders] = low, high
         return found
 
-    def _rewrite(self, code: bytearray, starts: Ints) -> list[int]:
-        """Put a hash of what is read in the place of each offset, and list the functions hit."""
-        words, halves = np.frombuffer(code, "<i8").reshape(-1, 2), np.frombuffer(code, "<u2")
-        # The subtraction wraps round for the banks below.
-        is_near = (halves[3::8] - np.uint16(VARIABLES << 6)) & (30 << 6) == 0
-        near = is_near.nonzero()[0]
-        readers = near[_READS_CONSTANT.take(halves[8 * near] & CODES - 1)]
-        if not len(readers):
-            return []
-        word, functions = words[readers, 0], starts.searchsorted(readers, "right") - 1
-        opcodes, banks, registers = word & CODES - 1, word >> 54 & 31, word >> 24 & 0xFF
-        shifts = np.where(opcodes == _LDCU, 37, 38)
-        offsets = (word & (1 << 54) - 1) >> shifts
-        # The instruction that holds the offset, and the bits in which it does.
-        holders, fields = readers.copy(), offsets << shifts
-
-        is_indexed = (opcodes == _LDC) & (banks == ADDRESSES) & (registers != _RZ)
-        if is_indexed.any():
-            moves = _last_moves(halves, readers[is_indexed], registers[is_indexed])
-            numbers = words[moves, 0] >> 32 & 0xFFFFFFFF
-            holders[is_indexed], fields[is_indexed] = moves, numbers << 32
-            offsets[is_indexed] += numbers
-
-        # A bank has 64 KiB. np.unique would import numpy.ma, which a build step cannot afford.
-        keys = np.minimum(offsets, 1 << 16) << 1 | (banks == ADDRESSES)
+    def _hash_entries(self, keys: Ints) -> Ints:
+        """Hash what lies at each key, with 0 where nothing does."""
+        # np.unique would import numpy.ma, which a build step cannot afford.
         hashes = np.bincount(keys)
         for key in hashes.nonzero()[0].tolist():
-            hashes[key] = self._hash(VARIABLES + (key & 1), key >> 1)
-        names = hashes[keys]
-        is_known = (names != 0) & (holders >= starts[functions])
-        words[holders[is_known], 0] ^= fields[is_known]
-        words[holders[is_known], 1] ^= names[is_known]
-        return list(map(int, np.bincount(functions[is_known]).nonzero()[0]))
-
-    def _hash(self, bank: int, offset: int) -> int:
-        """Hash what lies at an offset, or return 0 if nothing does."""
-        if (bank, offset) not in self._hashes:
-            found = self.entry(bank, offset)
-            self._hashes[bank, offset] = (
-                xxh3_64_intdigest(self._identity(found)) >> 1 if found else 0
-            )
-        return self._hashes[bank, offset]
+            if key not in self._hashes:
+                found = self.entry(VARIABLES + (key & 1), key >> 1)
+                self._hashes[key] = xxh3_64_intdigest(self._identity(found)) >> 1 if found else 0
+            hashes[key] = self._hashes[key]
+        return hashes[keys]
 
     def _identity(self, entry: Entry) -> bytes:
         layout = self._layout
@@ -155,19 +133,44 @@ class SharedBanks:
         )
 
 
-def _batches(functions: Sequence[Buffer]) -> Iterator[range]:
-    start = size = 0
-    for end, code in enumerate(functions, 1):
-        size += len(code)
-        if size >= _BATCH_BYTES or end == len(functions):
-            yield range(start, end)
-            start, size = end, 0
+def _readers(batch: Batch) -> Ints:
+    """Find the instructions that read bank 3 or 4."""
+    banks = np.frombuffer(batch.code, "<u2")[3::8].copy()
+    # The subtraction wraps round for the banks below.
+    banks -= VARIABLES << 6
+    banks &= 30 << 6
+    near = (banks == 0).nonzero()[0]
+    readers: Ints = near[_READS_CONSTANT.take(batch.codes.take(near))]
+    return readers
 
 
-def _last_moves(halves: NDArray[np.uint16], loads: Ints, registers: Ints) -> Ints:
+def _find_offsets(batch: Batch, readers: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each reader, find the instruction that holds its offset, and the bits in which it does.
+
+    The third array has a key for what is read: twice the offset, plus 1 in the bank of addresses.
+    """
+    word = batch.low[readers]
+    opcodes, is_address = word & CODES - 1, word & 31 << 54 == ADDRESSES << 54
+    shifts = 38 - (opcodes == _LDCU)
+    offsets = (word & (1 << 54) - 1) >> shifts
+    holders, fields = readers.copy(), offsets << shifts
+
+    registers = word >> 24 & 0xFF
+    indexed = ((opcodes == _LDC) & is_address & (registers != _RZ)).nonzero()[0]
+    if len(indexed):
+        moves = _last_moves(batch, readers[indexed], registers[indexed])
+        numbers = batch.low[moves] >> 32 & 0xFFFFFFFF
+        holders[indexed], fields[indexed] = moves, numbers << 32
+        offsets[indexed] += numbers
+    return holders, fields, np.minimum(offsets, _BANK_SIZE) << 1 | is_address
+
+
+def _last_moves(batch: Batch, loads: Ints, registers: Ints) -> Ints:
     """Find for each load the last instruction before it to put a number in its register, or -1."""
-    moves = (halves[::8] == _MOVE_NUMBER).nonzero()[0]
-    targets = halves[8 * moves + 1].astype(np.int64) & 0xFF
-    keys = np.sort(np.append(targets << 32 | moves, -1))
-    found = keys[keys.searchsorted(registers << 32 | loads) - 1]
-    return np.where(found >> 32 == registers, found & 0xFFFFFFFF, -1)
+    moves = (batch.codes == _MOVE_NUMBER).nonzero()[0]
+    # Bits 12 to 15 are the predicate, and the next eight the register.
+    targets, wanted = batch.low[moves] >> 12 & 0xFFF, registers << 4 | _ALWAYS
+    keys = np.concatenate(([-1], targets << 32 | moves))
+    keys.sort()
+    found = keys[keys.searchsorted(wanted << 32 | loads) - 1]
+    return np.where(found >> 32 == wanted, found & 0xFFFFFFFF, -1)

@@ -31,6 +31,7 @@ _DEFAULT_JOBS = 8
 _WORK_PER_IMAGE = 64 * 1024
 _WORK_PER_BATCH = 8 * 1024**2
 _WORK_PER_PROCESS = 32 * 1024**2
+_LARGEST_REUSED = 31 * 1024**2
 
 
 def read_payloads(
@@ -116,7 +117,7 @@ def _in_processes(batches: list[list[Payload]], processes: int) -> Iterator[Outc
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     context = multiprocessing.get_context(_START_METHOD)
-    pool = ProcessPoolExecutor(processes, context, initializer=_serve_parent)
+    pool = ProcessPoolExecutor(processes, context, initializer=_start_worker)
     try:
         with _without_main_script():
             results = pool.map(_read_batch, batches)
@@ -139,6 +140,12 @@ def _without_main_script() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
+
+
+def _start_worker() -> None:
+    _serve_parent()
+    # Once it has freed a block this large, glibc reuses the memory of one image for the next.
+    bytes(_LARGEST_REUSED)
 
 
 def _serve_parent() -> None:
