@@ -85,7 +85,7 @@ class OpcodeTable:
             used = counts[0].nonzero()[0].tolist()
             return {self._mnemonics[index]: [counts[0].item(index)] for index in used}
         matrix = np.array(counts).reshape(-1, len(self._mnemonics)).T
-        used = matrix.any(axis=1).nonzero()[0].tolist()
+        used = np.flatnonzero(matrix.any(axis=1)).tolist()
         return dict(zip([self._mnemonics[index] for index in used], matrix[used].tolist()))
 
     def unnamed(self, functions: Iterable[Buffer]) -> dict[bytes, dict[int, int]]:
