@@ -1,36 +1,46 @@
 # Describing the projects and their targets for `cudabloat.hook plan`, which decides on their
 # steps. One call for the whole link graph keeps the cost linear in the number of targets.
 
-# Write the description to <file>.
-function(_cudabloat_describe_build file)
+# Write build.txt, with the projects and directories, and targets.txt, with the targets' properties.
+function(_cudabloat_describe_build state)
   get_property(includers GLOBAL PROPERTY _CUDABLOAT_INCLUDERS)
   list(REMOVE_DUPLICATES includers)
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+  get_property(known GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
   get_property(doubts GLOBAL PROPERTY _CUDABLOAT_DOUBTS)
   string(CONCAT text
     "build=${CMAKE_BINARY_DIR}\n"
     "top=${CMAKE_SOURCE_DIR}\n"
     "multi_config=${multi_config}\n"
+    "properties=${known}\n"
     "${doubts}")
   foreach(includer IN LISTS includers)
     _cudabloat_describe_project(text "${includer}")
   endforeach()
-  _cudabloat_describe_directory(text "${CMAKE_SOURCE_DIR}")
-  file(WRITE "${file}" "${text}")
+
+  _cudabloat_describe_directory("${CMAKE_SOURCE_DIR}")
+  get_property(scopes GLOBAL PROPERTY _CUDABLOAT_SCOPES)
+  list(REMOVE_DUPLICATES scopes)
+  foreach(scope IN LISTS scopes)
+    _cudabloat_describe_scope("${scope}")
+  endforeach()
 
   get_property(targets GLOBAL PROPERTY _CUDABLOAT_TARGETS)
   list(REMOVE_DUPLICATES targets)
-  get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
-  # The hundreds of mnemonics are looked up only for the targets that are watched.
-  list(FILTER properties EXCLUDE REGEX "^CUDABLOAT_MAX_OP_")
-  foreach(target IN LISTS targets)
-    _cudabloat_describe_links(${target})
-    _cudabloat_target_lines(text ${target})
-    _cudabloat_budget_lines(budgets ${target} ${properties})
-    file(APPEND "${file}" "${text}${budgets}")
-  endforeach()
-  get_property(foreign GLOBAL PROPERTY _CUDABLOAT_FOREIGN_TARGETS)
-  file(APPEND "${file}" "${foreign}")
+  _cudabloat_describe_links(${targets})
+  _cudabloat_find_sources_marked_cuda(${targets})
+  get_property(mentioned GLOBAL PROPERTY _CUDABLOAT_MENTIONED)
+  set(bounds ${known} ${mentioned})
+  list(REMOVE_DUPLICATES bounds)
+  _cudabloat_describe_targets("${targets}"
+    SOURCE_DIR BINARY_DIR EXCLUDE_FROM_ALL CUDABLOAT LINKER_LANGUAGE SOURCES _CUDABLOAT_MARKED_CUDA
+    _CUDABLOAT_ATTACHED _CUDABLOAT_FILE _CUDABLOAT_ALWAYS_RUN _CUDABLOAT_MANIFEST_DIR
+    _CUDABLOAT_BUDGETS _CUDABLOAT_INITIALIZED _CUDABLOAT_VARIABLES_FROM ${bounds})
+
+  get_property(records GLOBAL PROPERTY _CUDABLOAT_RECORDS)
+  file(WRITE "${state}/build.txt" "${text}${records}")
+  get_property(rows GLOBAL PROPERTY _CUDABLOAT_ROWS)
+  file(WRITE "${state}/targets.txt" "${rows}")
 endfunction()
 
 # Append to the variable <var> the project that includes CudaBloat in the directory <includer>.
@@ -59,25 +69,44 @@ function(_cudabloat_describe_project var includer)
   set(${var} "${${var}}" PARENT_SCOPE)
 endfunction()
 
-# Append to the variable <var> a directory and those below it, and collect their targets.
-function(_cudabloat_describe_directory var directory)
+# Describe a directory and those below it, and collect their targets.
+function(_cudabloat_describe_directory directory)
   get_property(parent DIRECTORY "${directory}" PROPERTY PARENT_DIRECTORY)
   get_property(excluded DIRECTORY "${directory}" PROPERTY EXCLUDE_FROM_ALL)
   get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  get_property(scope DIRECTORY "${directory}" PROPERTY BINARY_DIR)
   get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
   set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_TARGETS ${targets})
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_SCOPES "${scope}")
   _cudabloat_list_file(list_file "${directory}")
-  string(CONCAT lines
-    "directory=${directory}\n"
-    "parent=${parent}\n"
-    "list_file=${list_file}\n"
-    "EXCLUDE_FROM_ALL=${excluded}\n")
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS
+    "directory=${directory}\nparent=${parent}\nlist_file=${list_file}\nEXCLUDE_FROM_ALL=${excluded}\n")
   foreach(child IN LISTS children)
-    set(below "")
-    _cudabloat_describe_directory(below "${child}")
-    string(APPEND lines "${below}")
+    _cudabloat_describe_directory("${child}")
   endforeach()
-  set(${var} "${${var}}${lines}" PARENT_SCOPE)
+endfunction()
+
+# Describe what the top directory cannot see: imported targets and their aliases, and the targets
+# of a source folder that is added for a second time.
+function(_cudabloat_describe_present_directory)
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  _cudabloat_describe_links(${targets})
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_TARGETS ${targets})
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_SCOPES "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
+# Describe the variables of the directory whose binary folder is <scope>.
+function(_cudabloat_describe_scope scope)
+  _cudabloat_bounds_named_in(in_code variables "${scope}")
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_MENTIONED ${in_code} ${variables})
+  set(lines "scope=${scope}\n")
+  foreach(name IN LISTS variables ITEMS CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_TOOLKIT_VERSION
+                                        CMAKE_CUDA_COMPILER_VERSION CMAKE_CUDA_COMPILER_ID)
+    get_directory_property(value DIRECTORY "${scope}" DEFINITION ${name})
+    string(REPLACE "\n" " " value "${value}")
+    string(APPEND lines "${name}=${value}\n")
+  endforeach()
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS "${lines}")
 endfunction()
 
 # Set <out> to the CMakeLists.txt of <directory>, which `cmake --project-file` may have renamed.
@@ -90,76 +119,88 @@ function(_cudabloat_list_file out directory)
   endif()
 endfunction()
 
-# Set <out> to the lines for one target.
-function(_cudabloat_target_lines out target)
-  set(lines "target=${target}\n")
-  set(properties
-      TYPE IMPORTED SOURCE_DIR EXCLUDE_FROM_ALL CUDABLOAT LINKER_LANGUAGE SOURCES
-      INTERFACE_SOURCES LINK_LIBRARIES INTERFACE_LINK_LIBRARIES IMPORTED_LOCATION IMPORTED_OBJECTS
-      _CUDABLOAT_ATTACHED _CUDABLOAT_FILE)
-  get_property(configurations TARGET ${target} PROPERTY IMPORTED_CONFIGURATIONS)
-  foreach(configuration IN LISTS configurations)
-    string(TOUPPER "${configuration}" configuration)
-    list(APPEND properties IMPORTED_LOCATION_${configuration} IMPORTED_OBJECTS_${configuration})
-  endforeach()
+# Add a table with a row for each of <targets>, and a column for each property that follows, after
+# those that all targets have. `hook/description.py` has the format.
+#
+# There is a property for each of some hundred mnemonics, and only a lookup tells whether a target
+# has it. So the lookups are written out, which takes a tenth of the time of a loop that tests each.
+function(_cudabloat_describe_targets targets)
+  string(ASCII 30 end_of_row)
+  string(ASCII 31 next_cell)
+  set(properties TYPE IMPORTED INTERFACE_SOURCES LINK_LIBRARIES INTERFACE_LINK_LIBRARIES ${ARGN})
+  list(JOIN properties "${next_cell}" head)
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_ROWS "${next_cell}${head}${end_of_row}")
+
+  set(lookups "")
+  set(row "\${target}")
+  set(column 0)
   foreach(property IN LISTS properties)
-    get_property(value TARGET ${target} PROPERTY ${property})
-    string(REPLACE "\n" " " value "${value}")
-    string(APPEND lines "${property}=${value}\n")
+    string(APPEND lookups "get_target_property([[_${column}]] \"\${target}\" [=[${property}]=])\n")
+    string(APPEND row "${next_cell}\${_${column}}")
+    math(EXPR column "${column} + 1")
   endforeach()
-  _cudabloat_sources_marked_cuda(marked ${target})
-  set(${out} "${lines}marked_cuda=${marked}\n" PARENT_SCOPE)
+  cmake_language(EVAL CODE "
+    foreach(target IN LISTS targets)
+      ${lookups}
+      set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_ROWS \"${row}${end_of_row}\")
+    endforeach()")
 endfunction()
 
-# Set <out> to the sources of <target> that are CUDA by their LANGUAGE property.
-function(_cudabloat_sources_marked_cuda out target)
-  get_property(sources TARGET ${target} PROPERTY SOURCES)
-  get_property(source_dir TARGET ${target} PROPERTY SOURCE_DIR)
-  get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
-  string(REGEX REPLACE "\\$<[A-Z_]+:|>:?|\\$<" ";" sources "${sources}")
-  list(FILTER sources INCLUDE REGEX "\\.[A-Za-z+]+$")
-  list(FILTER sources EXCLUDE REGEX "\\.(cu|h|hpp)$")
-  set(marked "")
-  foreach(source IN LISTS sources)
-    get_filename_component(path "${source}" ABSOLUTE BASE_DIR "${source_dir}")
-    if(NOT EXISTS "${path}")
-      get_filename_component(path "${source}" ABSOLUTE BASE_DIR "${binary_dir}")
-    endif()
-    get_source_file_property(language "${path}" TARGET_DIRECTORY ${target} LANGUAGE)
-    if(language STREQUAL "CUDA")
-      list(APPEND marked "${path}")
-    endif()
+# Note on each of the given targets which of its sources are CUDA by their LANGUAGE property.
+function(_cudabloat_find_sources_marked_cuda)
+  foreach(target IN LISTS ARGN)
+    get_property(sources TARGET ${target} PROPERTY SOURCES)
+    get_property(source_dir TARGET ${target} PROPERTY SOURCE_DIR)
+    get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
+    string(REGEX REPLACE "\\$<[A-Z_]+:|>:?|\\$<" ";" sources "${sources}")
+    list(FILTER sources INCLUDE REGEX "\\.[A-Za-z+]+$")
+    list(FILTER sources EXCLUDE REGEX "\\.(cu|h|hpp)$")
+    foreach(source IN LISTS sources)
+      get_filename_component(path "${source}" ABSOLUTE BASE_DIR "${source_dir}")
+      if(NOT EXISTS "${path}")
+        get_filename_component(path "${source}" ABSOLUTE BASE_DIR "${binary_dir}")
+      endif()
+      get_source_file_property(language "${path}" TARGET_DIRECTORY ${target} LANGUAGE)
+      if(language STREQUAL "CUDA")
+        set_property(TARGET ${target} APPEND PROPERTY _CUDABLOAT_MARKED_CUDA "${path}")
+      endif()
+    endforeach()
   endforeach()
-  set(${out} "${marked}" PARENT_SCOPE)
 endfunction()
 
-# Describe, once each, the aliases and imported targets that <target> links, directly or not.
-function(_cudabloat_describe_links target)
-  set(text "")
-  foreach(property IN ITEMS LINK_LIBRARIES INTERFACE_LINK_LIBRARIES SOURCES INTERFACE_SOURCES)
-    get_property(value TARGET ${target} PROPERTY ${property})
-    if(property MATCHES "SOURCES")
-      string(REGEX MATCHALL "TARGET_OBJECTS:[^>]+" value "${value}")
-    endif()
-    string(APPEND text ";${value}")
+# Describe, once each, the aliases and imported targets that the given targets link, directly or not.
+function(_cudabloat_describe_links)
+  foreach(target IN LISTS ARGN)
+    get_property(links TARGET ${target} PROPERTY LINK_LIBRARIES)
+    get_property(offered_links TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES)
+    get_property(sources TARGET ${target} PROPERTY SOURCES)
+    get_property(offered_sources TARGET ${target} PROPERTY INTERFACE_SOURCES)
+    string(REGEX MATCHALL "TARGET_OBJECTS:[^>]+" objects "${sources};${offered_sources}")
+    string(REGEX MATCHALL "[A-Za-z0-9_.+-]+(::[A-Za-z0-9_.+-]+)*" names
+           "${links};${offered_links};${objects}")
+    foreach(name IN LISTS names)
+      get_property(seen GLOBAL PROPERTY _CUDABLOAT_SEEN_${name})
+      if(NOT seen AND TARGET ${name})
+        _cudabloat_describe_link(${name})
+      endif()
+    endforeach()
   endforeach()
-  string(REGEX MATCHALL "[A-Za-z0-9_.+-]+(::[A-Za-z0-9_.+-]+)*" names "${text}")
+endfunction()
 
-  foreach(name IN LISTS names)
-    get_property(seen GLOBAL PROPERTY _CUDABLOAT_SEEN_${name})
-    if(seen OR NOT TARGET ${name})
-      continue()
-    endif()
-    set_property(GLOBAL PROPERTY _CUDABLOAT_SEEN_${name} ON)
-    get_property(real_name TARGET ${name} PROPERTY NAME)
-    get_property(imported TARGET ${name} PROPERTY IMPORTED)
-    if(imported)
-      _cudabloat_target_lines(lines ${name})
-      set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_FOREIGN_TARGETS "${lines}")
-      _cudabloat_describe_links(${name})
-    elseif(NOT real_name STREQUAL name)
-      set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_FOREIGN_TARGETS
-                   "alias=${name}\nof=${real_name}\n")
-    endif()
-  endforeach()
+function(_cudabloat_describe_link name)
+  set_property(GLOBAL PROPERTY _CUDABLOAT_SEEN_${name} ON)
+  get_property(real_name TARGET ${name} PROPERTY NAME)
+  get_property(imported TARGET ${name} PROPERTY IMPORTED)
+  if(imported)
+    get_property(configurations TARGET ${name} PROPERTY IMPORTED_CONFIGURATIONS)
+    set(files IMPORTED_LOCATION IMPORTED_OBJECTS)
+    foreach(configuration IN LISTS configurations)
+      string(TOUPPER "${configuration}" configuration)
+      list(APPEND files IMPORTED_LOCATION_${configuration} IMPORTED_OBJECTS_${configuration})
+    endforeach()
+    _cudabloat_describe_targets(${name} ${files})
+    _cudabloat_describe_links(${name})
+  elseif(NOT real_name STREQUAL name)
+    set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS "alias=${name}\nof=${real_name}\n")
+  endif()
 endfunction()

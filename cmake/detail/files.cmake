@@ -56,19 +56,21 @@ function(cudabloat_add_file name path)
                        WORKING_DIRECTORY "${state}" COMMAND_EXPAND_LISTS VERBATIM)
     set_property(TARGET ${name} PROPERTY _CUDABLOAT_ALWAYS_RUN ON)
   else()
+    _cudabloat_touch_command(touch "${name}.$<CONFIG>")
     _cudabloat_add_stamp(${name} ON "${name}.$<CONFIG>"
       COMMAND "${command}"
+      COMMAND ${touch}
       DEPENDS "${path}"
       COMMENT "Checking the CUDA budgets of ${name}")
   endif()
   set_property(TARGET ${name} PROPERTY _CUDABLOAT_FILE "${path}")
 
   # Other trees, configurations or names may measure the same file, and each needs its own manifest.
-  get_property(taken GLOBAL PROPERTY _CUDABLOAT_FILES)
+  get_property(is_taken GLOBAL PROPERTY "_CUDABLOAT_FILE_${path}")
   get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
   cmake_path(IS_PREFIX CMAKE_BINARY_DIR "${path}" is_built)
-  if(path IN_LIST taken OR NOT is_built OR (multi_config AND NOT path MATCHES "\\$<CONFIG>"))
+  if(is_taken OR NOT is_built OR (multi_config AND NOT path MATCHES "\\$<CONFIG>"))
     set_property(TARGET ${name} PROPERTY _CUDABLOAT_MANIFEST_DIR "${CMAKE_CURRENT_BINARY_DIR}")
   endif()
-  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_FILES "${path}")
+  set_property(GLOBAL PROPERTY "_CUDABLOAT_FILE_${path}" ON)
 endfunction()

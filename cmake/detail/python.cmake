@@ -37,7 +37,7 @@ endfunction()
 function(_cudabloat_probe out_metrics out_cause python)
   set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "${python}")
   # The number changes with the files and the arguments that pass between this module and Python.
-  _cudabloat_call(metrics errors probe 3 ${ARGN})
+  _cudabloat_call(metrics errors probe 4 ${ARGN})
   set(cause "")
   if(NOT errors STREQUAL "")
     set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "")
@@ -81,8 +81,8 @@ function(_cudabloat_command out)
   set(${out} "${python}" -m cudabloat.hook ${ARGN} PARENT_SCOPE)
 endfunction()
 
-# Run a verb now. <out_lines> lists what it printed, and <out_errors> is empty if it succeeded.
-function(_cudabloat_call out_lines out_errors)
+# Run a verb now. <out_output> is what it printed, and <out_errors> is empty if it succeeded.
+function(_cudabloat_call out_output out_errors)
   _cudabloat_state_folder(state)
   _cudabloat_command(command ${ARGN})
   execute_process(
@@ -100,7 +100,6 @@ function(_cudabloat_call out_lines out_errors)
   elseif(errors STREQUAL "")
     set(errors "it failed (${status})")
   endif()
-  string(REPLACE "\n" ";" lines "${output}")
-  set(${out_lines} "${lines}" PARENT_SCOPE)
+  set(${out_output} "${output}" PARENT_SCOPE)
   set(${out_errors} "${errors}" PARENT_SCOPE)
 endfunction()

@@ -11,20 +11,16 @@
 # All that a verdict depends on must be known to the build tool, or a failed build could turn green
 # without a change. So budgets arrive in files and on the command line, never in the environment.
 
+# `hook/steps.py` words the plan as calls of the functions in this file.
 function(_cudabloat_add_steps)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  _cudabloat_describe_build("${state}/build.txt")
-  _cudabloat_call(plan errors plan build.txt)
+  _cudabloat_describe_build("${state}")
+  _cudabloat_call(plan errors plan)
   if(NOT errors STREQUAL "")
     _cudabloat_report_no_plan("${plan}" "${errors}")
     return()
   endif()
-
-  foreach(line IN LISTS plan)
-    string(REPLACE "\t" ";" words "${line}")
-    list(POP_FRONT words verb)
-    cmake_language(CALL _cudabloat_${verb} ${words})
-  endforeach()
+  cmake_language(EVAL CODE "${plan}")
   _cudabloat_write_index()
   _cudabloat_add_accept(cudabloat_accept)
   _cudabloat_add_report()
@@ -86,116 +82,53 @@ function(_cudabloat_say text)
   message(VERBOSE "CudaBloat: ${text}")
 endfunction()
 
-# Give a CUDA target all its steps. <digest> changes with its budgets from TOML. The other arguments
-# are the OBJECT libraries that it links, which cannot have a POST_BUILD of their own.
-function(_cudabloat_measure target in_all digest)
+# Tell the steps of <target> what only generator expressions know.
+function(_cudabloat_request target manifest text)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  _cudabloat_write_request(${target} ${digest})
-  _cudabloat_step_arguments(arguments ${target} ${ARGN})
-  _cudabloat_command(command check ${arguments})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+  set(job "${state}/${target}.$<CONFIG>")
+  file(GENERATE OUTPUT "${job}.request" CONTENT "${text}" TARGET ${target})
+  set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${manifest}" "${job}.done")
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_MANIFESTS "${manifest}\n")
+endfunction()
 
-  # $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
+# Keep generator expressions of <target>'s budgets where they are evaluated for that target.
+function(_cudabloat_token target expressions)
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${expressions}")
+endfunction()
+
+# Fill in the command that attach.cmake or cudabloat_add_file() has made room for.
+function(_cudabloat_check target)
+  _cudabloat_command(command check ${ARGN})
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+endfunction()
+
+# Fill it in with the look of <script>, which starts the analyzer where there is need.
+function(_cudabloat_look target script)
+  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND "${python}" -S "${script}" ${ARGN})
+endfunction()
+
+# $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
+function(_cudabloat_companion target in_all files script)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
   set(job "${target}.$<CONFIG>")
-  _cudabloat_outputs(files manifest ${target})
-  _cudabloat_command(command check "${job}")
   _cudabloat_add_stamp(${target}_cudabloat ${in_all} "${job}"
-    COMMAND ${command}
+    COMMAND "${python}" -S "${script}" --stamp "${job}"
     DEPENDS "${files}" "${state}/${job}.request" "${state}/${target}.plan"
     COMMENT "Checking the CUDA budgets of ${target}")
   add_dependencies(${target}_cudabloat ${target})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY ${target}_cudabloat)
-  _cudabloat_add_dump(${target})
 endfunction()
 
-# Give any other target the look of <script>, which starts the analyzer where there is need.
-function(_cudabloat_look target script digest)
-  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
-  _cudabloat_write_request(${target} ${digest})
-  _cudabloat_step_arguments(arguments ${target} ${ARGN})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND "${python}" -S "${script}" ${arguments})
-endfunction()
-
-# Fill in the command that cudabloat_add_file() has made room for.
-function(_cudabloat_measure_file target digest)
-  _cudabloat_write_request(${target} ${digest})
-  _cudabloat_step_arguments(arguments ${target})
-  _cudabloat_command(command check ${arguments})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY ${target})
-  _cudabloat_add_dump(${target})
-endfunction()
-
-# Tell the steps of <target> what only generator expressions know, and set the target's token.
-function(_cudabloat_write_request target digest)
-  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  get_property(properties GLOBAL PROPERTY _CUDABLOAT_PROPERTIES)
-  _cudabloat_budget_lines(budgets ${target} ${properties})
-  _cudabloat_outputs(files manifest ${target})
-  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_MANIFESTS "${manifest}\n")
-  get_property(binary_dir TARGET ${target} PROPERTY BINARY_DIR)
-  get_property(type TARGET ${target} PROPERTY TYPE)
-
-  string(CONCAT request
-    "target=${target}\n"
-    "config=$<CONFIG>\n"
-    "files=${files}\n"
-    "manifest=${manifest}\n"
-    "binary_dir=${binary_dir}\n")
-  if(NOT type STREQUAL "UTILITY")
-    string(APPEND request
-      "objects=$<TARGET_OBJECTS:${target}>\n"
-      "sources=$<TARGET_PROPERTY:${target},SOURCES>\n")
-  endif()
-  foreach(name IN ITEMS CMAKE_CUDA_COMPILER CMAKE_CUDA_COMPILER_TOOLKIT_VERSION
-                        CMAKE_CUDA_COMPILER_VERSION CMAKE_CUDA_COMPILER_ID)
-    get_directory_property(value DIRECTORY "${binary_dir}" DEFINITION ${name})
-    string(APPEND request "${name}=${value}\n")
-  endforeach()
-  set(job "${state}/${target}.$<CONFIG>")
-  file(GENERATE OUTPUT "${job}.request" CONTENT "${request}${budgets}" TARGET ${target})
-  set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${manifest}" "${job}.done")
-
-  # A changed command makes the build tool link again, which is how `--target foo` notices an edited
-  # budget. LINK_DEPENDS would not do: Ninja ignores it on static libraries.
-  if(NOT digest STREQUAL "none")
-    string(SHA1 token "${digest}${budgets}")
-    string(SUBSTRING "${token}" 0 12 token)
-    string(REGEX MATCHALL "\\$<[^\n]*>" expressions "${budgets}")
-    foreach(expression IN LISTS expressions)
-      string(APPEND token "$<MAKE_C_IDENTIFIER:${expression}>")
-    endforeach()
-    set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${token}")
-  endif()
-endfunction()
-
-# Set <out> to the arguments of one step that checks all the given targets.
-function(_cudabloat_step_arguments out)
-  set(token "")
-  foreach(target IN LISTS ARGN)
-    string(APPEND token
-           "$<TARGET_GENEX_EVAL:${target},$<TARGET_PROPERTY:${target},_CUDABLOAT_TOKEN>>")
-  endforeach()
-  list(TRANSFORM ARGN APPEND ".$<CONFIG>" OUTPUT_VARIABLE jobs)
-  set(${out} "--token=${token}" ${jobs} PARENT_SCOPE)
-endfunction()
-
-function(_cudabloat_add_dump target)
+# <checker> is the target that writes the <manifest>.
+function(_cudabloat_dump target checker manifest folder)
   # The name is a common one, and the project's own target goes first.
-  if(TARGET ${target}_dump)
-    return()
+  if(NOT TARGET ${target}_dump)
+    get_property(options TARGET ${target} PROPERTY CUDABLOAT_DUMP_OPTIONS)
+    _cudabloat_add_verb(${target}_dump "Dumping the SASS and PTX of ${target}"
+                        dump "${manifest}" -o "${folder}" ${options})
+    add_dependencies(${target}_dump ${checker})
   endif()
-  get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
-  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
-  if(multi_config)
-    string(APPEND folder "/$<CONFIG>")
-  endif()
-  get_property(options TARGET ${target} PROPERTY CUDABLOAT_DUMP_OPTIONS)
-  get_property(checker TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY)
-  _cudabloat_outputs(files manifest ${target})
-  _cudabloat_add_verb(${target}_dump "Dumping the SASS and PTX of ${target}"
-                      dump "${manifest}" -o "${folder}/${target}.dump" ${options})
-  add_dependencies(${target}_dump ${checker})
 endfunction()
 
 # <target> has a growth budget, and the other arguments are the folders of its baselines.
@@ -225,81 +158,42 @@ function(_cudabloat_add_accept name)
 endfunction()
 
 # A budget for several targets need find something to judge in only one of them, which shows for
-# certain only when all are built. The arguments are the watched targets of `all`.
-function(_cudabloat_audit)
-  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  set(inputs "${state}/agenda.json")
-  set(checkers "")
-  foreach(target IN LISTS ARGN)
-    get_property(checker TARGET ${target} PROPERTY _CUDABLOAT_CHECKED_BY)
-    get_property(is_always_run TARGET ${target} PROPERTY _CUDABLOAT_ALWAYS_RUN)
-    if(NOT checker)
-      _cudabloat_outputs(files manifest ${target})
-      list(APPEND inputs "${files}")
-      set(checker ${target})
-    elseif(NOT is_always_run)
-      list(APPEND inputs "${state}/${target}.$<CONFIG>.stamp")
-    endif()
-    list(APPEND checkers ${checker})
-  endforeach()
+# certain only when all are built. The <checkers> are the targets that make the <inputs>.
+function(_cudabloat_audit inputs checkers)
+  set(job "cudabloat_patterns.$<CONFIG>")
   _cudabloat_command(command audit "--config=$<CONFIG>")
-  _cudabloat_add_stamp(cudabloat_patterns ON "cudabloat_patterns.$<CONFIG>"
+  _cudabloat_touch_command(touch "${job}")
+  _cudabloat_add_stamp(cudabloat_patterns ON "${job}"
     COMMAND ${command}
+    COMMAND ${touch}
     DEPENDS ${inputs}
     COMMENT "Checking that each CUDA budget has judged something")
-  if(checkers)
+  if(NOT checkers STREQUAL "")
     add_dependencies(cudabloat_patterns ${checkers})
   endif()
 endfunction()
 
-# Set <out_files> to what is measured for <target>, and <out_manifest> to where the result goes.
-function(_cudabloat_outputs out_files out_manifest target)
-  get_property(type TARGET ${target} PROPERTY TYPE)
-  get_property(folder TARGET ${target} PROPERTY _CUDABLOAT_MANIFEST_DIR)
-  if(type STREQUAL "UTILITY")
-    get_property(files TARGET ${target} PROPERTY _CUDABLOAT_FILE)
-  elseif(type STREQUAL "OBJECT_LIBRARY")
-    set(files "$<TARGET_OBJECTS:${target}>")
-    if(NOT folder)
-      get_property(folder TARGET ${target} PROPERTY BINARY_DIR)
-    endif()
-  else()
-    set(files "$<TARGET_FILE:${target}>")
-  endif()
-
-  # Away from its artifact, a manifest takes the target's name, which has no namesake.
-  get_property(multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
-  if(NOT folder)
-    set(stem "${files}")
-  elseif(multi_config)
-    set(stem "${folder}/$<CONFIG>/${target}")
-  else()
-    set(stem "${folder}/${target}")
-  endif()
-  set(${out_files} "${files}" PARENT_SCOPE)
-  set(${out_manifest} "${stem}.cudabloat.json" PARENT_SCOPE)
-endfunction()
-
-function(_cudabloat_move_manifest target folder)
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_MANIFEST_DIR "${folder}")
-endfunction()
-
-# Add the target <name>, which runs a custom command until it has succeeded on its inputs.
+# Add the target <name>, which runs a custom command until it has succeeded on its inputs. The
+# command must then touch <job>.stamp and <job>.d.
 function(_cudabloat_add_stamp name in_all job)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
   set(stamp "${state}/${job}.stamp")
-  # A step that stays empty writes no depfile, and CMake would warn of that.
   add_custom_command(
     OUTPUT "${stamp}"
     ${ARGN}
-    COMMAND "${CMAKE_COMMAND}" -E touch "${state}/${job}.d" "${stamp}"
     DEPFILE "${state}/${job}.d"
     WORKING_DIRECTORY "${state}"
     COMMAND_EXPAND_LISTS VERBATIM)
-  set(all "")
   if(in_all)
-    set(all ALL)
+    add_custom_target(${name} ALL DEPENDS "${stamp}")
+  else()
+    add_custom_target(${name} DEPENDS "${stamp}")
   endif()
-  add_custom_target(${name} ${all} DEPENDS "${stamp}")
   set_property(TARGET ${name} PROPERTY FOLDER CudaBloat)
+endfunction()
+
+# A step that stays empty writes no depfile, and CMake would warn of that.
+function(_cudabloat_touch_command out job)
+  get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
+  set(${out} "${CMAKE_COMMAND}" -E touch "${state}/${job}.d" "${state}/${job}.stamp" PARENT_SCOPE)
 endfunction()

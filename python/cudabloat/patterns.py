@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 
 from cudabloat.errors import QueryError
 
+_WILDCARDS = frozenset("*?[")
+
 
 class Pattern:
     def __init__(self, text: str, ignore_case: bool = False) -> None:
@@ -15,8 +17,10 @@ class Pattern:
         try:
             if text.startswith("re:"):
                 self._match = re.compile(text[3:], flags).search
-            else:
+            elif ignore_case or not _WILDCARDS.isdisjoint(text):
                 self._match = re.compile(fnmatch.translate(text), flags).match
+            else:
+                self._match = text.__eq__  # Compiling would be slow for thousands of targets.
         except (re.error, OverflowError, RecursionError) as error:
             raise QueryError(f"'{text}' is not a valid pattern: {error}") from None
 

@@ -2,7 +2,9 @@
 
 The files lie in the tree's state folder, `CMakeFiles/CudaBloat`:
 
-    build.txt                   the projects and their targets, as CMake describes them
+    build.txt                   the projects and their directories, as CMake describes them
+    targets.txt                 the properties of their targets
+    probe.json                  what the interpreter has answered, and the files that it has loaded
     off                         marks a tree in which no project is checked, and says why
     venv                        the private environment, where no interpreter has the package
     warned                      marks that the build has warned of a manifest that may ship

@@ -24,3 +24,9 @@ def remove_manifests_of_others(state: Path, targets: Container[str]) -> None:
         if record.stem.rpartition(".")[0] not in targets:
             for path in (*read_placed(record), record):
                 path.unlink(missing_ok=True)
+
+
+def remove_plans_of_others(state: Path, targets: Container[str]) -> None:
+    for plan in state.glob("*.plan"):
+        if plan.stem not in targets:
+            plan.unlink()

@@ -10,9 +10,14 @@ class Record:
     def __init__(self, kind: str, name: str) -> None:
         self.kind, self.name = kind, name
         self.lines: list[tuple[str, str]] = []
+        self._first_values: dict[str, str] = {}
+
+    def add(self, key: str, value: str) -> None:
+        self.lines.append((key, value))
+        self._first_values.setdefault(key, value)
 
     def __getitem__(self, key: str) -> str:
-        return next((value for name, value in self.lines if name == key), "")
+        return self._first_values.get(key, "")
 
     def items(self, key: str) -> list[str]:
         """The items of a CMake list."""
@@ -33,5 +38,5 @@ def read_records(path: Path, kinds: Container[str]) -> list[Record]:
         if key in kinds:
             records.append(Record(key, value))
         elif key:
-            records[-1].lines.append((key, value))
+            records[-1].add(key, value)
     return records

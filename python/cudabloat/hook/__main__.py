@@ -6,32 +6,23 @@ from cudabloat import __version__
 from cudabloat.errors import ConfigError, CudaBloatError, Exit
 from cudabloat.program import run_program
 
-PROTOCOL = 3
+PROTOCOL = 4
 
 
 def _probe(protocol: str, version: str = __version__) -> int:
-    """Load all that a build step needs, and print the metrics as CMake spells them."""
+    from cudabloat.hook.probe import known_metrics
+
     if (int(protocol), version) != (PROTOCOL, __version__):
         raise CudaBloatError("this package and the CMake module are from different versions")
-    try:
-        import elftools  # noqa: F401
-
-        from cudabloat.binary.opcodes import known_mnemonics
-        from cudabloat.hook import step  # noqa: F401
-        from cudabloat.names import signatures
-        from cudabloat.table.metrics import METRICS
-    except ImportError as error:
-        raise CudaBloatError(str(error).strip().partition("\n")[0]) from None
-    signatures(["_Z1fv"])
-    print(*map(str.upper, METRICS), *(f"OP_{name}" for name in sorted(known_mnemonics())), sep="\n")
+    print(*known_metrics(Path.cwd()), sep=";")
     return Exit.FINE
 
 
-def _plan(description: Path) -> int:
+def _plan() -> int:
     from cudabloat.hook.plan import make_plans
 
     try:
-        calls = "\n".join(map("\t".join, make_plans(description)))
+        calls = "\n".join(make_plans(Path.cwd()))
     except ConfigError:
         # The fault is the project's and not ours, so CMake stops in any mode.
         print("refused")
@@ -51,7 +42,7 @@ def _run() -> int:
     if options.verb == "probe":
         return _probe(*options.names)
     if options.verb == "plan":
-        return _plan(Path(options.names[0]))
+        return _plan()
 
     if options.verb == "check":
         from cudabloat.build_tree.job import Job

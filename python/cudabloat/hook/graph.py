@@ -82,7 +82,7 @@ class Graph:
                 files = (value for key, value in target.lines if key.startswith("IMPORTED_"))
                 return self._names_prebuilt_code(";".join(files))
             return (
-                bool(target["marked_cuda"] or target.flag("CUDABLOAT"))
+                bool(target["_CUDABLOAT_MARKED_CUDA"] or target.flag("CUDABLOAT"))
                 or target["LINKER_LANGUAGE"] == "CUDA"
                 or self._is_cuda(target["SOURCES"])
                 or any(used in offering for used in self._named(target["LINK_LIBRARIES"]))

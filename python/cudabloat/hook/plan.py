@@ -4,25 +4,27 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import msgspec
 
-from cudabloat import __version__, look
+from cudabloat import __version__
 from cudabloat.budgets.baseline.folder import folder_of
 from cudabloat.budgets.config import Config
 from cudabloat.budgets.declared import declared_in, declares_budget
 from cudabloat.budgets.keys import MODES
-from cudabloat.budgets.policy import Policies, Policy
+from cudabloat.budgets.policy import Policies, Policy, Settings
 from cudabloat.budgets.result import Problem, severity_in
 from cudabloat.budgets.roster import ONLY_CUDA_TARGETS, unknown_targets
 from cudabloat.build_tree.job import Plan, Project, plan_path
-from cudabloat.build_tree.leftovers import remove_manifests_of_others
-from cudabloat.build_tree.records import Record, read_records
+from cudabloat.build_tree.leftovers import remove_manifests_of_others, remove_plans_of_others
+from cudabloat.build_tree.records import Record
 from cudabloat.errors import ConfigError
 from cudabloat.files import relative_label, write_if_changed
 from cudabloat.hook.closing import AGENDA, Agenda, Doubt
+from cudabloat.hook.description import read_description
+from cudabloat.hook.steps import Steps, audit_call, call
 from cudabloat.hook.graph import LINKED
 from cudabloat.hook.projects import read_projects
 from cudabloat.hook.strays import WARNED
@@ -30,47 +32,45 @@ from cudabloat.hook.targets import Targets, Watch
 from cudabloat.model import Declaration, Mode
 from cudabloat.program import complain
 
-Call = list[str]
-"""A function of `steps.cmake`, without its prefix, and the arguments."""
 
-
-def make_plans(description: Path) -> Iterator[Call]:
-    """Write each watched target's plan, and yield the calls that `steps.cmake` is to make."""
-    build = _Build(read_records(description, ("build", "project", "directory", "target", "alias")))
+def make_plans(state: Path) -> Iterator[str]:
+    """Write each watched target's plan, and yield the calls that CMake is to make."""
+    build = _Build(read_description(state))
     agenda = build.agenda()
-    yield from (["say", f"{one.name} {why.value}"] for one, why in build.targets.watches.items())
+    for target, watch in build.targets.watches.items():
+        yield call("say", f"{target.name} {watch.value}")
 
-    state = description.parent
-    plans = {plan_path(state, target.name) for target in build.watched}
-    for leftover in set(state.glob("*.plan")) - plans:
-        leftover.unlink()
-    remove_manifests_of_others(state, {target.name for target in build.watched})
+    watched = {target.name for target in build.watched}
+    remove_plans_of_others(state, watched)
+    remove_manifests_of_others(state, watched)
     (state / WARNED).unlink(missing_ok=True)
     found = {path.stem.rpartition(".")[0] for path in state.glob("*.outcome")}
-    ratchets, digests = [], hashlib.sha256()
+    steps, ratchets, digests = {}, {}, hashlib.sha256()
     for target in build.watched:
-        folders = build.baseline_folders(target)
+        if folders := build.baseline_folders(target):
+            ratchets[target.name] = folders
         plan = build.plan(target, folders)
         text = json.dumps({**plan, "version": __version__}).encode()
         write_if_changed(plan_path(state, target.name), text)
         digests.update(text)
-        if plan["manifest_dir"]:
-            yield ["move_manifest", target.name, plan["manifest_dir"]]
-        yield build.step(target, plan, was_found=target.name in found)
-        if folders:
-            ratchets.append(target.name)
-            yield ["ratchet", target.name, *(folder.as_posix() for folder in folders)]
-
-    agenda.ratchets, agenda.digest = ratchets, digests.hexdigest()
+        steps[target.name] = Steps(target, plan, was_found=target.name in found)
+    agenda.ratchets, agenda.digest = list(ratchets), digests.hexdigest()
     write_if_changed(state / AGENDA, msgspec.json.encode(agenda))
+
+    for one in steps.values():
+        yield from one.calls(build.scopes[one.target["BINARY_DIR"]], steps)
+    for name, folders in ratchets.items():
+        yield call("ratchet", name, *(folder.as_posix() for folder in folders))
     if not build.is_alone and (agenda.has_budgets or agenda.unattached or agenda.doubts):
-        yield ["audit", *agenda.targets]
+        yield audit_call(build.record.name, (steps[name] for name in agenda.targets))
 
 
 class _Build:
     def __init__(self, records: list[Record]) -> None:
         self.record, self.top = records[0], Path(records[0]["top"])
         self.projects = read_projects(self.record, [r for r in records if r.kind == "project"])
+        self.scopes = {record.name: record for record in records if record.kind == "scope"}
+        self._label = cache(partial(relative_label, root=self.top))
         self._policies = Policies(in_build=True)
         for project in self.projects.values():
             _do_without_a_missing_file(project)
@@ -138,19 +138,6 @@ class _Build:
             output_dir=next(filter(None, (project["output_dir"] for project in projects)), ""),
             multi_config=bool(self.record.flag("multi_config")),
         )
-
-    def step(self, target: Record, plan: Plan, was_found: bool) -> Call:
-        """`was_found` tells that an earlier build has found device code in the target."""
-        if target["_CUDABLOAT_FILE"]:
-            return ["measure_file", target.name, plan["digest"]]
-        if plan["is_expected"]:
-            in_all = "ON" if plan["is_in_all"] else "OFF"
-            return ["measure", target.name, in_all, plan["digest"], *plan["inputs"]]
-        # An edited budget must link again what has device code, and should leave the rest alone.
-        digest = plan["digest"] if was_found else "none"
-        objects = (one for one in self._object_libraries(target) if not self._is_expected(one))
-        script = Path(look.__file__).as_posix()
-        return ["look", target.name, script, digest, *(library.name for library in objects)]
 
     @cached_property
     def _doubts(self) -> list[Doubt]:
@@ -235,13 +222,14 @@ class _Build:
         """Only the build can read a budget that has a generator expression in it."""
         declarations = self._declarations(target)
         plain = [one for one in declarations if "$<" not in repr(one.table)]
-        settings = self._policies.of_projects(self._projects_of(target), self.top)
+        settings: Settings = {}
+        for project in self._projects_of(target):
+            settings |= self._active[project["root"]]
         policy = self._policies.of_target(target.name, settings, plain)
         return policy._replace(declarations=declarations)
 
     def _declarations(self, target: Record) -> list[Declaration]:
-        label = partial(relative_label, root=self.top)
-        return list(declared_in(target, self.targets.list_files_of(target), label))
+        return list(declared_in(target, self.targets.list_files_of(target), self._label))
 
     def _projects_of(self, target: Record) -> list[Project]:
         """List the projects that hold the target and are not off, the innermost first."""

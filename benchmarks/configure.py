@@ -1,0 +1,133 @@
+"""What the module adds to configuring and generating a project of many CUDA targets.
+
+Each project is configured once, so that the compilers are known, and then again, as after an edit
+of a budget. The trees take turns, and the least CPU time of each counts. Nothing is compiled.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import ROOT
+from support.toolchain import NVCC
+
+MOST_TIMES_OFF, MOST_EXTRA_GROWTH = 6, 1.25
+PREAMBLE = (
+    "cmake_minimum_required(VERSION 3.21)\nproject(many LANGUAGES CXX CUDA)\ninclude(CudaBloat)\n"
+)
+LIBRARY = "add_library(t{n} STATIC k.cu)\n"
+PROPERTY = "set_target_properties(t{n} PROPERTIES CUDABLOAT_MAX_SPILLS {n})\n"
+BUDGET = "[[tool.cudabloat.budget]]\n"
+
+
+def listing(code, count, first=0):
+    return "".join(code.format(n=n, before=n - 1) for n in range(first, count))
+
+
+def flat(count):
+    return {"CMakeLists.txt": listing(LIBRARY, count)}
+
+
+def properties(count):
+    return {"CMakeLists.txt": listing(LIBRARY + PROPERTY, count)}
+
+
+def chain(count):
+    links = listing("target_link_libraries(t{n} PRIVATE t{before})\n", count, first=1)
+    return {"CMakeLists.txt": listing(LIBRARY, count) + links}
+
+
+def calls(count):
+    return {"CMakeLists.txt": listing(LIBRARY + "cudabloat_budget(t{n} MAX spills={n})\n", count)}
+
+
+def toml(count):
+    return flat(count) | {"pyproject.toml": BUDGET + "max.spills = 0\n"}
+
+
+def growth(count):
+    return flat(count) | {"pyproject.toml": BUDGET + "growth.code_size = '2%'\n"}
+
+
+def directories(count):
+    code = LIBRARY.replace("k.cu", "../k.cu") + PROPERTY
+    files = {f"d{n}/CMakeLists.txt": code.format(n=n) for n in range(count)}
+    return files | {"CMakeLists.txt": listing("add_subdirectory(d{n})\n", count)}
+
+
+SHAPES = {
+    "flat": (flat, "flat"),
+    "properties": (properties, "a property on each"),
+    "chain": (chain, "a chain of static libraries"),
+    "calls": (calls, "cudabloat_budget() on each"),
+    "toml": (toml, "a TOML budget for all"),
+    "growth": (growth, "a growth budget for all"),
+    "directories": (directories, "a directory and a property each"),
+}
+
+
+class Tree:
+    def __init__(self, source, mode):
+        self.command = [
+            *("cmake", "-G", "Ninja", "-S", source, "-B", source.with_suffix(f".{mode}")),
+            f"-DCMAKE_CUDA_COMPILER={NVCC}",
+            "-DCMAKE_CUDA_ARCHITECTURES=90",
+            f"-DCMAKE_MODULE_PATH={ROOT / 'cmake'}",
+            f"-DCUDABLOAT_PYTHON={sys.executable}",
+            f"-DCUDABLOAT_MODE={mode}",
+        ]
+        self.seconds()
+
+    def seconds(self):
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(self.command, stdout=subprocess.DEVNULL, check=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def on_and_off(files, repeats):
+    """Return the seconds that the project takes with the module, and with the mode off."""
+    files = files | {"CMakeLists.txt": PREAMBLE + files["CMakeLists.txt"], "k.cu": ""}
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "source")
+        for name, text in files.items():
+            (source / name).parent.mkdir(exist_ok=True)
+            (source / name).write_text(text)
+        trees = Tree(source, "error"), Tree(source, "off")
+        rounds = [[tree.seconds() for tree in trees] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds)]
+
+
+def rows(shapes=SHAPES, count=2000, repeats=3):
+    """Yield the work, our figure, the one beside it, the ratio, the goal, and whether it is met."""
+    on, off = on_and_off(toml(2), repeats)
+    yield "2 targets", f"{on:.2f} s", f"off {off:.2f} s", f"{on / off:.1f}x", "", None
+    for shape, words in map(SHAPES.get, shapes):
+        few_on, few_off = on_and_off(shape(count // 4), repeats)
+        on, off = on_and_off(shape(count), repeats)
+        cells = f"{on:.2f} s", f"off {off:.2f} s", f"{on / off:.1f}x", f"at most {MOST_TIMES_OFF}x"
+        yield f"{count:,} targets, {words}", *cells, on <= MOST_TIMES_OFF * off
+
+        ours, theirs = on / few_on, off / few_off
+        cells = f"{ours:.1f}x", f"off {theirs:.1f}x", f"{ours / theirs:.2f}x"
+        is_met = ours <= MOST_EXTRA_GROWTH * theirs
+        yield f"the same, against {count // 4:,}", *cells, f"at most {MOST_EXTRA_GROWTH}x", is_met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=SHAPES, action="append")
+    parser.add_argument("--targets", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    print("| Configure again | CudaBloat | Beside | Ratio | Goal | |\n|---|--:|--:|--:|---|---|")
+    for *cells, is_met in rows(options.only or SHAPES, options.targets, options.repeats):
+        verdict = {True: "met", False: "missed", None: ""}[is_met]
+        print("|", " | ".join((*cells, verdict)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Where words stand in a project's CMake code. CMake does not record where a property was set."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+_COMMAND = re.compile(r"^(?=[ \t]*\w+[ \t]*\()", re.MULTILINE)
+_WORD = re.compile(r"[\w.+-]+")
+
+
+class _Command(NamedTuple):
+    line: int
+    text: str
+    words: set[str]
+
+    def line_of(self, word: str) -> int:
+        lines = enumerate(self.text.split("\n"), self.line)
+        return next(number for number, text in lines if word in _WORD.findall(text))
+
+
+class ListFile:
+    """An index by word, as one file may set a property on each of thousands of targets."""
+
+    def __init__(self, path: Path, code: str) -> None:
+        self.path = path
+        self._commands_with: dict[str, list[_Command]] = defaultdict(list)
+        self._lines_for_any_target = cache(self._find_lines_for_any_target)
+        preamble, *texts = _COMMAND.split(re.sub(r"#.*", "", code))
+        line = 1 + preamble.count("\n")
+        for text in texts:
+            command = _Command(line, text, set(_WORD.findall(text)))
+            for word in command.words:
+                self._commands_with[word].append(command)
+            line += text.count("\n")
+
+    def lines_of(self, word: str, target: str) -> list[int]:
+        """List the lines that have `word`; if some are in commands that name `target`, only those."""
+        near = [one.line_of(word) for one in self._commands_with[target] if word in one.words]
+        return near or self._lines_for_any_target(word)
+
+    def _find_lines_for_any_target(self, word: str) -> list[int]:
+        """A command that plainly names another target is no candidate."""
+        return [
+            command.line_of(word)
+            for command in self._commands_with[word]
+            if "${" in command.text or not command.text.lstrip().startswith(("set_", "cudabloat_"))
+        ]
+
+
+def read_list_file(name: str) -> ListFile:
+    """Return the file as it is now, or an empty one if it is not there."""
+    try:
+        status = os.stat(name)  # noqa: PTH116
+        return _read(name, (status.st_size, status.st_mtime_ns))
+    except OSError:
+        return ListFile(Path(name), "")
+
+
+@lru_cache(64)
+def _read(name: str, _stamp: object) -> ListFile:
+    return ListFile(Path(name), Path(name).read_text("utf-8", "replace"))
