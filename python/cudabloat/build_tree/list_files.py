@@ -37,7 +37,7 @@ class ListFile:
             line += text.count("\n")
 
     def lines_of(self, word: str, target: str) -> list[int]:
-        """List the lines that have `word`; if some are in commands that name `target`, only those."""
+        """List the lines with `word`; if some are in commands that name `target`, only those."""
         near = [one.line_of(word) for one in self._commands_with[target] if word in one.words]
         return near or self._lines_for_any_target(word)
 

@@ -24,9 +24,9 @@ from cudabloat.errors import ConfigError
 from cudabloat.files import relative_label, write_if_changed
 from cudabloat.hook.closing import AGENDA, Agenda, Doubt
 from cudabloat.hook.description import read_description
-from cudabloat.hook.steps import Steps, audit_call, call
 from cudabloat.hook.graph import LINKED
 from cudabloat.hook.projects import read_projects
+from cudabloat.hook.steps import Steps, audit_call, call
 from cudabloat.hook.strays import WARNED
 from cudabloat.hook.targets import Targets, Watch
 from cudabloat.model import Declaration, Mode
