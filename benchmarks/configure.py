@@ -48,6 +48,11 @@ def toml(count):
     return flat(count) | {"pyproject.toml": BUDGET + "max.spills = 0\n"}
 
 
+def named(count):
+    budgets = listing(BUDGET + "target = 't{n}'\nmax.spills = {n}\n", count)
+    return flat(count) | {"pyproject.toml": budgets}
+
+
 def growth(count):
     return flat(count) | {"pyproject.toml": BUDGET + "growth.code_size = '2%'\n"}
 
@@ -64,6 +69,7 @@ SHAPES = {
     "chain": (chain, "a chain of static libraries"),
     "calls": (calls, "cudabloat_budget() on each"),
     "toml": (toml, "a TOML budget for all"),
+    "named": (named, "a TOML budget for each"),
     "growth": (growth, "a growth budget for all"),
     "directories": (directories, "a directory and a property each"),
 }

@@ -35,7 +35,8 @@ endfunction()
 
 function(_cudabloat_leave_directory)
   # The top directory is left when all steps have been added.
-  if(NOT CMAKE_CURRENT_BINARY_DIR STREQUAL CMAKE_BINARY_DIR)
+  get_directory_property(parent PARENT_DIRECTORY)
+  if(NOT parent STREQUAL "")
     _cudabloat_attach_to_targets()
     _cudabloat_describe_present_directory()
   endif()

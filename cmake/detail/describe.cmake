@@ -1,7 +1,7 @@
 # Describing the projects and their targets for `cudabloat.hook plan`, which decides on their
 # steps. One call for the whole link graph keeps the cost linear in the number of targets.
 
-# Write build.txt, with the projects and directories, and targets.txt, with the targets' properties.
+# Write the projects and directories to build.txt, and the targets to targets.txt.
 function(_cudabloat_describe_build state)
   get_property(includers GLOBAL PROPERTY _CUDABLOAT_INCLUDERS)
   list(REMOVE_DUPLICATES includers)
@@ -79,8 +79,12 @@ function(_cudabloat_describe_directory directory)
   set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_TARGETS ${targets})
   set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_SCOPES "${scope}")
   _cudabloat_list_file(list_file "${directory}")
-  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS
-    "directory=${directory}\nparent=${parent}\nlist_file=${list_file}\nEXCLUDE_FROM_ALL=${excluded}\n")
+  string(CONCAT lines
+    "directory=${directory}\n"
+    "parent=${parent}\n"
+    "list_file=${list_file}\n"
+    "EXCLUDE_FROM_ALL=${excluded}\n")
+  set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS "${lines}")
   foreach(child IN LISTS children)
     _cudabloat_describe_directory("${child}")
   endforeach()
@@ -90,9 +94,10 @@ endfunction()
 # of a source folder that is added for a second time.
 function(_cudabloat_describe_present_directory)
   get_directory_property(targets BUILDSYSTEM_TARGETS)
+  get_directory_property(scope BINARY_DIR)
   _cudabloat_describe_links(${targets})
   set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_TARGETS ${targets})
-  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_SCOPES "${CMAKE_CURRENT_BINARY_DIR}")
+  set_property(GLOBAL APPEND PROPERTY _CUDABLOAT_SCOPES "${scope}")
 endfunction()
 
 # Describe the variables of the directory whose binary folder is <scope>.
@@ -123,7 +128,7 @@ endfunction()
 # those that all targets have. `hook/description.py` has the format.
 #
 # There is a property for each of some hundred mnemonics, and only a lookup tells whether a target
-# has it. So the lookups are written out, which takes a tenth of the time of a loop that tests each.
+# has it. So the lookups are written out, which is much faster than a loop that tests each.
 function(_cudabloat_describe_targets targets)
   string(ASCII 30 end_of_row)
   string(ASCII 31 next_cell)
@@ -168,7 +173,7 @@ function(_cudabloat_find_sources_marked_cuda)
   endforeach()
 endfunction()
 
-# Describe, once each, the aliases and imported targets that the given targets link, directly or not.
+# Describe, once each, the aliases and imported targets that these targets link, directly or not.
 function(_cudabloat_describe_links)
   foreach(target IN LISTS ARGN)
     get_property(links TARGET ${target} PROPERTY LINK_LIBRARIES)
@@ -201,6 +206,7 @@ function(_cudabloat_describe_link name)
     _cudabloat_describe_targets(${name} ${files})
     _cudabloat_describe_links(${name})
   elseif(NOT real_name STREQUAL name)
-    set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS "alias=${name}\nof=${real_name}\n")
+    set_property(GLOBAL APPEND_STRING PROPERTY _CUDABLOAT_RECORDS
+                 "alias=${name}\nof=${real_name}\n")
   endif()
 endfunction()

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from cudabloat.errors import QueryError
 
@@ -13,14 +13,15 @@ class Pattern:
     def __init__(self, text: str, ignore_case: bool = False) -> None:
         self.text = text
         flags = re.IGNORECASE if ignore_case else 0
+        self.is_literal = not (ignore_case or text.startswith("re:") or _WILDCARDS & set(text))
         self._match: Callable[[str], object]
         try:
-            if text.startswith("re:"):
+            if self.is_literal:
+                self._match = text.__eq__
+            elif text.startswith("re:"):
                 self._match = re.compile(text[3:], flags).search
-            elif ignore_case or not _WILDCARDS.isdisjoint(text):
-                self._match = re.compile(fnmatch.translate(text), flags).match
             else:
-                self._match = text.__eq__  # Compiling would be slow for thousands of targets.
+                self._match = re.compile(fnmatch.translate(text), flags).match
         except (re.error, OverflowError, RecursionError) as error:
             raise QueryError(f"'{text}' is not a valid pattern: {error}") from None
 
@@ -30,6 +31,12 @@ class Pattern:
 
     def matches_any(self, labels: Iterable[str | None]) -> bool:
         return any(map(self.matches, labels))
+
+    def among(self, labels: Collection[str]) -> list[str]:
+        """List those of the distinct `labels` that it matches."""
+        if self.is_literal:
+            return [self.text] if self.text in labels else []
+        return list(filter(self.matches, labels))
 
     @property
     def matches_everything(self) -> bool:

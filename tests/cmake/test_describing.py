@@ -49,3 +49,20 @@ def test_a_dependency_that_breaks_later_is_noticed(project, tmp_path, monkeypatc
 
     (tmp_path / "path/zstandard.py").write_text("raise ImportError('built for another Python')")
     assert "-m pip install" in project.configure(succeeds=False)
+
+
+def test_a_folder_that_is_added_twice_has_the_variables_of_each_time(project):
+    code = """
+        foreach(size 1 9999)
+          add_subdirectory(part "part ${size}")
+        endforeach()
+    """
+    part = """
+        cudabloat_add_file(k${size} ../k.ptx)
+        set(CUDABLOAT_MAX_OP_LDG.E ${size})
+    """
+    project.write(without_compiler("k", code=code) | {"part/CMakeLists.txt": part})
+    project.configure()
+    for size in (1, 9999):
+        request = project.find(f"k{size}.Release.request").read_text()
+        assert request.endswith(f"variable=CUDABLOAT_MAX_OP_LDG.E={size}\n")

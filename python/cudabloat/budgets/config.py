@@ -1,7 +1,9 @@
 """`[tool.cudabloat]` in pyproject.toml."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,21 @@ class Config:
     budgets: list[Budget]
     has_settings: bool
     """Whether there is such a file, with a `[tool.cudabloat]` in it."""
+
+    def budgets_for(self, target: str) -> list[Budget]:
+        """List those that cover the target, without trying each of thousands that name another."""
+        numbers = {*self._numbers_by_target[target], *self._numbers_by_target[None]}
+        candidates = (self.budgets[number] for number in sorted(numbers))
+        return [budget for budget in candidates if budget.covers(target)]
+
+    @cached_property
+    def _numbers_by_target(self) -> dict[str | None, list[int]]:
+        """Under None stand the budgets that may cover any target."""
+        numbers: dict[str | None, list[int]] = defaultdict(list)
+        for number, budget in enumerate(self.budgets):
+            for name in [one.text if one.is_literal else None for one in budget.targets] or [None]:
+                numbers[name].append(number)
+        return numbers
 
 
 def schema() -> Schema:

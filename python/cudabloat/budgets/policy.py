@@ -92,8 +92,7 @@ class Policies:
         budgets = [
             replace(budget, mode=mode or "error")
             for config, mode in settings.items()
-            for budget in config.budgets
-            if budget.covers(target)
+            for budget in config.budgets_for(target)
         ]
         mode: Mode = next(filter(None, settings.values()), "error")
         declared = parse_budgets(declarations, CMAKE, next(iter(settings)).baseline)

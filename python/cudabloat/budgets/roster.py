@@ -36,8 +36,8 @@ def unknown_targets(
         for pattern in () if budget.optional else budget.targets:
             if is_package_name(pattern.text) and not has_packages:
                 continue  # It is made after the build.
-            if not pattern.matches_any(measured):
-                near = "" if pattern.matches_any(every) else did_you_mean(pattern.text, every)
+            if not pattern.among(measured):
+                near = "" if pattern.among(every) else did_you_mean(pattern.text, every)
                 message = f"the target '{pattern.text}' matches nothing{near or f'; {advice}'}"
                 yield (
                     pattern,

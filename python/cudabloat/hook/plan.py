@@ -193,10 +193,10 @@ class _Build:
                 continue
             checked.add(config)
             watches = self.targets.watches
-            sure = [one.name for one in under[config] if watches[one].is_always_measured]
-            names = [target.name for target in under[config]]
+            sure = {one.name for one in under[config] if watches[one].is_always_measured}
+            names = dict.fromkeys(target.name for target in under[config])
             for pattern, problem in unknown_targets(config, mode, sure, names, ONLY_CUDA_TARGETS):
-                candidates = list(filter(pattern.matches, names))
+                candidates = pattern.among(names)
                 # A CPU backend need not have the targets that hold the kernels.
                 if candidates or not self.targets.has_likely_cuda:
                     yield Doubt(problem, candidates)
