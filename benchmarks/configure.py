@@ -6,13 +6,12 @@ of a budget. The trees take turns, and the least CPU time of each counts. Nothin
 
 import argparse
 import resource
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from support import ROOT
-from support.toolchain import NVCC
+from support.toolchain import NVCC, run
 
 MOST_TIMES_OFF, MOST_EXTRA_GROWTH = 6, 1.25
 PREAMBLE = (
@@ -89,7 +88,7 @@ class Tree:
 
     def seconds(self):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(self.command, stdout=subprocess.DEVNULL, check=True)
+        run(*self.command)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
