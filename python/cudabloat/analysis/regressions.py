@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.analysis.code_diff import bodies_by_name
-from cudabloat.analysis.diff import Sameness, Side
+from cudabloat.analysis.counterparts import Side
+from cudabloat.analysis.diff import Sameness
 from cudabloat.analysis.lint import lint_rows
 from cudabloat.arch import arch_order
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE
@@ -73,7 +74,7 @@ class _Changed(NamedTuple):
 
 class Regressions:
     def __init__(self, old: Side, new: Side, sameness: Sameness) -> None:
-        self._old, self._new = (side.table.cached(Code) for side in (old, new))
+        self._old, self._new = (side.table.code for side in (old, new))
         olds, news = bodies_by_name(self._old, old.rows), bodies_by_name(self._new, new.rows)
         self._changed = [
             _Changed(*name, list(olds.get(name, {}).values()), body)

@@ -33,7 +33,7 @@ def _load_a_step() -> tuple[list[str], list[str]]:
         import elftools  # noqa: F401
 
         from cudabloat.binary.opcodes import TABLES, known_mnemonics
-        from cudabloat.hook import step  # noqa: F401
+        from cudabloat.hook import judging, step  # noqa: F401
         from cudabloat.names import signatures
         from cudabloat.table.metrics import METRICS
     except ImportError as error:

@@ -14,7 +14,6 @@ from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import HOST_KINDS, Contents, Resource
 from cudabloat.sass.steps import TextStep
 from cudabloat.table import bodies
-from cudabloat.table.code import Code
 from cudabloat.table.compile_times import compile_time
 from cudabloat.table.copied_members import rows_of_copies
 from cudabloat.table.dimensions import KERNEL, KIND, PART, ROLE
@@ -27,6 +26,9 @@ from cudabloat.units import Unit
 
 NO_VALUE = -1
 """In a column whose rollup is not `sum`, a row that the metric does not apply to."""
+
+OF_WHOLE_FILES = ("file_size", "installed_size")
+"""The metrics that count host bytes too."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Metric:
     """Its maximum is over functions, and the lines of each add up."""
     among: Callable[[Table, Mask], Column] | None = None
     """Computes it for some rows alone, where that spares a disassembly of the others."""
+
+    @property
+    def depends_on_other_images(self) -> bool:
+        """Whether an image can have another figure in another build, and yet be the same."""
+        return self.name in ("duplicate_size", "compile_time")
 
     @property
     def is_extreme(self) -> bool:
@@ -153,7 +160,7 @@ def pattern_metric(step: TextStep, name: str) -> Metric:
 def _spills(name: str, text: str, *resources: Resource) -> Metric:
     def compute(table: Table) -> Column:
         def find(body: int) -> Found:
-            marks = table.cached(Code).spills(body)
+            marks = table.code.spills(body)
             columns = {"spill_stores": marks.stores, "spill_loads": marks.loads}
             return marks.offsets, np.sum([columns[one] for one in resources], axis=0)
 
