@@ -99,7 +99,7 @@ def on_and_off(files, repeats):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "source")
         for name, text in files.items():
-            (source / name).parent.mkdir(exist_ok=True)
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_text(text)
         trees = Tree(source, "error"), Tree(source, "off")
         rounds = [[tree.seconds() for tree in trees] for _ in range(repeats)]
