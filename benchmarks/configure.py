@@ -4,7 +4,6 @@ Each project is configured once, so that the compilers are known, and then again
 of a budget. The trees take turns, and the least CPU time of each counts. Nothing is compiled.
 """
 
-import argparse
 import resource
 import sys
 import tempfile
@@ -120,19 +119,3 @@ def rows(shapes=SHAPES, count=2000, repeats=3):
         cells = f"{ours:.1f}x", f"off {theirs:.1f}x", f"{ours / theirs:.2f}x"
         is_met = ours <= MOST_EXTRA_GROWTH * theirs
         yield f"the same, against {count // 4:,}", *cells, f"at most {MOST_EXTRA_GROWTH}x", is_met
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=SHAPES, action="append")
-    parser.add_argument("--targets", type=int, default=2000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
-    print("| Configure again | CudaBloat | Beside | Ratio | Goal | |\n|---|--:|--:|--:|---|---|")
-    for *cells, is_met in rows(options.only or SHAPES, options.targets, options.repeats):
-        verdict = {True: "met", False: "missed", None: ""}[is_met]
-        print("|", " | ".join((*cells, verdict)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

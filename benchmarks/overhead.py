@@ -19,6 +19,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import configure
 from rows import heading, row
 
 from support import ROOT
@@ -102,6 +103,8 @@ def main():
     parser.add_argument("source", type=Path, nargs="?")
     parser.add_argument("--goal", type=float, metavar="PERCENT", help="for the rebuild of SOURCE")
     parser.add_argument("--only", choices=("link", "configure"))
+    parser.add_argument("--shape", choices=configure.SHAPES, action="append", help="of a project")
+    parser.add_argument("--targets", type=int, default=2000, help="in such a project")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     if options.build and not options.source:
@@ -112,6 +115,11 @@ def main():
         return
     if options.only != "configure":
         one_link(3 * options.repeats)
+    if options.only != "link":
+        for cells in configure.rows(
+            options.shape or configure.SHAPES, options.targets, options.repeats
+        ):
+            row(*cells)
 
 
 if __name__ == "__main__":

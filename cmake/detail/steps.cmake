@@ -114,7 +114,7 @@ function(_cudabloat_companion target in_all files script)
   get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
   set(job "${target}.$<CONFIG>")
   _cudabloat_add_stamp(${target}_cudabloat ${in_all} "${job}"
-    COMMAND "${python}" -S "${script}" --stamp "${job}"
+    COMMAND "${python}" -S "${script}" "${job}"
     DEPENDS "${files}" "${state}/${job}.request" "${state}/${target}.plan"
     COMMENT "Checking the CUDA budgets of ${target}")
   add_dependencies(${target}_cudabloat ${target})

@@ -186,15 +186,6 @@ def _needs_analyzer(job: str) -> bool:
 
 
 def _main(token: str, *jobs: str) -> int:
-    if token == "--stamp":
-        import subprocess
-
-        (job,) = jobs
-        status = subprocess.call([sys.executable, "-m", "cudabloat.hook", "check", job])
-        for path in () if status else (f"{job}.d", f"{job}.stamp"):
-            with open(path, "ab"):  # noqa: PTH123
-                os.utime(path)
-        return status
     if any(map(_needs_analyzer, jobs)):
         import subprocess
 

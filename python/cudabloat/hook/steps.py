@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cudabloat import look
+from cudabloat import companion, look
 from cudabloat.budgets.declared import budget_lines
 from cudabloat.build_tree.job import STATE_FOLDER, Plan
 from cudabloat.build_tree.records import Record
 from cudabloat.hook.closing import AGENDA
 
-_LOOK = Path(look.__file__).as_posix()
+_COMPANION, _LOOK = (Path(script.__file__).as_posix() for script in (companion, look))
 _EXPRESSION = re.compile(r"\$<.*>")
 
 
@@ -61,7 +61,7 @@ class Steps:
         yield call("check", name, *_arguments([self, *inputs] if self._has_companion else [self]))
         if self._has_companion:
             in_all = "ON" if self.plan["is_in_all"] else "OFF"
-            yield call("companion", name, in_all, self.files, _LOOK)
+            yield call("companion", name, in_all, self.files, _COMPANION)
         dump = f"{self._place_in(self.target['BINARY_DIR'])}.dump"
         yield call("dump", name, self.checker, manifest, dump)
 
