@@ -14,7 +14,7 @@ from cudabloat.build_tree.job import STATE_FOLDER, Plan
 from cudabloat.build_tree.records import Record
 from cudabloat.hook.closing import AGENDA
 
-_COMPANION, _LOOK = (Path(script.__file__).as_posix() for script in (companion, look))
+_COMPANION, _LOOK = Path(companion.__file__).as_posix(), Path(look.__file__).as_posix()
 _EXPRESSION = re.compile(r"\$<.*>")
 
 
