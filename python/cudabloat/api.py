@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 from cudabloat.advice import rules
 from cudabloat.advice.record import Advice
@@ -28,30 +28,38 @@ from cudabloat.budgets.policy import Policies
 from cudabloat.budgets.result import CheckResult, Problem
 from cudabloat.budgets.suggest import suggested_budgets
 from cudabloat.cliffs.catalog import chosen_rules
-from cudabloat.errors import ConfigError, QueryError
+from cudabloat.errors import ConfigError, InputError, QueryError
 from cudabloat.explanation import explainer
 from cudabloat.explanation.locating import Compiling
 from cudabloat.explanation.record import (
+    Activity,
     Call,
     ExplainedKernel,
     Explanation,
+    HotFinding,
     KernelChange,
     LineChange,
     RegisterCap,
     SourceLine,
 )
+from cudabloat.files import read_head
 from cudabloat.inputs import open_bytes, open_inputs, open_past
 from cudabloat.kernel import Kernel
 from cudabloat.library import Library, Names, Where, listed
 from cudabloat.model import Verdict
+from cudabloat.patterns import Pattern
+from cudabloat.runtime.counters import Profile
+from cudabloat.runtime.events import Trace
+from cudabloat.runtime.reports import kind_of_report
 from cudabloat.table.dimensions import dimension
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Node, parse_filter
 
 if TYPE_CHECKING:
-    from cudabloat.runtime.events import Trace
+    from cudabloat.analysis.run_diff import RunDiff
 
 __all__ = [
+    "Activity",
     "Advice",
     "Arch",
     "Call",
@@ -63,6 +71,7 @@ __all__ = [
     "ExplainedKernel",
     "Explanation",
     "Finding",
+    "HotFinding",
     "Kernel",
     "KernelChange",
     "Library",
@@ -177,7 +186,8 @@ def suggest(
     return suggested_budgets(library, outermost, headroom)
 
 
-def diff(
+@overload
+def diff(  # type: ignore[overload-overlap]  # Only its file tells what a path is.
     old: Source,
     new: Source,
     *,
@@ -185,8 +195,32 @@ def diff(
     where: Where | None = None,
     metrics: Names = (),
     jobs: int | None = None,
-) -> Diff:
-    """Compare two builds, as `cudabloat diff` does.
+) -> Diff: ...
+@overload
+def diff(
+    old: Trace | Profile | StrPath,
+    new: Trace | Profile | StrPath,
+    *,
+    where: Where | None = None,
+    metrics: Names = (),
+    jobs: int | None = None,
+    binaries: tuple[Source, Source] | None = None,
+    range: str | None = None,
+    warmup: int | None = None,
+) -> "RunDiff": ...
+def diff(
+    old: Source | Trace | Profile,
+    new: Source | Trace | Profile,
+    *,
+    by: Names = (),
+    where: Where | None = None,
+    metrics: Names = (),
+    jobs: int | None = None,
+    binaries: tuple[Source, Source] | None = None,
+    range: str | None = None,
+    warmup: int | None = None,
+) -> "Diff | RunDiff":
+    """Compare two builds, two traces or two profiles, as `cudabloat diff` does.
 
     The result's rows are grouped `by` kernel and architecture, and have the `file_size`, unless
     other dimensions and `metrics` are named.
@@ -197,7 +231,29 @@ def diff(
     >>> row = changes.rows[0]
     >>> row.labels, row.status, row.old, row.new
     ({'template': 'blas::advance'}, 'changed', {'kernels': 1}, {'kernels': 2})
+
+    Two runs, or the paths of their reports, give a `RunDiff`. For those, `where` takes only
+    `kernel`, `metrics` are ncu's, and `binaries` are the builds that they ran.
+
+    >>> runs = cudabloat.diff("run.sqlite", "run.sqlite", where={"kernel": "saxpy"})
+    >>> [(one.metric, one.status) for one in runs.kernels[0].figures], runs.changed
+    ([('time', 'no change')], [])
     """
+    if is_run(old) or is_run(new):
+        from cudabloat.analysis.run_diff import Choice, compare_runs
+
+        if by or set(where or {}) - {"kernel"}:
+            raise QueryError("runs are compared by kernel, and take no other dimension")
+        kernels = list(map(Pattern, listed((where or {}).get("kernel", ()))))
+        choice = Choice(kernels, range, warmup, listed(metrics))
+        libraries = None
+        if binaries:
+            present = load(binaries[1], jobs=jobs)
+            libraries = _open_past(binaries[0], present, jobs), present
+        return compare_runs(_open_run(old), _open_run(new), choice, libraries)
+    if binaries or range or warmup is not None:
+        raise QueryError("binaries, a range and a warm-up are for two traces or two profiles")
+    assert not isinstance(old, Trace | Profile) and not isinstance(new, Trace | Profile)
     grouping, shown = list(map(dimension, listed(by))), list(map(metric, listed(metrics)))
     selection = parse_filter(where or {})
     new = load(new, jobs=jobs)
@@ -209,6 +265,7 @@ def explain(
     kernel: Names | None = None,
     where: Where | None = None,
     against: Source | None = None,
+    profile: Profile | StrPath | None = None,
     top: int | None = 5,
     jobs: int | None = None,
     on_compile: Callable[[str], None] | None = None,
@@ -217,7 +274,8 @@ def explain(
 
     `kernel` and `where` select the kernels. Without them it takes those behind the build's
     failures. Where an input is a build folder without line info, the sources concerned are compiled
-    again into the cache, and `on_compile` is first called with the name of each.
+    again into the cache, and `on_compile` is first called with the name of each. With a `profile`,
+    the kernels, their lines and their lint findings are ranked by what ran.
 
     >>> found = cudabloat.explain("libkernels.so", kernel="spilling", where={"arch": "sm_90"})
     >>> found.kernels[0].cap.registers
@@ -227,6 +285,12 @@ def explain(
     """
     selection = explainer.Selection(listed(kernel or ()), parse_filter(where or {}), top)
     library = load(*paths, jobs=jobs)
+    if profile is not None:
+        if against is not None:
+            raise QueryError("a profile is of one build, and cannot be explained against another")
+        if not isinstance(run := _open_run(profile), Profile):
+            raise InputError(f"{run.origin} is a trace, and only a profile counts instructions")
+        return explainer.explain_profile(library, selection, run, Compiling(jobs, on_compile))
     old = None if against is None else _open_past(against, library, jobs)
     return explainer.explain(library, selection, old, Compiling(jobs, on_compile))
 
@@ -285,6 +349,27 @@ def unused(
     if not library.traces:
         raise TypeError("unused() needs at least one trace")
     return Unused(library, selection)
+
+
+def is_run(source: object) -> bool:
+    """Tell whether this is a trace or a profile, or the path of one."""
+    if isinstance(source, str | os.PathLike):
+        return kind_of_report(Path(source)) is not None
+    return isinstance(source, Trace | Profile)
+
+
+def _open_run(source: Source | Trace | Profile) -> Trace | Profile:
+    from cudabloat.runtime.ncu_file import read_report
+    from cudabloat.runtime.nsys import load_trace
+
+    if isinstance(source, Trace | Profile):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("a build is not compared with a trace or a profile")
+    read_head(path := Path(source))
+    if not (kind := kind_of_report(path)):
+        raise InputError(f"{path}: not a report of nsys or ncu")
+    return load_trace(path) if kind == "trace" else read_report(path, str(path))
 
 
 def _open(sources: Sequence[Source], jobs: int | None) -> Library:

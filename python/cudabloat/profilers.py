@@ -1,18 +1,50 @@
-"""The Python interface to the profilers: `cudabloat.trace()` and `cudabloat.profile()`."""
+"""The Python interface to the profilers: `cudabloat.trace()`, `profile()` and `bench()`."""
 
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cudabloat.analysis import bench as benching
+from cudabloat.analysis.bench import Bench, BenchRow
+from cudabloat.analysis.compiled import Compiled
+from cudabloat.analysis.run_diff import KernelRun, RunChange, RunDiff
+from cudabloat.analysis.significance import FigureChange
+from cudabloat.api import Source, load
+from cudabloat.errors import CudaBloatError
+from cudabloat.explanation.hot_lines import HotKernel, HotLine
+from cudabloat.explanation.hot_lines import hot_lines_by as hot_lines_by
+from cudabloat.library import Names, listed
+from cudabloat.patterns import Pattern
+from cudabloat.runtime.counter_sets import traffic_counters
 from cudabloat.runtime.counters import Profile
 from cudabloat.runtime.device import Device, devices
-from cudabloat.runtime.events import Trace
-from cudabloat.runtime.ncu import Request, record_profile
-from cudabloat.runtime.ncu_file import read_report
+from cudabloat.runtime.events import Setup, Trace
+from cudabloat.runtime.ncu import Request, load_profile, record_profile
 from cudabloat.runtime.nsys import load_trace, record_trace
+from cudabloat.runtime.timing import timings
 from cudabloat.runtime.workload import Workload
+from cudabloat.units import parse_amount
 
-__all__ = ["Device", "Profile", "Trace", "devices", "profile", "trace"]
+__all__ = [
+    "Bench",
+    "BenchRow",
+    "Compiled",
+    "Device",
+    "FigureChange",
+    "HotKernel",
+    "HotLine",
+    "KernelRun",
+    "Profile",
+    "RunChange",
+    "RunDiff",
+    "Setup",
+    "Trace",
+    "bench",
+    "devices",
+    "hot_lines",
+    "profile",
+    "trace",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -51,13 +83,71 @@ def profile(
     cache: bool = True,
     save: _Path | None = None,
 ) -> Profile:
-    """Run a command under ncu; given a path, read that `.ncu-rep` file instead.
+    """Run a command under ncu; given a path, read that `.ncu-rep` or `.ncu-repz` file instead.
 
     `kernel` is a regular expression, `range` an NVTX range, and `count` the most launches.
     """
-    listed = ([names] if isinstance(names, str) else names for names in (metrics, sets))
-    request = Request(next(listed), next(listed), kernel, range, count, clock_control)
+    request = Request(listed(metrics), listed(sets), kernel, range, count, clock_control)
     if isinstance(command, str | os.PathLike):
-        return request.narrow(read_report(Path(command), str(command), request.wanted))
+        return load_profile(Path(command), request)
     workload = Workload.of(command, cwd, env, inputs)
     return record_profile(workload, request, cache, Path(save) if save else None)
+
+
+def hot_lines(run: Profile | _Path, metrics: Names = ()) -> list[HotKernel]:
+    """Add up what a profile counted by source line, as `cudabloat profile --by line` does.
+
+    The profile needs the set `lines` or `access`, and its kernels line info. `metrics` are further
+    counters that ncu has by instruction. The kernel that took longest is first.
+    """
+    run = run if isinstance(run, Profile) else profile(run)
+    return hot_lines_by(run, [], listed(metrics))[()]
+
+
+def bench(
+    command: Sequence[_Path] | _Path | Trace,
+    *binaries: Source,
+    kernel: str | None = None,
+    range: str | None = None,
+    warmup: int = 1,
+    bytes: Mapping[str, int | str] | None = None,
+    measure_bytes: bool | Profile = False,
+    cwd: _Path | None = None,
+    env: Mapping[str, str] | None = None,
+    inputs: Sequence[_Path] = (),
+    cache: bool = True,
+) -> Bench:
+    """Time each kernel of a command or a trace, beside its code, as `cudabloat bench` does.
+
+    The code is that in `binaries`, or else in the program and the libraries that it links. `bytes`
+    maps patterns of kernels to what one launch moves. `measure_bytes` takes the others' bytes from
+    a run under ncu, or from a profile with the set `memory`. Only that run is ever cached.
+
+    >>> (row,) = cudabloat.bench("run.sqlite", kernel="saxpy", bytes={"saxpy": "192MiB"}).rows
+    >>> row.launches, row.median_ns, row.percent_of_peak
+    (2, 63424.0, 65.9)
+    """
+    sizes = [(Pattern(text), parse_amount(size, "bytes")) for text, size in (bytes or {}).items()]
+    wanted = Pattern(f"re:{kernel}") if kernel else None
+    workload = None
+    if not isinstance(command, str | os.PathLike | Trace):
+        workload = Workload.of(command, cwd, env, inputs)
+        binaries = binaries or tuple(workload.device_binaries())
+    elif measure_bytes is True:
+        raise CudaBloatError("--measure-bytes needs a command after --")
+    library = load(*binaries) if binaries else None
+    if not isinstance(command, Trace):
+        command = trace(command, cwd=cwd, env=env, inputs=inputs, cache=False)
+
+    found = timings(command, warmup, wanted, range)
+    moved = benching.declared_bytes(found, sizes)
+    if measure_bytes is True and workload:
+        gpus = {one.example.gpu.arch.number for one in found if one.example.gpu}
+        request = Request(traffic_counters(sorted(gpus)), kernel=kernel, range=range)
+        symbols = [one.example.symbol for one in found]
+        measure_bytes = record_profile(workload, request, cache, symbols=symbols)
+    if isinstance(measure_bytes, Profile):
+        inside = measure_bytes.range(range) if range else measure_bytes
+        measured = benching.measured_bytes(found, inside, warmup)
+        moved = [theirs if ours.size is None else ours for ours, theirs in zip(moved, measured)]
+    return benching.joined(found, library, moved)

@@ -2,128 +2,163 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cudabloat.analysis.launched import bodies_of, taken_places
+from cudabloat.analysis.compiled import CodeFinder
 from cudabloat.errors import NotMeasured, QueryError
 from cudabloat.library import Library
 from cudabloat.patterns import Pattern
-from cudabloat.runtime.counters import Profile
-from cudabloat.runtime.events import Gpu, Launch, Trace
-from cudabloat.runtime.timing import Timing, timings
-from cudabloat.table.metrics import METRICS
-from cudabloat.table.query import query
-from cudabloat.table.rows import Mask
+from cudabloat.runtime.counter_sets import ALL_TRAFFIC
+from cudabloat.runtime.counters import Profile, ProfiledLaunch
+from cudabloat.runtime.events import Gpu
+from cudabloat.runtime.sample import TRAFFIC_NOISE, Sample, doubt_of_times
+from cudabloat.runtime.timing import Timing
+from cudabloat.units import format_amount
 
-TRAFFIC = ("dram__bytes_read.sum", "dram__bytes_write.sum")
-"""The counters that tell the bytes of a launch."""
-
-_COMPILED = [METRICS["code_size"], METRICS["spills"]]
+# No L2 cache is faster than this many times its GPU's memory.
+_FASTEST_L2 = 6
 
 
-class Row(NamedTuple):
-    """None is unknown."""
+@dataclass(frozen=True)
+class BenchRow:
+    """The launches of one kernel that are alike. A figure that is unknown or doubtful is None."""
 
     kernel: str
     grid: str
     block: str
     launches: int
+    """Without the warm-up."""
     median_ns: float | None
     minimum_ns: int | None
     spread_percent: float | None
+    """The interquartile range, over the median."""
     code_size: int | None
     registers: int
     spills: int | None
     bytes: int | None
+    """What one launch reads and writes."""
     gb_per_s: float | None
     percent_of_peak: float | None
+    shared: int
+    """Static and dynamic together."""
+    total_ns: int
+    gpu: str | None
+    notes: tuple[str, ...]
+    """Why a figure is missing, or what a reader must know of it."""
 
 
-class Bench(NamedTuple):
-    rows: list[Row]
+@dataclass(frozen=True)
+class Bench:
+    """What `bench()` returns."""
+
+    rows: list[BenchRow]
     """In the order of their first launches."""
-    total_times: list[int]
-    """For each row."""
-    gpus: list[Gpu]
+    gpus: list[Gpu] = field(default_factory=list)
 
 
-def timed_kernels(trace: Trace, warmup: int, kernel: Pattern) -> list[Timing]:
-    found = [one for one in timings(trace, warmup) if kernel.matches(one.example.kernel)]
-    if not any(timing.durations for timing in found):
-        cause = "none ran after its warm-up; --warmup 0 counts all" if found else "it launched none"
-        raise NotMeasured(f"{trace.origin}: no kernel has a time: {cause}")
-    return found
+class Moved(NamedTuple):
+    """The bytes of one launch, or why they are not known."""
+
+    size: int | None = None
+    doubt: str | None = None
 
 
-def declared_bytes(
-    found: Sequence[Timing], declared: Sequence[tuple[Pattern, int]]
-) -> list[int | None]:
+class _Rate(NamedTuple):
+    gb_per_s: float | None = None
+    percent_of_peak: float | None = None
+    note: str | None = None
+
+
+def declared_bytes(found: Sequence[Timing], declared: Sequence[tuple[Pattern, int]]) -> list[Moved]:
     """Return, for each timing, the size of the first pattern that matches its kernel."""
     names = [timing.example.names for timing in found]
     for pattern, _ in declared:
         if not any(map(pattern.matches_any, names)):
             raise QueryError(f"--bytes: no kernel that ran matches '{pattern.text}'")
     return [
-        next((size for pattern, size in declared if pattern.matches_any(one)), None)
+        Moved(next((size for pattern, size in declared if pattern.matches_any(one)), None))
         for one in names
     ]
 
 
-def measured_bytes(found: Sequence[Timing], profile: Profile) -> list[int | None]:
-    """Return, for each timing, the mean over the profiled launches of the same shape."""
-    traffic: dict[object, list[int]] = defaultdict(list)
+def measured_bytes(found: Sequence[Timing], profile: Profile, warmup: int) -> list[Moved]:
+    """Return, for each timing, the median over the profiled launches that are like its own."""
+    traffic = defaultdict(list)
     for launch in profile.launches:
-        grid, block = (
-            tuple(launch[f"launch__{name}_dim_{axis}"] for axis in "xyz")
-            for name in ("grid", "block")
-        )
-        traffic[launch.symbol, grid, block].append(sum(int(launch[name]) for name in TRAFFIC))
-    sizes = (traffic[one.example.symbol, one.example.grid, one.example.block] for one in found)
-    return [sum(some) // len(some) if some else None for some in sizes]
+        traffic[launch.symbol, launch.setup].append(_traffic(launch, profile.origin))
+
+    def moved(sizes: list[int]) -> Moved:
+        if not sizes:
+            return Moved(doubt="ncu saw no launch like these, so their bytes are unknown")
+        sample = Sample(sizes[warmup:] or sizes)
+        if len(sample.clusters(TRAFFIC_NOISE)) > 1 or sample.is_scattered(TRAFFIC_NOISE):
+            least, most = (format_amount(int(sample.values[at]), "bytes") for at in (0, -1))
+            return Moved(doubt=f"its launches move from {least} to {most}, so there is no one rate")
+        return Moved(round(sample.median))
+
+    return [moved(traffic[one.example.symbol, one.example.setup]) for one in found]
 
 
-def bench(found: Sequence[Timing], library: Library, moved: Sequence[int | None]) -> Bench:
-    """Join the timings with the library's code. `moved` has the bytes of one launch of each."""
-    table = library.table
-
-    @cache
-    def loaded(gpu: int) -> Mask:
-        return taken_places(table, [gpu])[table.place_of_body]
-
-    def compiled(launch: Launch) -> tuple[int | None, int | None]:
-        bodies = bodies_of(table, [launch]) & loaded(launch.gpu.arch.number if launch.gpu else 0)
-        if not bodies.any():
-            return None, None
-        node = query(table, table.body == bodies.argmax(), [], _COMPILED)
-        # PTX has no SASS until the driver has compiled it.
-        return node["code_size"] or None, node["spills"]
-
-    rows = [_row(timing, *compiled(timing.example), size) for timing, size in zip(found, moved)]
-    gpus = dict.fromkeys(filter(None, (timing.example.gpu for timing in found)))
-    return Bench(rows, [sum(timing.durations) for timing in found], list(gpus))
+def joined(found: Sequence[Timing], library: Library | None, moved: Sequence[Moved]) -> Bench:
+    """Join the timings with the library's code, and with the bytes of one launch of each."""
+    finder = CodeFinder(library) if library else None
+    rows = [_row(timing, finder, size) for timing, size in zip(found, moved)]
+    return Bench(rows, list(dict.fromkeys(filter(None, (one.example.gpu for one in found)))))
 
 
-def _shape(sizes: tuple[int, int, int]) -> str:
-    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
+def _traffic(launch: ProfiledLaunch, origin: str) -> int:
+    for counters in ALL_TRAFFIC:
+        if counters.keys() <= launch.readings.keys():
+            return sum(int(launch[name]) * size for name, size in counters.items())
+    raise NotMeasured(f"{origin}: ncu gave no counters of memory traffic")
 
 
-def _row(timing: Timing, code_size: int | None, spills: int | None, moved: int | None) -> Row:
-    launch, gpu = timing.example, timing.example.gpu
-    speed = moved / timing.median if moved is not None and timing.median else None
-    peak = gpu.memory_bandwidth if gpu else None
-    return Row(
-        launch.kernel,
-        grid=_shape(launch.grid),
-        block=_shape(launch.block),
+def _row(timing: Timing, finder: CodeFinder | None, moved: Moved) -> BenchRow:
+    launch, times, gpu = timing.example, timing.times, timing.example.gpu
+    doubt = doubt_of_times(times) if times else "it ran only in its warm-up, and has no time"
+    if doubt:
+        times = None
+    rate = _Rate()
+    if times and times.median and moved.size is not None:
+        rate = _rate(moved.size, times.median, gpu)
+    found = finder.find(launch, gpu.arch.number if gpu else 0) if finder else None
+    code, no_code = (None, found) if isinstance(found, str) else (found, None)
+    spread = None
+    if times and times.median and len(times.values) > 1:
+        spread = round(100 * times.spread / times.median, 2)
+    return BenchRow(
+        kernel=launch.kernel,
+        **launch.setup._asdict(),
         launches=len(timing.durations),
-        median_ns=timing.median,
-        minimum_ns=timing.minimum,
-        spread_percent=None if timing.spread is None else round(100 * timing.spread, 2),
-        code_size=code_size,
-        registers=launch.registers,
-        spills=spills,
-        bytes=moved,
-        gb_per_s=None if speed is None else round(speed, 1),
-        percent_of_peak=round(100e9 * speed / peak, 1) if speed is not None and peak else None,
+        median_ns=times.median if times else None,
+        minimum_ns=min(timing.durations) if times else None,
+        spread_percent=spread,
+        code_size=code.code_size if code else None,
+        spills=code.spills if code else None,
+        bytes=moved.size,
+        gb_per_s=rate.gb_per_s,
+        percent_of_peak=rate.percent_of_peak,
+        total_ns=sum(timing.durations),
+        gpu=gpu.name if gpu else None,
+        notes=tuple(filter(None, (doubt, moved.doubt, rate.note, no_code))),
+    )
+
+
+def _rate(size: int, nanoseconds: float, gpu: Gpu | None) -> _Rate:
+    speed = size / nanoseconds
+    if not gpu or not gpu.memory_bandwidth:
+        return _Rate(round(speed, 1), note="the trace does not tell the GPU's peak")
+    share = 1e9 * speed / gpu.memory_bandwidth
+    fits = None
+    if gpu.l2_size and size <= gpu.l2_size:
+        fits = f"its bytes fit in the L2 cache of {format_amount(gpu.l2_size, 'bytes')}"
+    if share <= 1:
+        note = fits and f"{fits}, so the rate need not be that of memory"
+        return _Rate(round(speed, 1), round(100 * share, 1), note)
+    if fits and share <= _FASTEST_L2:
+        return _Rate(round(speed, 1), note=f"{fits}, which is faster than memory at its peak")
+    return _Rate(
+        note=f"memory cannot move {format_amount(size, 'bytes')} in that time, so these launches "
+        "move less, or find some of it in the L2 cache"
     )

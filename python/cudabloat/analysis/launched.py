@@ -7,9 +7,12 @@ import numpy as np
 from cudabloat.analysis.coverage import chosen_image
 from cudabloat.errors import InputError, NotMeasured
 from cudabloat.names import kernel_label
+from cudabloat.runtime.counters import ProfiledLaunch
 from cudabloat.runtime.events import Launch, Trace
 from cudabloat.table import bodies
 from cudabloat.table.rows import Labels, Mask, Table
+
+AnyLaunch = Launch | ProfiledLaunch
 
 
 def join_traces(tables: Sequence[Table], traces: Sequence[Trace]) -> None:
@@ -48,7 +51,7 @@ def taken_places(table: Table, gpus: Sequence[int]) -> Mask:
     return table.of_places(lambda place: id(place.item) in chosen) > 0
 
 
-def bodies_of(table: Table, launches: Sequence[Launch]) -> Mask:
+def bodies_of(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
     """By symbol; by the stable name where the program that ran was built in another folder."""
     names, symbols = (
         {launch.symbol: launch.kernel for launch in launches},

@@ -2,9 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from cudabloat.errors import QueryError, unknown_name
+from cudabloat.runtime.counter_sets import DURATION
 from cudabloat.runtime.counters import Profile, ProfiledLaunch
+from cudabloat.runtime.events import Setup
+from cudabloat.runtime.sample import Sample, doubt_of_times
+
+LINE = "line"
+"""The grouping that divides a launch, where the others join launches."""
 
 _GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {
     "range": lambda launch: "/".join(launch.ranges),
@@ -12,18 +20,37 @@ _GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {
     "launch": lambda launch: str(launch.number),
 }
 
-Groups = dict[tuple[str, ...], Profile]
+
+class Group(NamedTuple):
+    labels: tuple[str, ...]
+    setup: Setup | None
+    """What its launches share, if they are grouped by kernel."""
+    profile: Profile
+
+    @property
+    def doubt(self) -> str | None:
+        """Why launches that look alike are not."""
+        launches = self.profile.launches
+        if not self.setup or any(DURATION not in launch.readings for launch in launches):
+            return None
+        return doubt_of_times(Sample(float(launch[DURATION]) for launch in launches))
 
 
 def parse_groupings(names: Sequence[str]) -> list[str]:
     for name in names:
-        if name not in _GROUPINGS:
-            raise QueryError(unknown_name("grouping", name, _GROUPINGS))
+        if name not in (*_GROUPINGS, LINE):
+            raise QueryError(unknown_name("grouping", name, [*_GROUPINGS, LINE]))
     return list(dict.fromkeys(names)) or ["kernel"]
 
 
-def grouped(profile: Profile, by: Sequence[str]) -> Groups:
+def grouped(profile: Profile, by: Sequence[str]) -> list[Group]:
+    """Group the launches. By kernel, those that are not alike stay apart."""
     groups = defaultdict(list)
     for launch in profile.launches:
-        groups[tuple(_GROUPINGS[name](launch) for name in by)].append(launch)
-    return {labels: Profile(launches, profile.metrics) for labels, launches in groups.items()}
+        labels = tuple(_GROUPINGS[name](launch) for name in by)
+        likeness = (launch.setup, launch.cubin, launch.gpu) if "kernel" in by else None
+        groups[labels, likeness].append(launch)
+    return [
+        Group(labels, likeness[0] if likeness else None, replace(profile, launches=launches))
+        for (labels, likeness), launches in groups.items()
+    ]

@@ -1,9 +1,9 @@
-"""Show what grew, and whose code changed, from OLD to NEW."""
+"""Show what changed from OLD to NEW, which are two builds, two traces or two profiles."""
 
 import argparse
 from pathlib import Path
 
-from cudabloat.cli.options import reading, selecting, writing
+from cudabloat.cli.options import reading, selecting, values, writing
 from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.render import formats
 
@@ -13,14 +13,32 @@ class Options(reading.Reading, selecting.Grouping, writing.Output):
     old: Path
     new: Path
     sass: bool
+    binaries: list[Path] | None
+    range: str | None
+    warmup: int | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("old", "new"):
-        parser.add_argument(name, type=Path, metavar=name.upper(), help=reading.INPUT_HELP)
+        text = f"{reading.INPUT_HELP}; or a report of nsys or ncu"
+        parser.add_argument(name, type=Path, metavar=name.upper(), help=text)
     reading.add_reading(parser)
     selecting.add_grouping(parser)
     parser.add_argument("--sass", action="store_true", help="show the changed instructions")
+    parser.add_argument(
+        "--binaries",
+        type=Path,
+        nargs=2,
+        metavar="INPUT",
+        help="for two runs: the old and the new build, to show each kernel's change of code",
+    )
+    parser.add_argument("--range", metavar="NAME", help="for two runs: only this NVTX range")
+    parser.add_argument(
+        "--warmup",
+        type=values.count,
+        metavar="N",
+        help="for two runs: launches to drop (default: 1 of a trace, and none of a profile)",
+    )
     reading.add_cache(parser)
     writing.add_output(parser, Options.offered)
 
@@ -30,6 +48,10 @@ def run(options: Options) -> int:
     from cudabloat.render.changes import DiffView
     from cudabloat.render.code_changes import CodeDiffView
 
+    if api.is_run(options.old) or api.is_run(options.new):
+        return _compare_runs(options)
+    if options.binaries or options.range or options.warmup is not None:
+        raise CudaBloatError("--binaries, --range and --warmup are for two traces or two profiles")
     selecting.parse_grouping(options)
     is_table = writing.chosen_format(options) in formats.FOR_TABLES
     if options.sass and (options.by or options.show or not is_table):
@@ -41,4 +63,27 @@ def run(options: Options) -> int:
         writing.write(CodeDiffView(diff, options.jobs), options)
     else:
         writing.write(DiffView(diff, reading.advisor(options)), options)
+    return Exit.FINE
+
+
+def _compare_runs(options: Options) -> int:
+    from cudabloat import api
+    from cudabloat.render.run_changes import RunDiffView
+
+    if options.sass or options.by or writing.chosen_format(options) not in formats.FOR_TABLES:
+        raise CudaBloatError("two runs are compared by kernel, and take no --by, --sass or HTML")
+    binaries = None
+    if options.binaries:
+        new = reading.read(options.binaries[1:], options)
+        binaries = reading.read_past(options.binaries[0], options, new), new
+    diff = api.diff(
+        options.old,
+        options.new,
+        where=options.patterns,
+        metrics=options.show,
+        binaries=binaries,
+        range=options.range,
+        warmup=options.warmup,
+    )
+    writing.write(RunDiffView(diff, has_code=bool(binaries)), options)
     return Exit.FINE

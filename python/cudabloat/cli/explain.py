@@ -15,6 +15,7 @@ class Options(reading.Inputs, selecting.Filters, writing.Output):
     offered = formats.FOR_TABLES
     kernel: list[str]
     against: Path | None
+    profile: Path | None
     lines: int | None
 
 
@@ -32,6 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     selecting.add_filters(parser)
     parser.add_argument(
         "--against", type=Path, metavar="INPUT", help="show which lines grew since this other build"
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        metavar="FILE",
+        help="rank the kernels, lines and lint findings by what ran in this report of ncu",
     )
     parser.add_argument(
         "--lines",
@@ -61,11 +68,13 @@ def run(options: Options) -> int:
         kernel=f"re:(?i){options.filter}" if options.filter else options.kernel,
         where=where,
         against=options.against and reading.read_past(options.against, options, library),
+        profile=options.profile,
         top=_USUAL_TOP if options.top is None else options.top,
         jobs=options.jobs,
         on_compile=lambda source: complain("note", f"compiling {source} again with line info"),
     )
-    writing.write(ExplanationView(result, bool(options.against), options.lines), options)
+    view = ExplanationView(result, bool(options.against), options.lines, bool(options.profile))
+    writing.write(view, options)
     for problem in result.problems:
         complain("error", problem)
     return result.status

@@ -21,12 +21,16 @@ class Options(running.Profiling, reading.Caching):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "report", nargs="?", type=Path, metavar="FILE", help="a .ncu-rep file to read"
+        "report", nargs="?", type=Path, metavar="FILE", help="a .ncu-rep or .ncu-repz file to read"
     )
     for flag, metavar, text in (
         ("--metrics", "NAMES", "ncu's names, such as dram__bytes_read.sum"),
-        ("--set", "NAMES", "memory (the default), occupancy, stalls or instructions"),
-        ("--by", "NAMES", "range, kernel (the default) and launch"),
+        (
+            "--set",
+            "NAMES",
+            "memory (the default), occupancy, stalls, instructions, access or lines",
+        ),
+        ("--by", "NAMES", "range, kernel (the default), launch and line"),
     ):
         parser.add_argument(
             flag, type=values.names, action="extend", default=[], metavar=metavar, help=text
@@ -48,23 +52,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: Options) -> int:
-    from cudabloat.analysis.profiles import grouped, parse_groupings
+    from cudabloat import profilers
+    from cudabloat.analysis.profiles import LINE, grouped, parse_groupings
+    from cudabloat.render.hot_lines import HotLinesView
     from cudabloat.render.profiles import ProfileView
     from cudabloat.runtime import ncu
-    from cudabloat.runtime.ncu_file import read_report
 
     running.expect_one_source(options)
     by, sets = parse_groupings(options.by), options.set
-    if not (sets or options.metrics or options.report):
+    if not options.report and LINE in by:
+        sets = ["lines", *(sets or ["access"])]
+    elif not (options.report or sets or options.metrics):
         sets = ["memory"]
-    request = ncu.Request(
-        options.metrics, sets, options.kernel, options.range, options.count, options.clock_control
+    profile = profilers.profile(
+        options.report or options.command or [],
+        options.metrics,
+        sets=sets,
+        kernel=options.kernel,
+        range=options.range,
+        count=options.count,
+        clock_control=options.clock_control,
+        env=dict(options.env),
+        inputs=options.depends,
+        cache=options.cached,
+        save=running.take_report_path(options, ncu.SUFFIXES),
     )
-    save = running.take_report_path(options, [ncu.SUFFIX])
-    profile = (
-        request.narrow(read_report(options.report, str(options.report), request.wanted))
-        if options.report
-        else ncu.record_profile(running.workload(options), request, options.cached, save)
-    )
-    writing.write(ProfileView(grouped(profile, by), by, profile.metrics), options)
+    if LINE in by:
+        outer = [name for name in by if name not in (LINE, "kernel")]
+        groups = profilers.hot_lines_by(profile, outer, options.metrics)
+        writing.write(HotLinesView(groups, outer, options.metrics), options)
+    else:
+        writing.write(ProfileView(profile, grouped(profile, by), by), options)
     return Exit.FINE

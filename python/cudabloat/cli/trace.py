@@ -34,6 +34,5 @@ def run(options: Options) -> int:
         if options.report
         else nsys.record_trace(running.workload(options), options.cached, save)
     )
-    scope = trace.range(options.range) if options.range else trace
-    writing.write(TraceView(trace, scope), options)
+    writing.write(TraceView(trace.within(options.range) if options.range else trace), options)
     return Exit.FINE

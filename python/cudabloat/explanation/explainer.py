@@ -10,14 +10,17 @@ from cudabloat.explanation import choosing
 from cudabloat.explanation.choosing import Counterparts, with_callees
 from cudabloat.explanation.describing import describe
 from cudabloat.explanation.growth import kernel_change
-from cudabloat.explanation.locating import Compiling, Locator
+from cudabloat.explanation.locating import Compiling, Located, Locator
+from cudabloat.explanation.profiled import add_activity, profiled_bodies
 from cudabloat.explanation.record import ExplainedKernel, Explanation
 from cudabloat.kernel import named_kernels
 from cudabloat.library import Library
 from cudabloat.names import short_name
+from cudabloat.runtime.counters import Profile
 from cudabloat.table import bodies
 from cudabloat.table.metrics import Metric
 from cudabloat.table.query import Filter, select
+from cudabloat.table.rows import Ints
 
 _HOW_TO_SELECT = "select kernels with --kernel or --where"
 
@@ -32,6 +35,7 @@ class _Described(NamedTuple):
     kernel: ExplainedKernel
     problem: str | None
     has_later_sources: bool
+    parts: dict[int, Located]
 
 
 def explain(
@@ -62,7 +66,7 @@ def explain(
     result.left_out = len(chosen) - len(shown)
     metrics = (choosing.metric_of(one) for one, found in failures if set(found) & set(shown))
     counted = {one.name: one for one in metrics if one and one.name.startswith("op.")}
-    for kernel, problem, _ in _described(library, shown, compiling, list(counted.values()), True):
+    for kernel, problem, *_ in _described(library, shown, compiling, list(counted.values()), True):
         result.kernels.append(kernel)
         if problem:
             result.problems.append(problem)
@@ -72,13 +76,36 @@ def explain(
     return result
 
 
-def _selected(library: Library, selection: Selection) -> list[int]:
+def explain_profile(
+    library: Library, selection: Selection, profile: Profile, compiling: Compiling
+) -> Explanation:
+    """Explain the selected kernels that took longest in the profile."""
+    table, result = library.table, Explanation([])
+    is_selected = np.zeros(len(table.place_of_body), bool)
+    is_selected[_bodies(library, selection)] = True
+    ran = profiled_bodies(library, is_selected, profile, result)
+    shown = list(ran)[: selection.top]
+    result.left_out = len(ran) - len(shown)
+    for body, one in zip(shown, _described(library, shown, compiling, [], True)):
+        result.kernels.append(one.kernel)
+        mismatch = add_activity(one.kernel, ran[body], one.parts, compiling.jobs)
+        result.problems += filter(None, (one.problem, mismatch))
+    result.problems = list(dict.fromkeys(result.problems))
+    return result
+
+
+def _bodies(library: Library, selection: Selection) -> Ints:
     table = library.table
     found = table.bodies_in(select(table, selection.where))
     if selection.kernel:
         is_named = np.logical_or.reduce([named_kernels(table, one) for one in selection.kernel])
         found = found[is_named[found]]
-    chosen = choosing.worst_first(table, found)
+    return found
+
+
+def _selected(library: Library, selection: Selection) -> list[int]:
+    table = library.table
+    chosen = choosing.worst_first(table, _bodies(library, selection))
     if not chosen:
         among = " among what is selected" if selection.kernel or selection.where else ""
         raise QueryError(f"{library.origin} has no SASS to explain{among}")
@@ -104,7 +131,8 @@ def _described(
         kernel = describe(library.code, body, located, counted, loops=in_full, calls=in_full)
         copies = filter(None, (located[one].copy for one in parts[body]))
         is_later = any(not copy.is_same and copy.has_later_sources for copy in copies)
-        described.append(_Described(kernel, located[body].problem, is_later))
+        own = {one: located[one] for one in parts[body]}
+        described.append(_Described(kernel, located[body].problem, is_later, own))
     return described
 
 
@@ -117,7 +145,7 @@ def _add_changes(
         if body is None:
             kernel.notes.append(f"it is new, as {against.origin} does not have it")
         elif body in described:
-            old, problem, has_later_sources = described[body]
+            old, problem, has_later_sources, _ = described[body]
             if has_later_sources:
                 problem = (
                     f"{against.origin} was built from sources that have changed since, so its "

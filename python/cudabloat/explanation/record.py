@@ -8,6 +8,35 @@ from cudabloat.errors import Exit
 Origin = Literal["binary", "object", "recompiled"]
 
 
+@dataclass(frozen=True)
+class Activity:
+    """What some instructions did in all profiled launches. What was not measured is None."""
+
+    executed: int | None
+    """How many instructions ran, counted once for each warp."""
+    samples: int | None
+    """How often a warp was found at them, which is in proportion to the time spent there."""
+    stall: str | None
+    """What the warps most often waited for, by ncu's name, such as `long_scoreboard`."""
+    executed_spills: int | None
+    """How many of the instructions that ran spill or reload a register."""
+    bank_conflicts: float | None
+    """The wavefronts of their accesses to shared memory, over the fewest possible. 1 is clean."""
+    uncoalesced: float | None
+    """The sectors of their accesses to global memory, over the fewest possible. 1 is clean."""
+
+
+@dataclass(frozen=True)
+class HotFinding:
+    """What a lint rule found at one line, with what those instructions did in a profile."""
+
+    rule: str
+    line: str | None
+    message: str
+    cure: str
+    activity: Activity
+
+
 @dataclass
 class SourceLine:
     """The code of one line. What is inlined from the toolkit's headers counts for its caller."""
@@ -31,6 +60,8 @@ class SourceLine:
     text: str | None
     """None where the file is missing, or has changed since the build."""
     mix: dict[int, int] = field(repr=False, compare=False)
+    activity: Activity | None = None
+    """It is given with a `profile`."""
 
 
 @dataclass
@@ -110,6 +141,12 @@ class ExplainedKernel:
     """With `against`, where the other build has this kernel and its lines."""
     notes: list[str] = field(default_factory=list)
     """What a reader must know, such as that a source has changed."""
+    launches: int | None = None
+    """With a `profile`, how many launches that has. The next three are of all those."""
+    duration_ns: int | None = None
+    activity: Activity | None = None
+    findings: list[HotFinding] = field(default_factory=list)
+    """Those of the default lint rules, the most executed first."""
 
 
 @dataclass

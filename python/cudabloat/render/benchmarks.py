@@ -1,17 +1,19 @@
 """Each kernel's time beside what the compiler made of it."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 
-from cudabloat.analysis.bench import Bench, Row
+from cudabloat.analysis.bench import Bench, BenchRow
 from cudabloat.files import printable
+from cudabloat.render.launches import launch_label, notes_by_kernel
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
-from cudabloat.runtime.events import Gpu
+from cudabloat.runtime.events import Gpu, Setup
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, format_duration
 
-_FIGURES = ["launches", "median", "minimum", "spread", "code_size", "registers", "spills"]
+_FIGURES = ["launches", "median", "minimum", "spread", "code_size", "registers", "shared", "spills"]
 _SPEEDS = ["GB/s", "of peak"]
+_SEE_NOTE = "see note"
 
 
 @dataclass
@@ -21,31 +23,38 @@ class BenchView(View):
     def printout(self, style: Style) -> Printout:
         rows = self._ranked(style)
         shown = rows[: style.top_for_people]
-        sheet = Sheet(["kernel", "launch"], _FIGURES + _SPEEDS)
+        sheet = Sheet(["kernel", "launch", "GPU"], _FIGURES + _SPEEDS)
         names = display_all(KERNEL, [row.kernel for row in shown], style.full_names)
         for name, row in zip(names, shown):
-            sheet.rows.append([name, f"{row.grid} of {row.block}", *_figures(row)])
-        if all(row.gb_per_s is None for row in rows):
+            launch = launch_label(Setup(row.grid, row.block, row.registers, row.shared))
+            sheet.rows.append([name, launch, printable(row.gpu or ""), *_figures(row)])
+        if all(row.bytes is None for row in rows):
             sheet.drop(*_SPEEDS)
+        if not any(row.shared for row in shown):
+            sheet.drop("shared")
+        if len(self.bench.gpus) < 2:
+            sheet.drop("GPU")
 
-        notes = []
-        if any(not row.launches for row in shown):
-            notes.append("A kernel that ran only in its warm-up has no time.")
-        if any(row.code_size is None for row in shown):
-            notes.append(
-                "Sizes are unknown where no SASS of the kernel was found; --input names a binary."
-            )
+        notes = notes_by_kernel(
+            (name, note) for name, row in zip(names, shown) for note in row.notes
+        )
+        if any(row.launches and row.median_ns is None for row in shown):
+            notes.append("Where a kernel has several sizes, --range takes one NVTX range of them.")
+        if all(row.code_size is None for row in rows):
+            notes.append("Sizes are unknown, as no SASS was found; --input names a binary.")
         return Printout(list(map(_gpu_line, self.bench.gpus)), [sheet.cut_from(len(rows))], notes)
 
     def rows(self, style: Style) -> Rows:
-        return Rows(Row._fields, self._ranked(style)[: style.top])
+        rows = self._ranked(style)[: style.top]
+        cells = ([*astuple(row)[:-1], "; ".join(row.notes) or None] for row in rows)
+        return Rows([one.name for one in fields(BenchRow)], cells)
 
-    def _ranked(self, style: Style) -> list[Row]:
+    def _ranked(self, style: Style) -> list[BenchRow]:
         """Where the list may be cut, those that took longest come first."""
         rows = self.bench.rows
         if len(rows) <= style.top_for_people:
             return rows
-        return [row for row, _ in sorted(zip(rows, self.bench.total_times), key=lambda p: -p[1])]
+        return sorted(rows, key=lambda row: -row.total_ns)
 
 
 def _gpu_line(gpu: Gpu) -> str:
@@ -53,22 +62,20 @@ def _gpu_line(gpu: Gpu) -> str:
     return printable(f"{gpu.name}, {gpu.arch}{peak}")
 
 
-def _figures(row: Row) -> list[str]:
+def _figures(row: BenchRow) -> list[str]:
+    no_rate = "" if row.bytes is None else _SEE_NOTE
     return [
         f"{row.launches:,}",
-        _time(row.median_ns),
-        _time(row.minimum_ns),
+        _SEE_NOTE if row.median_ns is None else format_duration(row.median_ns),
+        "" if row.minimum_ns is None else format_duration(row.minimum_ns),
         _percent(row.spread_percent),
         _size(row.code_size),
         str(row.registers),
+        _size(row.shared),
         _size(row.spills),
-        "" if row.gb_per_s is None else f"{row.gb_per_s:,.0f}",
-        _percent(row.percent_of_peak),
+        no_rate if row.gb_per_s is None else f"{row.gb_per_s:,.0f}",
+        _percent(row.percent_of_peak) or no_rate,
     ]
-
-
-def _time(nanoseconds: float | None) -> str:
-    return "unknown" if nanoseconds is None else format_duration(nanoseconds)
 
 
 def _size(size: int | None) -> str:

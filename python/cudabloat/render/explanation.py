@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 
 from cudabloat.explanation.record import (
+    Activity,
     Call,
     ExplainedKernel,
     Explanation,
@@ -16,12 +17,21 @@ from cudabloat.explanation.record import (
 from cudabloat.explanation.tally import bare_name
 from cudabloat.files import printable
 from cudabloat.names import short_name
-from cudabloat.render.sheets import Printout, Sheet
+from cudabloat.render.activity import (
+    ACTIVITY_COLUMNS,
+    activity_sheet,
+    count,
+    launches_and_time,
+    share_of_samples,
+    shown_text,
+    stripped,
+)
+from cudabloat.render.sheets import NO_LABEL, Printout, Sheet
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.units import format_amount, format_change, plural
 
 _MOST_CALLS, _MOST_LINES = 20, 8
-_LONGEST_CALL, _LONGEST_TEXT = 48, 200
+_LONGEST_CALL = 48
 _KERNEL_COLUMNS = ("target", "config", "kernel", "arch", "same_code")
 _LINE_COLUMNS = ("line", "inlined", "code_size", "spills", "spills_in_loops", "text")
 _CHANGE_COLUMNS = (
@@ -34,6 +44,7 @@ class ExplanationView(View):
     explanation: Explanation
     is_comparison: bool
     most_lines: int | None = None
+    is_profiled: bool = False
 
     longest_markdown = LONGEST_COMMENT
 
@@ -55,6 +66,8 @@ class ExplanationView(View):
             sheets[-1].title = printable(_title(kernel, kernels, style.full_names))
             if kernel.change:
                 sheets.append(_changes_sheet(kernel, kernel.change, most))
+            elif kernel.activity:
+                sheets += _profiled_sheets(kernel, kernel.activity, most)
             elif kernel.lines:
                 sheets.append(_lines_sheet(kernel.lines, most))
         heading = list(map(printable, self.explanation.failures))
@@ -62,26 +75,28 @@ class ExplanationView(View):
 
     def rows(self, style: Style) -> Rows:
         columns = _CHANGE_COLUMNS if self.is_comparison else _LINE_COLUMNS
+        of_profile = (*ACTIVITY_COLUMNS, "findings") if self.is_profiled else ()
         cells = (
             [kernel.target, kernel.config, kernel.name, kernel.arch, int(kernel.same_code), *row]
             for kernel in self.explanation.kernels
             for row in list(self._rows_of(kernel))[: self.most_lines]
         )
-        return Rows([*_KERNEL_COLUMNS, *columns], cells)
+        return Rows([*_KERNEL_COLUMNS, *columns, *of_profile], cells)
 
     def _rows_of(self, kernel: ExplainedKernel) -> Iterator[list[str | float | None]]:
         if kernel.change:
             for one in kernel.change.lines:
                 figures = [one.old_code_size, one.code_size, one.old_spills, one.spills]
-                yield [one.label, one.old_label, one.function, *figures, _stripped(one.text)]
+                yield [one.label, one.old_label, one.function, *figures, stripped(one.text)]
             return
         for line in kernel.lines:
             if self.is_comparison:
                 figures = [None, line.code_size, None, line.spills]
-                yield [line.label, None, line.function, *figures, _stripped(line.text)]
+                yield [line.label, None, line.function, *figures, stripped(line.text)]
             else:
                 figures = [line.code_size, line.spills, line.spills_in_loops]
-                yield [line.label, line.function, *figures, _stripped(line.text)]
+                ran = _profiled_cells(kernel, line) if self.is_profiled else []
+                yield [line.label, line.function, *figures, stripped(line.text), *ran]
 
     def document(self, style: Style) -> object:
         def public(record: object) -> dict[str, object]:
@@ -110,6 +125,8 @@ def _title(kernel: ExplainedKernel, every: Sequence[ExplainedKernel], full_names
         words.append(kernel.target)
     if len({one.config for one in every}) > 1:
         words.append(kernel.config)
+    if kernel.launches:
+        words.append(launches_and_time(kernel.launches, kernel.duration_ns))
     return "  ".join(filter(None, words))
 
 
@@ -177,12 +194,37 @@ def _lines_sheet(lines: list[SourceLine], most: int) -> Sheet:
     for line in lines[:most]:
         figures = map(_bytes, (line.code_size, line.spills, line.spills_in_loops))
         counts = (f"{count:,}" for count in line.counts.values())
-        sheet.rows.append([line.label, _shown(line.text), *counts, *figures])
+        sheet.rows.append([line.label, shown_text(line.text), *counts, *figures])
     if not any(line.spills_in_loops for line in lines):
         sheet.drop("in loops")
     if not any(line.text for line in lines[:most]):
         sheet.drop("text")
     return sheet.cut_from(len(lines))
+
+
+def _profiled_sheets(kernel: ExplainedKernel, total: Activity, most: int) -> list[Sheet]:
+    sheets = []
+    if ran := [(line, line.activity) for line in kernel.lines if line.activity]:
+        rows = [([line.label, shown_text(line.text)], activity) for line, activity in ran[:most]]
+        sheet = activity_sheet(["line", "text"], rows, total)
+        sheet.figures.append("code_size")
+        for row, (line, _) in zip(sheet.rows, ran):
+            row.append(_bytes(line.code_size))
+        sheets.append(sheet.cut_from(len(ran)))
+    if kernel.findings:
+        sheet = Sheet(["finding", "line", "cure"], ["executed", "samples"])
+        for one in kernel.findings[:most]:
+            executed = "never" if one.activity.executed == 0 else count(one.activity.executed)
+            figures = executed, share_of_samples(one.activity, total)
+            sheet.rows.append([one.rule, one.line or NO_LABEL, one.cure, *figures])
+        sheets.append(sheet.cut_from(len(kernel.findings)))
+    return sheets
+
+
+def _profiled_cells(kernel: ExplainedKernel, line: SourceLine) -> list[str | float | None]:
+    rules = " ".join(one.rule for one in kernel.findings if one.line == line.label)
+    figures = astuple(line.activity) if line.activity else [None] * len(ACTIVITY_COLUMNS)
+    return [*figures, rules]
 
 
 def _changes_sheet(kernel: ExplainedKernel, change: KernelChange, most: int) -> Sheet:
@@ -195,7 +237,7 @@ def _changes_sheet(kernel: ExplainedKernel, change: KernelChange, most: int) -> 
         sheet.title += printable(f"; it was {change.old_name}")
     for line in change.lines[:most]:
         figures = _growth(line.old_code_size, line.code_size), _growth(line.old_spills, line.spills)
-        sheet.rows.append([_moved(line), _shown(line.text), *figures])
+        sheet.rows.append([_moved(line), shown_text(line.text), *figures])
     if not change.lines:
         sheet.footer = "the code differs, but no line has changed in size"
     return sheet.cut_from(len(change.lines))
@@ -219,11 +261,3 @@ def _growth(old: int | None, new: int | None) -> str:
 
 def _bytes(amount: int | None) -> str:
     return "unknown" if amount is None else format_amount(amount, "bytes")
-
-
-def _stripped(text: str | None) -> str | None:
-    return text and " ".join(text.split())
-
-
-def _shown(text: str | None) -> str:
-    return printable((_stripped(text) or "")[:_LONGEST_TEXT])

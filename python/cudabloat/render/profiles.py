@@ -1,70 +1,109 @@
 """A profile for people and for programs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cudabloat.analysis.profiles import Groups
+from cudabloat.analysis.profiles import Group
 from cudabloat.files import printable
+from cudabloat.render.launches import launch_label
 from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
-from cudabloat.runtime.counters import Key, Value
+from cudabloat.runtime import counter_sets as sets
+from cudabloat.runtime.counters import Key, Profile, Value
+from cudabloat.runtime.events import Setup
 from cudabloat.table.dimensions import KERNEL
-from cudabloat.units import plural
+from cudabloat.units import plural, some
+
+_ACCESSES = (
+    ("Bank conflicts: shared memory takes", sets.WAVEFRONTS, sets.IDEAL_WAVEFRONTS, "wavefronts"),
+    ("Uncoalesced access: global memory takes", sets.SECTORS, sets.IDEAL_SECTORS, "sectors"),
+)
 
 
 @dataclass
 class ProfileView(View):
-    groups: Groups
+    profile: Profile
+    groups: Sequence[Group]
     by: Sequence[str]
-    metrics: Sequence[str]
+
+    @property
+    def caveats(self) -> list[str]:
+        if not self.profile.missing:
+            return []
+        return [printable(f"{self.profile.origin} lacks {some(list(self.profile.missing), 4)}")]
 
     def printout(self, style: Style) -> Printout:
-        return _tables(self.groups, self.by, style.top_for_people, style.full_names)
+        """ncu's names are too long to be columns, so each group has a table of its own."""
+        top = style.top_for_people
+        sheets: list[Sheet] = []
+        shown = self.groups[:top]
+        kernels = [group.profile.launches[0].kernel for group in shown]
+        for group, kernel in zip(shown, display_all(KERNEL, kernels, style.full_names)):
+            names = [
+                kernel if name == "kernel" else f"{name} {label or NO_LABEL}"
+                for name, label in zip(self.by, group.labels)
+            ]
+            title = (
+                f"{', '.join(names)}: {plural(len(group.profile.launches), 'launch', 'launches')}"
+            )
+            if group.setup:
+                title += f", {launch_label(group.setup, in_full=True)}"
+            sheets += _sheets(group, printable(title), top)
+        for sheet in sheets:
+            sheet.rows = [list(map(printable, row)) for row in sheet.rows]
+        notes = self.caveats
+        if len(self.groups) > top:
+            notes.append(f"and {len(self.groups) - top:,} more; --top shows them")
+        return Printout([], sheets, notes)
 
     def rows(self, style: Style) -> Rows:
+        metrics = self.profile.metrics
         cells = (
-            [*labels, len(group.launches), *(group[metric] for metric in group.metrics)]
-            for labels, group in list(self.groups.items())[: style.top]
+            [
+                *group.labels,
+                len(group.profile.launches),
+                *(group.profile[metric] for metric in metrics),
+                *((*group.setup, group.doubt) if group.setup else ()),
+            ]
+            for group in self.groups[: style.top]
         )
-        return Rows([*self.by, "launches", *self.metrics], cells)
+        likeness = (*Setup._fields, "note") if "kernel" in self.by else ()
+        return Rows([*self.by, "launches", *metrics, *likeness], cells)
 
     def document(self, style: Style) -> list[dict[str, object]]:
         return [
             {
-                **dict(zip(self.by, labels)),
-                "launches": len(group.launches),
-                "metrics": {metric: group.reading(metric) for metric in group.metrics},
+                **dict(zip(self.by, group.labels)),
+                "launches": len(group.profile.launches),
+                "metrics": {name: group.profile.reading(name) for name in self.profile.metrics},
+                **({**group.setup._asdict(), "note": group.doubt} if group.setup else {}),
             }
-            for labels, group in list(self.groups.items())[: style.top]
+            for group in self.groups[: style.top]
         ]
 
 
-def _tables(groups: Groups, by: Sequence[str], top: int, full_names: bool) -> Printout:
-    """ncu's names are too long to be columns, so each group has a table of its own."""
-    sheets = []
-    shown = list(groups.items())[:top]
-    kernels = [label for labels, _ in shown for name, label in zip(by, labels) if name == "kernel"]
-    short = dict(zip(kernels, display_all(KERNEL, kernels, full_names)))
-    for labels, group in shown:
-        names = (
-            short[label] if name == "kernel" else f"{name} {label or NO_LABEL}"
-            for name, label in zip(by, labels)
-        )
-        readings = {metric: group.reading(metric) for metric in group.metrics}
-        rows = [[name, one.unit, _figure(one.value)] for name, one in readings.items()]
-        title = f"{', '.join(names)}: {plural(len(group.launches), 'launch', 'launches')}"
-        sheets.append(Sheet(["metric", "unit"], ["value"], rows, printable(title)))
-        texts = {at: text for launch in group.launches for at, text in launch.instructions.items()}
-        for name, one in readings.items():
-            if one.by_opcode:
-                sheets.append(_largest("opcode", name, one.by_opcode, str, top))
-            if one.by_instruction:
-                line = lambda at: f"/*{at:04x}*/ {texts[at]}"  # noqa: B023, E731
-                sheets.append(_largest("instruction", name, one.by_instruction, line, top))
-    for sheet in sheets:
-        sheet.rows = [list(map(printable, row)) for row in sheet.rows]
-    rest = len(groups) - top
-    return Printout([], sheets, [f"and {rest:,} more; --top shows them"] * (rest > 0))
+def _sheets(group: Group, title: str, top: int) -> Iterator[Sheet]:
+    profile = group.profile
+    readings = {metric: profile.reading(metric) for metric in profile.metrics}
+    rows = [[name, one.unit, _figure(one.value)] for name, one in readings.items()]
+    remarks = []
+    for start, actual, ideal, unit in _ACCESSES:
+        if {actual, ideal} <= readings.keys() and profile[actual] != profile[ideal]:
+            factor = float(profile[actual]) / (float(profile[ideal]) or 1)
+            remarks.append(f"{start} {factor:.2f} times the fewest {unit}.")
+    if group.doubt:
+        remarks.append(f"These launches differ: {group.doubt}.")
+    yield Sheet(["metric", "unit"], ["value"], rows, title, " ".join(remarks))
+
+    texts = {at: text for launch in profile.launches for at, text in launch.instructions.items()}
+    for name, one in readings.items():
+        if one.by_opcode:
+            yield _largest("opcode", name, one.by_opcode, str, top)
+        # `--by line` shows the reasons of the samples, and the ideal figures, in far less room.
+        is_detail = name.startswith(sets.STALL_SAMPLES) or name.endswith("_ideal")
+        if one.by_instruction and not (is_detail and len(readings) > 1):
+            line = lambda at: f"/*{at:04x}*/ {texts[at]}"  # noqa: E731
+            yield _largest("instruction", name, one.by_instruction, line, top)
 
 
 def _largest(

@@ -1,138 +1,130 @@
 """A trace for people, as totals, and for programs, event by event."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
+
+import numpy as np
 
 from cudabloat.files import printable
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
-from cudabloat.runtime.events import Call, Copy, Launch, Range, Scope, Trace
+from cudabloat.runtime.events import Call, Copy, Launch, Scope, Setup
+from cudabloat.runtime.recorded import RecordedTrace
+from cudabloat.runtime.timeline import Timeline, Total
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, format_duration, plural
 
 _HEADER = (
     *("event", "name", "ranges", "process", "thread", "stream", "correlation"),
-    *("start_ns", "duration_ns", "bytes"),
+    *("start_ns", "duration_ns", "bytes", *Setup._fields),
 )
+_NO_SETUP = (None,) * len(Setup._fields)
+_CACHED = "This is from the cache, which keeps no times; --no-cache measures them."
 
-Event = TypeVar("Event", bound=Launch | Copy | Call | Range)
+# A name, the total of some of its events, and their share of the sheet's own column.
+_Part = tuple[str, Total, int]
 
 
 @dataclass
 class TraceView(View):
-    trace: Trace
-    scope: Scope
-    """The trace, or one of its ranges."""
+    trace: RecordedTrace
 
     def printout(self, style: Style) -> Printout:
-        return _totals(self.trace, self.scope, style.top_for_people, style.full_names)
+        timeline = self.trace.timeline
+        launches, calls = list(timeline.launches.totals()), list(timeline.calls.totals())
+        sheets = [
+            self._sheet(
+                style,
+                "kernel",
+                ((kind.kernel, total, total.events * kind.in_graph) for kind, total in launches),
+                "in graphs",
+            ),
+            self._sheet(style, "API call", ((kind.name, total, 0) for kind, total in calls)),
+            self._sheet(
+                style,
+                "copy",
+                ((one.kind, of, of.events * one.size) for one, of in timeline.copies.totals()),
+                "bytes",
+                lambda size: format_amount(size, "bytes"),
+            ),
+            self._sheet(style, "range", _range_parts(timeline), "launches"),
+        ]
+        facts = [
+            plural(len(timeline.launches), "launch", "launches"),
+            plural(len(timeline.calls), "API call"),
+            plural(len(timeline.copies), "copy", "copies"),
+            plural(len({kind.process for kind, _ in calls}), "process", "processes"),
+            *sorted({kind.gpu.name for kind, _ in launches if kind.gpu}),
+        ]
+        return Printout(
+            [printable(self.trace.origin), printable(", ".join(facts))],
+            [sheet for sheet in sheets if sheet.rows],
+            [] if self.trace.has_times else [_CACHED],
+        )
 
     def rows(self, style: Style) -> Rows:
-        return Rows(_HEADER, islice(_event_rows(self.scope), style.top))
+        return Rows(_HEADER, islice(_event_rows(self.trace), style.top))
 
-
-def _totals(trace: Trace, scope: Scope, top: int, full_names: bool) -> Printout:
-    def sheet(
+    def _sheet(
+        self,
+        style: Style,
         title: str,
-        groups: dict[str, list[Event]],
-        columns: dict[str, Callable[[list[Event]], str]],
-        shorten: Callable[[list[str]], Iterable[str]] = lambda names: map(printable, names),
+        parts: Iterable[_Part],
+        column: str = "",
+        shown: Callable[[int], str] = "{:,}".format,
     ) -> Sheet:
-        def time(events: list[Event]) -> int:
-            return sum(event.duration or 0 for event in events)
-
-        columns = {"count": lambda events: f"{len(events):,}", **columns}
-        if trace.has_times:
-            columns["time"] = lambda events: format_duration(time(events))
-        names: list[str] = sorted(groups, key=lambda key: (-time(groups[key]), -len(groups[key])))
-        cells = ([cell(groups[key]) for cell in columns.values()] for key in names)
-        rows = [[label, *figures] for label, figures in zip(shorten(names[:top]), cells)]
-        return Sheet([title], list(columns), rows).cut_from(len(names))
-
-    ranges: dict[str, list[Range]] = defaultdict(list)
-    for path, one in _paths(scope):
-        ranges[path].append(one)
-    sheets = [
-        sheet(
-            "kernel",
-            _grouped(scope.launches, lambda launch: launch.kernel),
-            {"in graphs": lambda launches: f"{sum(one.in_graph for one in launches):,}"},
-            lambda names: display_all(KERNEL, names, full_names),
-        ),
-        sheet("API call", _grouped(scope.api_calls, lambda call: call.name), {}),
-        sheet(
-            "copy",
-            _grouped(scope.copies, lambda copy: copy.kind),
-            {"bytes": lambda copies: format_amount(sum(one.size for one in copies), "bytes")},
-        ),
-        sheet(
-            "range", ranges, {"launches": lambda some: f"{sum(len(r.launches) for r in some):,}"}
-        ),
-    ]
-    counts = (
-        plural(len(scope.launches), "launch", "launches"),
-        plural(len(scope.api_calls), "API call"),
-        plural(len(scope.copies), "copy", "copies"),
-        plural(len({call.process for call in scope.api_calls}), "process", "processes"),
-    )
-    gpus = sorted({launch.gpu.name for launch in scope.launches if launch.gpu})
-    heading = [trace.origin, ", ".join([*counts, *gpus])]
-    notes = ["This is from the cache, which keeps no times; --no-cache measures them."]
-    return Printout(
-        list(map(printable, heading)), [s for s in sheets if s.rows], notes * (not trace.has_times)
-    )
+        sums: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, total, amount in parts:
+            time = total.time if self.trace.has_times else 0
+            sums[name].update(count=total.events, time=time, amount=amount)
+        ranked = sorted(sums, key=lambda name: (-sums[name]["time"], -sums[name]["count"]))
+        names = ranked[: style.top_for_people]
+        labels = display_all(KERNEL, names, style.full_names or title != "kernel")
+        sheet = Sheet([title], ["count", column, "time"])
+        for label, own in zip(labels, map(sums.__getitem__, names)):
+            figures = f"{own['count']:,}", shown(own["amount"]), format_duration(own["time"])
+            sheet.rows.append([label, *figures])
+        sheet.drop("")
+        if not self.trace.has_times:
+            sheet.drop("time")
+        return sheet.cut_from(len(ranked))
 
 
-def _event_rows(scope: Scope) -> Iterator[Sequence[str | int | None]]:
+def _range_parts(timeline: Timeline) -> Iterator[_Part]:
+    paths, own = timeline.paths()
+    weights = None, timeline.ranges.durations, timeline.launches_in_ranges()
+    sums = (np.bincount(own, one).astype(np.int64).tolist() for one in weights)
+    for path, count, time, launches in zip(paths, *sums):
+        yield path, Total(count, time), launches
+
+
+def _event_rows(trace: RecordedTrace) -> Iterator[Sequence[str | int | None]]:
     """Each call, and after it what it caused."""
     around: dict[int, str] = {}
-    for names, one in _paths(scope):
+    parents: dict[int, str] = {}
+    for one in trace.all_ranges():
+        names = parents.pop(id(one), "") + one.name
+        parents |= dict.fromkeys(map(id, one.ranges), f"{names}/")
         around |= dict.fromkeys((call.order for call in one.api_calls), names)
 
     def row_of(event: Launch | Copy, path: str | None) -> Sequence[str | int | None]:
-        kind, name, size = (
-            ("launch", event.kernel, None)
-            if isinstance(event, Launch)
-            else ("copy", event.kind, event.size)
-        )
-        where = event.process, None, event.stream, event.correlation
-        return kind, name, path, *where, event.start, event.duration, size
+        when = event.process, None, event.stream, event.correlation, event.start, event.duration
+        if isinstance(event, Launch):
+            return "launch", event.kernel, path, *when, None, *event.setup
+        return "copy", event.kind, path, *when, event.size, *_NO_SETUP
 
     caused = set()
-    for call in scope.api_calls:
-        path, where = around.get(call.order), (call.process, call.thread, None, call.correlation)
-        yield (
-            "runtime" if call.is_runtime else "driver",
-            call.name,
-            path,
-            *where,
-            call.start,
-            call.duration,
-            None,
-        )
+    for call in trace.api_calls:
+        api, path = "runtime" if call.is_runtime else "driver", around.get(call.order)
+        when = call.process, call.thread, None, call.correlation, call.start, call.duration
+        yield api, call.name, path, *when, None, *_NO_SETUP
         for event in _on_gpu(call):
             caused.add(id(event))
             yield row_of(event, path)
-    yield from (row_of(e, None) for e in _on_gpu(scope) if id(e) not in caused)
+    yield from (row_of(event, None) for event in _on_gpu(trace) if id(event) not in caused)
 
 
 def _on_gpu(cause: Call | Scope) -> list[Launch | Copy]:
     return [*cause.launches, *cause.copies]
-
-
-def _paths(scope: Scope) -> Iterator[tuple[str, Range]]:
-    parents: dict[int, str] = {}
-    for one in scope.all_ranges():
-        path = parents.get(id(one), "") + one.name
-        parents |= dict.fromkeys(map(id, one.ranges), f"{path}/")
-        yield path, one
-
-
-def _grouped(events: Iterable[Event], key: Callable[[Event], str]) -> dict[str, list[Event]]:
-    groups = defaultdict(list)
-    for event in events:
-        groups[key(event)].append(event)
-    return groups

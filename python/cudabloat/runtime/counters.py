@@ -1,17 +1,23 @@
 """What Nsight Compute measured. Values are raw: bytes and nanoseconds, never `Kbyte`."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import TypeVar
 
 from cudabloat.errors import NotMeasured, QueryError, did_you_mean
 from cudabloat.names import names_of
 from cudabloat.patterns import Pattern
+from cudabloat.runtime.events import Setup, shape
 
 Value = int | float | str
 Key = TypeVar("Key")
 
+_COUNTS = (
+    *("sass__", "smsp__pcsamp_sample", "smsp__pcsamp_warps", "inst_", "thread_inst_"),
+    *("branch_inst_", "memory_l1_", "memory_l2_"),
+)
 _TIMING = re.compile(r"time|per_second|cycle|elapsed|active|stall|latency|throughput|pcsamp")
 
 
@@ -29,6 +35,8 @@ class Reading:
     by_opcode: dict[str, Value] = field(default_factory=dict)
     by_instruction: dict[int, Value] = field(default_factory=dict)
     """By the `offset` of the instructions in the kernel's listing."""
+    by_callee: dict[str, dict[int, Value]] = field(default_factory=dict)
+    """The same for each function that lies apart from the kernel, by its symbol if known."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,32 @@ class ProfiledLaunch:
     readings: dict[str, Reading] = field(repr=False)
     instructions: dict[int, str] = field(repr=False)
     """The SASS that ncu saw, at the offsets that have a reading."""
+    cubin: bytes | None = field(default=None, repr=False)
+    """The code that ran, where the report holds it."""
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return names_of(self.kernel, self.symbol)
+
+    @property
+    def setup(self) -> Setup:
+        def sizes(of: str) -> str:
+            x, y, z = (self._number(f"launch__{of}_dim_{axis}") for axis in "xyz")
+            return shape((x, y, z))
+
+        shared = (self._number(f"launch__shared_mem_per_block_{s}") for s in ("static", "dynamic"))
+        registers = self._number("launch__registers_per_thread")
+        return Setup(sizes("grid"), sizes("block"), registers, sum(shared))
+
+    @property
+    def gpu(self) -> tuple[str, int]:
+        """The name and the SM number of the GPU."""
+        name = self.readings.get("device__attribute_display_name", Reading("", ""))
+        major, minor = (
+            self._number(f"device__attribute_compute_capability_{part}")
+            for part in ("major", "minor")
+        )
+        return str(name.value), 10 * major + minor
 
     def reading(self, metric: str) -> Reading:
         if metric not in self.readings:
@@ -51,6 +85,11 @@ class ProfiledLaunch:
     def __getitem__(self, metric: str) -> Value:
         return self.reading(metric).value
 
+    def _number(self, metric: str) -> int:
+        """A graph or a range that was profiled as a whole has no grid."""
+        value = self.readings[metric].value if metric in self.readings else 0
+        return 0 if isinstance(value, str) else int(value)
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -59,21 +98,26 @@ class Profile:
     launches: list[ProfiledLaunch]
     metrics: list[str]
     """Those that were asked for."""
+    origin: str = "the profile"
+    made: int | None = field(default=None, repr=False, compare=False)
+    """A time by which its code had been built, in nanoseconds."""
+    missing: Sequence[str] = ()
+    """The counters of the sets that were asked for, but that it lacks."""
 
     def range(self, name: str) -> "Profile":
         """Return the launches inside the NVTX range of this name."""
         if found := [launch for launch in self.launches if name in launch.ranges]:
-            return Profile(found, self.metrics)
+            return replace(self, launches=found)
         hint = did_you_mean(name, {name for launch in self.launches for name in launch.ranges})
         raise QueryError(f"no launch was profiled in an NVTX range '{name}'{hint}")
 
     def kernel(self, pattern: str) -> "Profile":
         """Return the launches whose signature, template or symbol matches."""
         matches = Pattern(pattern).matches_any
-        found = [one for one in self.launches if matches(names_of(one.kernel, one.symbol))]
+        found = [one for one in self.launches if matches(one.names)]
         if not found:
             raise QueryError(f"no profiled kernel matches '{pattern}'")
-        return Profile(found, self.metrics)
+        return replace(self, launches=found)
 
     def reading(self, metric: str) -> Reading:
         """Aggregate a metric over the launches, with its unit and its parts.
@@ -86,12 +130,14 @@ class Profile:
             keys = dict.fromkeys(key for part in parts for key in part)
             return {key: _combine(metric, [part.get(key, 0) for part in parts]) for key in keys}
 
-        one_kernel = len({launch.symbol for launch in self.launches}) == 1
+        one_kernel = len({(launch.symbol, launch.cubin) for launch in self.launches}) == 1
+        callees = dict.fromkeys(name for one in readings for name in one.by_callee if one_kernel)
         return Reading(
             _combine(metric, [reading.value for reading in readings]),
             readings[0].unit,
             merged([reading.by_opcode for reading in readings]),
             merged([reading.by_instruction for reading in readings]) if one_kernel else {},
+            {name: merged([one.by_callee.get(name, {}) for one in readings]) for name in callees},
         )
 
     def __getitem__(self, metric: str) -> Value:
@@ -105,7 +151,7 @@ def _combine(metric: str, values: list[Value]) -> Value:
     rollup = metric.rpartition(".")[2] if "." in metric else None
     if rollup in ("min", "max"):
         return min(numbers) if rollup == "min" else max(numbers)
-    is_count = metric.startswith(("sass__", "smsp__pcsamp", "inst_", "thread_inst_"))
+    is_count = metric.startswith(_COUNTS)
     if rollup == "sum" or (is_count and not rollup):
         return sum(numbers)
     return numbers[0] if len(set(numbers)) == 1 else fmean(numbers)

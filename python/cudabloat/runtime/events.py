@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -16,12 +16,26 @@ from cudabloat.names import names_of
 _ALLOCATES = re.compile(r"Malloc|Alloc|Free|HostRegister|MemCreate|MemRelease|Array(3D)?Create")
 _SYNCHRONIZES = re.compile(r"Synchronize|^cu(da)?Memcpy(?!.*Async)|^cu(daFree|MemFree)(Host)?$")
 
+Dimensions = tuple[int, int, int]
+
 
 class Gpu(NamedTuple):
     name: str
     arch: Arch
     memory_bandwidth: int | None
     """The peak, in bytes a second."""
+    l2_size: int | None = None
+
+
+class Setup(NamedTuple):
+    """How a kernel was launched. Launches of one symbol are alike if this is the same."""
+
+    grid: str
+    """Such as `128` or `16x16`."""
+    block: str
+    registers: int
+    shared: int
+    """Static and dynamic together."""
 
 
 class Launch(Struct, gc=False):
@@ -31,8 +45,8 @@ class Launch(Struct, gc=False):
     """The stable name, as in a manifest."""
     symbol: str
     gpu: Gpu | None
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
+    grid: Dimensions
+    block: Dimensions
     registers: int
     shared: int
     """Static and dynamic together."""
@@ -47,6 +61,10 @@ class Launch(Struct, gc=False):
     @property
     def names(self) -> tuple[str, str, str]:
         return names_of(self.kernel, self.symbol)
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(shape(self.grid), shape(self.block), self.registers, self.shared)
 
 
 class Copy(Struct, gc=False):
@@ -129,8 +147,7 @@ class Scope:
         """Return the range of this name, at any depth. Several of one name count as one."""
         found = [one for one in self.all_ranges() if one.name == name]
         if not found:
-            hint = did_you_mean(name, {one.name for one in self.all_ranges()})
-            raise QueryError(f"there is no NVTX range '{name}'{hint}")
+            raise no_such_range(name, {one.name for one in self.all_ranges()})
         return found[0] if len(found) == 1 else _union(found)
 
 
@@ -171,6 +188,15 @@ class Trace(Scope):
 
     def __repr__(self) -> str:
         return f"<trace of {self.origin}>"
+
+
+@lru_cache(1024)
+def shape(sizes: Dimensions) -> str:
+    return "x".join(map(str, sizes)).removesuffix("x1").removesuffix("x1")
+
+
+def no_such_range(name: str, names: Iterable[str]) -> QueryError:
+    return QueryError(f"there is no NVTX range '{name}'{did_you_mean(name, names)}")
 
 
 def _union(ranges: Iterable[Range]) -> Scope:

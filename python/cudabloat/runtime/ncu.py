@@ -3,44 +3,32 @@
 import re
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cudabloat.errors import InputError, QueryError, unknown_name
+import zstandard
+
+from cudabloat.errors import InputError, NotMeasured, QueryError
 from cudabloat.files import write_atomically
-from cudabloat.runtime.counters import Profile, is_timing
+from cudabloat.patterns import Pattern
+from cudabloat.runtime import device
+from cudabloat.runtime.counter_sets import DURATION, SETS, counters_of
+from cudabloat.runtime.counters import Profile, ProfiledLaunch, is_timing
 from cudabloat.runtime.ncu_file import read_report, reader
+from cudabloat.runtime.reports import PACKED_NCU_SUFFIX
 from cudabloat.runtime.workload import Workload, measured
 from cudabloat.toolkit import identity_of, require_tools
 
-SUFFIX = ".ncu-rep"
+SUFFIXES = (".ncu-rep", PACKED_NCU_SUFFIX)
 
-_STALLS = (
-    *("long_scoreboard", "short_scoreboard", "wait", "barrier", "membar", "math_pipe_throttle"),
-    *("mio_throttle", "lg_throttle", "branch_resolving", "no_instruction", "not_selected"),
+# The words of a signature that its symbol abbreviates.
+_ABBREVIATED = (
+    "void bool char8_t char16_t char32_t wchar_t short long float double unsigned __int128 "
+    "__float128 _Float16 bfloat16_t const volatile restrict decltype nullptr_t auto true false "
+    "sizeof noexcept operator lambda unnamed type anonymous namespace vector std allocator "
+    "basic_string char_traits basic_iostream basic_istream basic_ostream ull"
 )
-SETS = {
-    "memory": (
-        *("dram__bytes_read.sum", "dram__bytes_write.sum", "lts__t_bytes.sum"),
-        *(f"l1tex__t_bytes_pipe_lsu_mem_global_op_{kind}.sum" for kind in ("ld", "st")),
-    ),
-    "occupancy": (
-        *(
-            "sm__warps_active.avg.pct_of_peak_sustained_active",
-            "sm__maximum_warps_per_active_cycle_pct",
-        ),
-        *(
-            f"launch__occupancy_limit_{limit}"
-            for limit in ("registers", "shared_mem", "warps", "blocks")
-        ),
-    ),
-    "stalls": tuple(
-        f"smsp__average_warps_issue_stalled_{why}_per_issue_active.ratio" for why in _STALLS
-    ),
-    "instructions": ("sass__inst_executed_per_opcode", "inst_executed"),
-}
-
 _BUSY = re.compile(r"driver resource was unavailable|ResourceUnavailable|ERR_NVGPU\b")
 _WAITS = (1, 2, 4, 8)
 _REFUSED = (
@@ -56,50 +44,109 @@ class Request:
     metrics: Sequence[str] = ()
     sets: Sequence[str] = ()
     kernel: str | None = None
-    """A regular expression for the demangled name."""
+    """A regular expression for the signature, the template or the symbol."""
     range: str | None = None
     count: int | None = None
     clock_control: str = "none"
 
-    @property
-    def wanted(self) -> list[str]:
-        for name in self.sets:
-            if name not in SETS:
-                raise QueryError(unknown_name("set", name, SETS))
-        return list(dict.fromkeys([*self.metrics, *(m for name in self.sets for m in SETS[name])]))
+    def __post_init__(self) -> None:
+        """Refuse a misspelt set or pattern before anything runs."""
+        self.counters(())
+        Pattern(f"re:{self.kernel or ''}")
+
+    def counters(self, gpus: Iterable[int]) -> list[str]:
+        """Name what is to be measured on the GPUs with these SM numbers."""
+        numbers = list(gpus)
+        of_sets = (counter for name in self.sets for counter in counters_of(name, numbers))
+        return list(dict.fromkeys([*self.metrics, *of_sets]))
 
     def narrow(self, profile: Profile) -> Profile:
-        """The launches of a saved report that it asks for."""
+        """Return what it asks for of a report. Each metric must be there, and some of each set."""
         profile = profile.range(self.range) if self.range else profile
         profile = profile.kernel(f"re:{self.kernel}") if self.kernel else profile
-        return Profile(profile.launches[: self.count], profile.metrics)
+        launches = profile.launches[: self.count]
+        metrics = [name for metric in self.metrics for name in _rollups(metric, launches[0])]
+        for launch in launches:
+            for name in metrics:
+                launch.reading(name)
+        gpus = sorted({launch.gpu[1] for launch in launches})
+        missing: list[str] = []
+        for name in self.sets:
+            wanted = counters_of(name, gpus)
+            found = [one for one in wanted if all(one in launch.readings for launch in launches)]
+            if not set(found) - {DURATION}:
+                raise NotMeasured(f"{profile.origin} has no counter of the set '{name}'")
+            metrics += found
+            missing += (one for one in wanted if one not in found)
+        return replace(
+            profile,
+            launches=launches,
+            metrics=list(dict.fromkeys(metrics)) or profile.metrics,
+            missing=list(dict.fromkeys(missing)),
+        )
 
-    @property
-    def options(self) -> list[str]:
-        options = [f"--metrics={','.join(self.wanted)}", f"--clock-control={self.clock_control}"]
-        options += ["--nvtx", "--target-processes=all", "--force-overwrite"]
-        if self.kernel:
-            options += ["--kernel-name-base=demangled", f"--kernel-name=regex:{self.kernel}"]
-        if self.range:
-            # Any domain; first for a push and pop, then for a start and end. A dot stands for
-            # whatever ncu's own syntax would take.
-            name = re.sub(r"[^\w -]", ".", self.range, flags=re.ASCII)
-            options += [f"--nvtx-include=regex:.*@^{name}${end}" for end in ("/", "")]
-        return options + [f"--launch-count={self.count}"] * bool(self.count)
+
+def load_profile(path: Path, request: Request) -> Profile:
+    return request.narrow(read_report(path, str(path)))
 
 
 def record_profile(
-    workload: Workload, request: Request, cached: bool = True, save: Path | None = None
+    workload: Workload,
+    request: Request,
+    cached: bool = True,
+    save: Path | None = None,
+    symbols: Iterable[str] | None = None,
 ) -> Profile:
-    """A request for any timing is always measured anew, and so is one whose report is saved."""
-    if save and save.suffix != SUFFIX:
-        raise InputError(f"{save}: a profile is saved as {SUFFIX}")
-    if not request.wanted:
+    """Run the workload under ncu. `symbols` are those of the wanted kernels, if they are known.
+
+    A request for any timing is always measured anew, and so is one whose report is saved.
+    """
+    if save and save.suffix not in SUFFIXES:
+        raise InputError(f"{save}: a profile is saved as {' or '.join(SUFFIXES)}")
+    counters = request.counters(gpu.arch.number for gpu in device.devices())
+    if not counters:
         raise QueryError(f"name some metrics, or one of the sets {', '.join(SETS)}")
-    ncu, options = require_tools("ncu")[0], request.options
+    options = [f"--metrics={','.join(counters)}", f"--clock-control={request.clock_control}"]
+    if request.kernel:
+        pattern = _for_symbols(workload, request.kernel, cached, symbols)
+        options += ["--kernel-name-base=mangled", f"--kernel-name=regex:{pattern}"]
+    if request.range:
+        # Any domain; first for a push and pop, then for a start and end. A dot stands for
+        # whatever ncu's own syntax would take.
+        name = re.sub(r"[^\w -]", ".", request.range, flags=re.ASCII)
+        options += [f"--nvtx-include=regex:.*@^{name}${end}" for end in ("/", "")]
+    if request.count:
+        options.append(f"--launch-count={request.count}")
+    cached = cached and not any(map(is_timing, counters))
+    return _run(workload, options, request, cached, save)
+
+
+def _for_symbols(
+    workload: Workload, kernel: str, cached: bool, symbols: Iterable[str] | None
+) -> str:
+    """Return a regular expression for the symbols of the kernels that `kernel` matches.
+
+    ncu spells signatures in its own way, so only a plain name means the same to it. For anything
+    else, a first run lists the kernels.
+    """
+    if re.fullmatch(r"[A-Za-z_]\w*", kernel, re.ASCII) and kernel not in _ABBREVIATED:
+        return kernel
+    if symbols is None:
+        once_each = ["--kernel-name-base=mangled", "--kernel-id=:::1"]
+        options = ["--metrics=launch__grid_size", "--clock-control=none", *once_each]
+        listing = _run(workload, options, Request(kernel=kernel), cached, None)
+        symbols = (launch.symbol for launch in listing.launches)
+    return f"^({'|'.join(map(re.escape, sorted(set(symbols))))})$"
+
+
+def _run(
+    workload: Workload, options: list[str], request: Request, cached: bool, save: Path | None
+) -> Profile:
+    ncu = require_tools("ncu")[0]
+    options = [*options, "--nvtx", "--target-processes=all", "--force-overwrite"]
     reader()
     with tempfile.TemporaryDirectory(prefix="cudabloat-") as folder:
-        report = Path(folder, "run").with_suffix(SUFFIX)
+        report = Path(folder, "run.ncu-rep")
 
         def record() -> None:
             for wait in (*_WAITS, None):
@@ -112,16 +159,21 @@ def record_profile(
                 raise workload.failure(_cause(status, output))
 
         def read(is_fresh: bool) -> Profile:
-            profile = read_report(report, str(workload), request.wanted, is_fresh)
-            return profile.range(request.range) if request.range else profile
+            return request.narrow(read_report(report, str(workload), is_fresh))
 
-        cached = cached and not save and not any(map(is_timing, request.wanted))
-        profile = measured(
-            "profile", workload, (identity_of(ncu), options), report, record, read, cached
-        )
+        setup = identity_of(ncu), options
+        profile = measured("profile", workload, setup, report, record, read, cached and not save)
         if save:
-            write_atomically(save, report.read_bytes())
-        return profile
+            data, is_packed = report.read_bytes(), save.suffix == PACKED_NCU_SUFFIX
+            write_atomically(save, zstandard.compress(data) if is_packed else data)
+    times = (path.stat().st_mtime_ns for path in workload.device_binaries())
+    return replace(profile, made=max(times, default=None))
+
+
+def _rollups(metric: str, launch: ProfiledLaunch) -> list[str]:
+    """Without a rollup, as in `dram__bytes_read`, ncu gives them all."""
+    rollups = [name for name in launch.readings if name.rpartition(".")[0] == metric]
+    return [metric] if metric in launch.readings else rollups or [metric]
 
 
 def _cause(status: int, output: str) -> str:

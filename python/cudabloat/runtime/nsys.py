@@ -5,19 +5,24 @@ from pathlib import Path
 
 from cudabloat.errors import InputError, NotMeasured
 from cudabloat.files import read_head, write_atomically
-from cudabloat.runtime.events import Trace
-from cudabloat.runtime.nsys_export import MAGIC, read_export
+from cudabloat.runtime.events import Call
+from cudabloat.runtime.nsys_export import read_export
+from cudabloat.runtime.recorded import RecordedTrace
+from cudabloat.runtime.reports import NSYS_EXPORT, NSYS_REPORT
+from cudabloat.runtime.timeline import Timeline
 from cudabloat.runtime.workload import Workload, measured
 from cudabloat.toolkit import identity_of, require_tools, run_tool
 
 SUFFIXES = (".sqlite", ".nsys-rep")
 
-_REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
+_EMPTY = "the trace is empty: nothing used CUDA"
 # By default nsys shows a graph as a whole, and so none of its kernels.
 _OPTIONS = ("--trace=cuda,nvtx", "--cuda-graph-trace=node", "--sample=none", "--cpuctxsw=none")
 
 
-def record_trace(workload: Workload, cached: bool = True, save: Path | None = None) -> Trace:
+def record_trace(
+    workload: Workload, cached: bool = True, save: Path | None = None
+) -> RecordedTrace:
     """`save` keeps the report or its export. As that has times, it is always measured anew."""
     if save and save.suffix not in SUFFIXES:
         raise InputError(f"{save}: a trace is saved as {' or '.join(SUFFIXES)}")
@@ -33,11 +38,11 @@ def record_trace(workload: Workload, cached: bool = True, save: Path | None = No
                 raise workload.failure("nsys made no report, as it does where libdw is missing")
             _export(nsys, report, export, str(workload))
 
-        def read(is_fresh: bool) -> Trace:
-            trace = read_export(export, str(workload), is_fresh)
-            if cause := _emptiness(trace):
-                raise workload.failure(cause)
-            return trace
+        def read(is_fresh: bool) -> RecordedTrace:
+            timeline = read_export(export, str(workload))
+            if _is_empty(timeline):
+                raise workload.failure(_EMPTY)
+            return RecordedTrace(timeline, str(workload), is_fresh)
 
         setup = identity_of(nsys), _OPTIONS
         trace = measured("trace", workload, setup, export, record, read, cached and not save)
@@ -46,20 +51,20 @@ def record_trace(workload: Workload, cached: bool = True, save: Path | None = No
         return trace
 
 
-def load_trace(path: Path) -> Trace:
+def load_trace(path: Path) -> RecordedTrace:
     head = read_head(path)
-    if head.startswith(MAGIC):
-        trace = read_export(path, str(path))
-    elif head.startswith(_REPORT_MAGIC):
+    if head.startswith(NSYS_EXPORT):
+        timeline = read_export(path, str(path))
+    elif head.startswith(NSYS_REPORT):
         with tempfile.TemporaryDirectory(prefix="cudabloat-") as folder:
             export = Path(folder, "run.sqlite")
             _export(require_tools("nsys")[0], path, export, str(path))
-            trace = read_export(export, str(path))
+            timeline = read_export(export, str(path))
     else:
         raise InputError(f"{path}: not a report of nsys or its SQLite export; a command follows --")
-    if cause := _emptiness(trace):
-        raise NotMeasured(f"{path}: {cause}")
-    return trace
+    if _is_empty(timeline):
+        raise NotMeasured(f"{path}: {_EMPTY}")
+    return RecordedTrace(timeline, str(path), has_times=True)
 
 
 def _export(nsys: Path, report: Path, export: Path, origin: str) -> None:
@@ -70,7 +75,8 @@ def _export(nsys: Path, report: Path, export: Path, origin: str) -> None:
         raise InputError(f"{origin}: {nsys} cannot export it: {cause}")
 
 
-def _emptiness(trace: Trace) -> str | None:
+def _is_empty(timeline: Timeline) -> bool:
     """The runtime asks the driver a few things even where there is no GPU."""
-    is_empty = not (trace.launches or trace.copies or trace.runtime_calls or trace.allocations)
-    return "the trace is empty: nothing used CUDA" if is_empty else None
+    calls = (Call(*kind, None, None, None, 0) for kind in timeline.calls.kinds)
+    has_work = any(call.is_runtime or call.allocates for call in calls)
+    return not (timeline.launches or timeline.copies or has_work)

@@ -6,22 +6,34 @@ into `StringIds`. A global id is `process << 24 | thread`, with the machine abov
 
 import re
 import sqlite3
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterator
+from binascii import a2b_hex
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cudabloat.arch import Arch
 from cudabloat.errors import InputError
 from cudabloat.names import kernel_label, signatures
-from cudabloat.runtime.events import Call, Copy, Gpu, Launch, Range, Trace
+from cudabloat.runtime.events import Gpu
+from cudabloat.runtime.timeline import (
+    NEVER,
+    NONE,
+    CallKind,
+    CopyKind,
+    Events,
+    Ints,
+    Kind,
+    LaunchKind,
+    RangeKind,
+    Timeline,
+)
 
-MAGIC = b"SQLite format 3\0"
-
-_KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+_KERNELS, _COPIES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_MEMCPY"
+_CALLS, _RANGES = "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS"
 _PUSH_POP, _START_END, _NEW_DOMAIN = (59, 70), (60, 71), 75
 _ID_BITS, _ID_MASK = 24, 2**24 - 1
 _VERSION = re.compile(r"(_v\d+|_pt[sd][sz])+$")
@@ -32,161 +44,190 @@ _COPY_KINDS = {
     9: "host to host",
     10: "peer to peer",
 }
+_TEXTS = {"name": "CAST(name AS TEXT)", "text": "hex(text)"}
+# The columns that may be missing or empty, and what then stands for them.
+_OPTIONAL = {
+    **dict.fromkeys(("graphNodeId", "domainId", "memoryBandwidth", "l2CacheSize"), 0),
+    **dict.fromkeys(("correlationId", "textId"), NONE),
+    "end": NEVER,
+}
 
 
-def read_export(path: Path, origin: str, has_times: bool = True) -> Trace:
+def read_export(path: Path, origin: str) -> Timeline:
     """`origin` is what messages call it."""
     try:
         address = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(address, uri=True)) as database:
             database.text_factory = lambda data: data.decode(errors="replace")
-            if (fault := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(fault.splitlines()[-1])
-            return _Reader(database, has_times).read(origin)
-    except (sqlite3.Error, KeyError, TypeError, UnicodeError) as error:
+            reader = _Reader(database)
+            return Timeline(reader.launches(), reader.copies(), reader.calls(), reader.ranges())
+    except (sqlite3.Error, KeyError, TypeError, ValueError, OverflowError) as error:
         cause = error if isinstance(error, sqlite3.Error) else "it is damaged"
         raise InputError(f"{origin}: cannot read it as an export of nsys: {cause}") from None
 
 
 class _Reader:
-    def __init__(self, database: sqlite3.Connection, has_times: bool) -> None:
-        self.database, self.has_times = database, has_times
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
         self.strings: dict[int, str] = dict(
-            database.execute("SELECT id, CAST(value AS TEXT) FROM StringIds")
+            database.execute("SELECT id, ifnull(CAST(value AS TEXT), '') FROM StringIds")
         )
-        self.calls: list[Call] = []
-        self.starts: list[int] = []
 
-    def read(self, origin: str) -> Trace:
-        launches, copies = list(self._launches()), list(self._copies())
-        self._read_calls(launches, copies)
-        return Trace(self.calls, self._ranges(), origin, self.has_times, launches, copies)
-
-    def _columns(self, table: str) -> set[str]:
-        return {row[1] for row in self.database.execute(f"PRAGMA table_info({table})")}
-
-    def _rows(self, table: str, columns: str, order: str = "start") -> Iterator[Any]:
-        """A column with a `?` is None where the table lacks it."""
-        if not (present := self._columns(table)):
-            return iter(())
-        # SQLite lets any cell hold any type.
-        names = (
-            "NULL"
-            if name[-1] == "?" and name[:-1] not in present
-            else f"CAST([{name.rstrip('?')}] AS {'TEXT' if name in ('name', 'text') else 'INT'})"
-            for name in columns.split()
-        )
-        return self.database.execute(f"SELECT {', '.join(names)} FROM {table} ORDER BY {order}")
-
-    def _times(self, start: int, end: int | None) -> tuple[int | None, int | None]:
-        return (start, None if end is None else end - start) if self.has_times else (None, None)
-
-    def _launches(self) -> Iterator[Launch]:
+    def launches(self) -> Events[LaunchKind]:
+        described = "id name computeMajor computeMinor memoryBandwidth l2CacheSize"
         gpus = {
-            number: Gpu(name, Arch("sm", 10 * major + minor), bandwidth or None)
-            for number, name, major, minor, bandwidth in self._rows(
-                "TARGET_INFO_GPU", "id name computeMajor computeMinor memoryBandwidth?", "id"
-            )
+            number: Gpu(name or "", Arch("sm", 10 * major + minor), peak or None, l2 or None)
+            for number, name, major, minor, peak, l2 in self._rows("TARGET_INFO_GPU", described)
         }
         # A process numbers only the GPUs that it sees.
-        visible = self._rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId", "pid")
+        visible = self._rows("TARGET_INFO_CUDA_DEVICE", "pid cudaId gpuId")
         numbers = {(process, seen): number for process, seen, number in visible}
-        column = "mangledName" if "mangledName" in self._columns(_KERNELS) else "demangledName"
-        used = sorted({name for (name,) in self._rows(_KERNELS, column, "rowid")})
+        column = "mangledName" if "mangledName" in self._columns_of(_KERNELS) else "demangledName"
+        events = self._events(
+            _KERNELS,
+            f"{column} globalPid deviceId streamId graphNodeId registersPerThread "
+            "staticSharedMemory dynamicSharedMemory gridX gridY gridZ blockX blockY blockZ",
+        )
+        used = sorted({kind[0] for kind in events.kinds})
         symbols = [self.strings[name] for name in used]
         names = dict(zip(used, zip(map(kernel_label, signatures(symbols)), symbols)))
-        shape = cache(lambda x, y, z: (x, y, z))
-        rows = self._rows(
-            _KERNELS,
-            f"{column} deviceId gridX gridY gridZ blockX blockY blockZ registersPerThread "
-            "staticSharedMemory dynamicSharedMemory streamId graphNodeId? globalPid correlationId "
-            "start end",
-        )
-        for name, device, *sizes, stream, node, identity, correlation, start, end in rows:
-            process = identity >> _ID_BITS & _ID_MASK
-            yield Launch(
+
+        def decoded(kind: tuple[int, ...]) -> LaunchKind:
+            name, identity, device, stream, node, registers, static, dynamic, *sizes = kind
+            process = _process(identity)
+            return LaunchKind(
                 *names[name],
                 gpus.get(numbers.get((process, device), device)),
-                shape(*sizes[:3]),
-                shape(*sizes[3:6]),
-                sizes[6],
-                sizes[7] + sizes[8],
+                (sizes[0], sizes[1], sizes[2]),
+                (sizes[3], sizes[4], sizes[5]),
+                registers,
+                static + dynamic,
                 stream,
                 bool(node),
                 process,
-                correlation,
-                *self._times(start, end),
             )
 
-    def _copies(self) -> Iterator[Copy]:
-        columns = "copyKind bytes streamId globalPid correlationId start end"
-        for kind, size, stream, identity, correlation, start, end in self._rows(
-            "CUPTI_ACTIVITY_KIND_MEMCPY", columns
-        ):
-            process, name = identity >> _ID_BITS & _ID_MASK, _COPY_KINDS.get(kind, "unknown")
-            yield Copy(name, size, stream, process, correlation, *self._times(start, end))
+        return _with_kinds(events, map(decoded, events.kinds))
 
-    def _read_calls(self, launches: list[Launch], copies: list[Copy]) -> None:
-        plain = cache(lambda name: _VERSION.sub("", self.strings[name]))
-        callers: dict[int, dict[int | None, Call]] = defaultdict(dict)
-        columns = "nameId globalTid correlationId start end"
-        for name, identity, correlation, start, end in self._rows(
-            "CUPTI_ACTIVITY_KIND_RUNTIME", columns
-        ):
-            process, thread = identity >> _ID_BITS & _ID_MASK, identity & _ID_MASK
-            call = Call(
-                plain(name), process, thread, correlation, *self._times(start, end), len(self.calls)
+    def copies(self) -> Events[CopyKind]:
+        events = self._events(_COPIES, "copyKind bytes streamId globalPid")
+        kinds = (
+            CopyKind(_COPY_KINDS.get(kind, "unknown"), size, stream, _process(identity))
+            for kind, size, stream, identity in events.kinds
+        )
+        return _with_kinds(events, kinds)
+
+    def calls(self) -> Events[CallKind]:
+        events = self._events(_CALLS, "nameId globalTid")
+        kinds = (
+            CallKind(_VERSION.sub("", self.strings[name]), _process(identity), identity & _ID_MASK)
+            for name, identity in events.kinds
+        )
+        return _with_kinds(events, kinds)
+
+    def ranges(self) -> Events[RangeKind]:
+        types = ", ".join(map(str, (*_PUSH_POP, *_START_END, _NEW_DOMAIN)))
+        where = f"WHERE eventType IN ({types})"
+        numbers: dict[bytes, int] = {}
+        # In hexadecimal, no text holds a comma.
+        _, (joined,) = self._joined(_RANGES, "text", where)
+        text_numbers = np.fromiter(map(numbers.setdefault, joined.split(b","), count()), np.int64)
+        texts = {at: a2b_hex(text).decode(errors="replace") for text, at in numbers.items()}
+        events = self._events(_RANGES, "eventType textId domainId globalTid", where, text_numbers)
+
+        def name_of(text_id: int, number: int) -> str:
+            return texts[number] or ("" if text_id == NONE else self.strings[text_id])
+
+        domains = {
+            (_process(identity), domain): name_of(text_id, text)
+            for kind, text_id, domain, identity, text in events.kinds
+            if kind == _NEW_DOMAIN
+        }
+        kinds = (
+            RangeKind(
+                name_of(text_id, text),
+                domains.get((_process(identity), domain)),
+                _process(identity),
+                identity & _ID_MASK if kind in _PUSH_POP else None,
             )
-            # The driver's call inside a call of the runtime has the same id.
-            callers[process].setdefault(correlation or None, call)
-            self.calls.append(call)
-            self.starts.append(start)
-        for attribute, events in (("launches", launches), ("copies", copies)):
-            caused: dict[int, list[Launch | Copy]] = defaultdict(list)
-            for event in events:
-                if event.correlation and (caller := callers[event.process].get(event.correlation)):
-                    caused[caller.order].append(event)
-            for order, own in caused.items():
-                setattr(self.calls[order], attribute, tuple(own))
+            for kind, text_id, domain, identity, text in events.kinds
+        )
+        is_range = events.column(lambda kind: kind[0] != _NEW_DOMAIN) > 0
+        return _with_kinds(events, kinds).take(is_range)
 
-    def _ranges(self) -> list[Range]:
-        lanes: dict[tuple[int, int | None], list[Call]] = defaultdict(list)
-        for call in self.calls:
-            lanes[call.process, call.thread].append(call)
-            lanes[call.process, None].append(call)
+    def _events(
+        self, table: str, kind: str, where: str = "", *more: Ints
+    ) -> Events[tuple[int, ...]]:
+        """Read a table. The kind of an event has the columns that `kind` names, and then `more`."""
+        columns = self._columns(table, f"start end correlationId {kind}", where)
+        start, end, correlation = next(columns), next(columns), next(columns)
+        kinds, codes = _distinct(chain(columns, more), len(start))
+        order = np.lexsort((~end, start)) if table == _RANGES else start.argsort(kind="stable")
+        return Events(kinds, codes, start, end, correlation).take(order)
 
-        def started(call: Call) -> int:
-            return self.starts[call.order]
+    def _columns(self, table: str, names: str, where: str) -> Iterator[Ints]:
+        length, texts = self._joined(table, names, where)
+        while texts:
+            column = np.fromstring(texts.pop(0), np.int64, sep=",")
+            if len(column) != length:
+                raise ValueError("a cell is empty")
+            yield column
 
-        outermost: list[Range] = []
-        domains: dict[tuple[int, int], str] = {}
-        stacks: dict[tuple[int, int | None], list[tuple[float, Range]]] = defaultdict(list)
-        columns = "eventType text textId? domainId? globalTid start end"
-        for kind, text, text_id, domain, identity, start, end in self._rows(
-            "NVTX_EVENTS", columns, "start, [end] IS NOT NULL, [end] DESC"
-        ):
-            name = self.strings[text_id] if text is None and text_id is not None else text or ""
-            process = (identity or 0) >> _ID_BITS & _ID_MASK
-            if kind == _NEW_DOMAIN:
-                domains[process, domain] = name
-            elif kind in _PUSH_POP + _START_END:
-                lane = process, identity & _ID_MASK if kind in _PUSH_POP else None
-                # A range that the program never closed lasts to its end.
-                last, calls = float("inf") if end is None else end, lanes[lane]
-                inside = calls[
-                    bisect_left(calls, start, key=started) : bisect_right(calls, last, key=started)
-                ]
-                found = Range(
-                    inside,
-                    [],
-                    name,
-                    domains.get((process, domain)),
-                    process,
-                    *self._times(start, end),
-                )
-                stack = stacks[lane]
-                while stack and stack[-1][0] < last:
-                    stack.pop()
-                (stack[-1][1].ranges if stack else outermost).append(found)
-                stack.append((last, found))
-        return outermost
+    def _joined(self, table: str, names: str, where: str) -> tuple[int, list[bytes]]:
+        """Return the number of rows, and each column as one text, which is twice as fast."""
+        if not (cells := self._cells(table, names)):
+            return 0, [b""] * len(names.split())
+        joined = ", ".join(f"CAST(group_concat({cell}) AS BLOB)" for cell in cells)
+        query = f"SELECT count(*), {joined} FROM {table} NOT INDEXED {where}"
+        length, *texts = self.database.execute(query).fetchone()
+        return length, [text or b"" for text in texts]
+
+    def _rows(self, table: str, names: str) -> Iterable[Any]:
+        cells = self._cells(table, names)
+        return self.database.execute(f"SELECT {', '.join(cells)} FROM {table}") if cells else ()
+
+    def _cells(self, table: str, names: str) -> list[str]:
+        """Return the SQL for each of these columns, or nothing where there is no such table."""
+        present = self._columns_of(table)
+
+        def cell(name: str) -> str:
+            # SQLite lets any cell hold any type.
+            typed = _TEXTS.get(name, f"CAST([{name}] AS INT)")
+            if name not in _OPTIONAL:
+                return typed
+            return f"ifnull({typed if name in present else 'NULL'}, {_OPTIONAL[name]})"
+
+        return list(map(cell, names.split())) if present else []
+
+    def _columns_of(self, table: str) -> set[str]:
+        return {row[1] for row in self.database.execute(f"PRAGMA table_info({table})")}
+
+
+def _distinct(columns: Iterable[Ints], length: int) -> tuple[list[tuple[int, ...]], Ints]:
+    """Return the distinct rows of some columns, and for each row its index among those."""
+    if not length:
+        return [], np.zeros(0, np.int64)
+    rows: list[tuple[int, ...]] = [()]
+    codes, examples = np.zeros(length, np.int64), np.zeros(1, np.int64)
+    for column in columns:
+        # Most columns follow from those before them, and need no sorting.
+        values = column[examples]
+        if (values[codes] == column).all():
+            rows = [(*row, value) for row, value in zip(rows, values.tolist())]
+            continue
+        values = np.unique(column)
+        wide = codes * len(values) + values.searchsorted(column)
+        pairs = np.unique(wide)
+        before, own = np.divmod(pairs, len(values))
+        rows = [(*rows[row], value) for row, value in zip(before.tolist(), values[own].tolist())]
+        codes, examples = pairs.searchsorted(wide), np.zeros(len(pairs), np.int64)
+        examples[codes] = np.arange(length)
+    return rows, codes
+
+
+def _with_kinds(events: Events[tuple[int, ...]], kinds: Iterable[Kind]) -> Events[Kind]:
+    return Events(list(kinds), events.kind, events.start, events.end, events.correlation)
+
+
+def _process(identity: int) -> int:
+    return identity >> _ID_BITS & _ID_MASK

@@ -2,42 +2,46 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from statistics import median, quantiles
+from functools import cached_property
 
+from cudabloat.errors import NotMeasured, QueryError
+from cudabloat.patterns import Pattern
 from cudabloat.runtime.events import Launch, Trace
+from cudabloat.runtime.sample import Sample
 
 
 @dataclass(frozen=True)
 class Timing:
-    """The launches of one kernel with one grid and block, on one kind of GPU."""
+    """The launches that are alike: of one symbol, with one setup, on one kind of GPU."""
 
     example: Launch
     durations: list[int]
     """Without the warm-up."""
 
-    @property
-    def median(self) -> float | None:
-        return median(self.durations) if self.durations else None
-
-    @property
-    def minimum(self) -> int | None:
-        return min(self.durations, default=None)
-
-    @property
-    def spread(self) -> float | None:
-        """The interquartile range, as a share of the median."""
-        if len(self.durations) < 2 or not self.median:
-            return None
-        low, _, high = quantiles(self.durations, method="inclusive")
-        return (high - low) / self.median
+    @cached_property
+    def times(self) -> Sample | None:
+        return Sample(self.durations) if self.durations else None
 
 
-def timings(trace: Trace, warmup: int) -> list[Timing]:
-    """In the order of their first launches."""
+def timings(
+    trace: Trace, warmup: int, kernel: Pattern | None = None, range: str | None = None
+) -> list[Timing]:
+    """Return those of the chosen launches, in the order of their first. Some have a time."""
+    if warmup < 0:
+        raise QueryError("the warm-up cannot be negative")
+    if not trace.has_times:
+        raise NotMeasured(f"{trace.origin}: a trace from the cache has no times; pass cache=False")
     groups: dict[object, list[Launch]] = defaultdict(list)
-    for launch in trace.launches:
-        groups[launch.symbol, launch.grid, launch.block, launch.gpu].append(launch)
-    return [
+    for one in (trace.range(range) if range else trace).launches:
+        groups[one.symbol, one.setup, one.gpu].append(one)
+    found = [
         Timing(group[0], [one.duration for one in group[warmup:] if one.duration is not None])
         for group in groups.values()
+        if not kernel or kernel.matches_any(group[0].names)
     ]
+    if not any(timing.durations for timing in found):
+        cause = "none ran after its warm-up; --warmup 0 counts all"
+        if not found:
+            cause = "none that it launched matches" if groups else "it launched none"
+        raise NotMeasured(f"{trace.origin}: no kernel has a time: {cause}")
+    return found

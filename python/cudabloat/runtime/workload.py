@@ -65,6 +65,9 @@ class Workload:
         listing = run_tool((ldd[0], self.command[0]), check=False, cwd=self.cwd, env=self.env)
         return [Path(self.command[0]), *map(Path, _LINKED.findall(listing.stdout))]
 
+    def device_binaries(self) -> list[Path]:
+        return list(filter(has_device_code, self.binaries() or ()))
+
     def run_under(self, tool: Path, options: Sequence[str]) -> tuple[int, str]:
         """Its exit status and the end of its output, which is also passed on to stderr."""
         command = (str(tool), *options, *self.command)

@@ -1,0 +1,116 @@
+"""`explain --profile`: choosing kernels, and ranking their lines and findings, by what ran."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping
+
+from cudabloat.analysis.launched import bodies_of
+from cudabloat.analysis.lint import lint_rows
+from cudabloat.cliffs.catalog import chosen_rules
+from cudabloat.errors import InputError
+from cudabloat.explanation.activity import (
+    Counts,
+    ProfiledCode,
+    Ran,
+    added,
+    by_frame,
+    heat,
+    what_ran,
+)
+from cudabloat.explanation.choosing import with_callees
+from cudabloat.explanation.locating import Located
+from cudabloat.explanation.record import ExplainedKernel, Explanation, HotFinding
+from cudabloat.explanation.tally import bare_name
+from cudabloat.library import Library
+from cudabloat.names import short_name
+from cudabloat.runtime.counters import Profile
+from cudabloat.symbols import comparable
+from cudabloat.table import bodies
+from cudabloat.table.rows import Mask
+from cudabloat.units import some
+
+_NOTABLE_SHARE = 0.05
+
+
+def profiled_bodies(
+    library: Library, is_selected: Mask, profile: Profile, result: Explanation
+) -> dict[int, Ran]:
+    """Pair the selected bodies with what ran, the longest first, and tell `result` of the rest.
+
+    Counts are by offset, so they hold only for the very code that was profiled.
+    """
+    table, held = library.table, ProfiledCode(profile.origin)
+    found: dict[int, Ran] = {}
+    strangers, others = [], {}
+    for ran in (every := what_ran(profile)):
+        name, named = ran.example.kernel, bodies_of(table, [ran.example])
+        if not named.any():
+            strangers.append(short_name(name))
+        elif candidates := (named & is_selected).nonzero()[0].tolist():
+            same = (body for body in candidates if _is_code_of(ran, held, library, body))
+            if (body := next(same, None)) is not None:
+                found.setdefault(body, ran)
+            elif ran.example.cubin:
+                others[name] = f"in {library.origin} is not the code that {profile.origin} ran"
+            else:
+                others[name] = f"cannot be joined, as {profile.origin} does not hold its code"
+    if not found and not others:
+        selected = "" if len(strangers) == len(every) else "what is selected of "
+        raise InputError(f"{profile.origin}: none of its kernels is in {selected}{library.origin}")
+    explained = {ran.example.kernel for ran in found.values()}
+    for name, cause in others.items():
+        if name in explained:
+            result.notes.append(f"other code of the name {short_name(name)} ran too")
+        else:
+            result.problems.append(f"{short_name(name)} {cause}")
+    if strangers:
+        result.notes.append(f"not in {library.origin}: {some(list(dict.fromkeys(strangers)), 3)}")
+    return found
+
+
+def add_activity(
+    kernel: ExplainedKernel, ran: Ran, parts: Mapping[int, Located], jobs: int | None
+) -> str | None:
+    """Rank the kernel's lines and findings. `parts` are its functions. Return why that fails."""
+    kernel.launches, kernel.duration_ns = len(ran.launches), ran.duration
+    copies = [located.copy for located in parts.values() if located.copy]
+    if not all(copy.is_same for copy in copies):
+        return f"the lines of {short_name(kernel.name)} are of other code than was profiled"
+    has_spills = kernel.spills is not None
+    of_lines: dict[tuple[str, int, str], Counts] = defaultdict(Counts)
+    for code, body, *_ in copies:
+        counts = ran.of(code, body)
+        for frame, own in by_frame(code, body, counts).items():
+            function = bare_name(code.lines(body).function(frame.function))
+            of_lines[posixpath.normpath(frame.file), frame.line, function].update(own)
+        linted = lint_rows(code.table, code.table.body == body, chosen_rules(["default"]), jobs)
+        for one in linted.findings:
+            there = added(counts[offset] for offset in one.offsets if offset in counts)
+            activity = ran.activity(there, has_spills)
+            kernel.findings.append(HotFinding(one.rule, one.line, one.message, one.cure, activity))
+        kernel.notes += (f"it was not linted: {one.cause}" for one in linted.unlinted)
+
+    kernel.activity = ran.activity(ran.total, has_spills)
+    kernel.findings.sort(
+        key=lambda one: (-(one.activity.executed or 0), -(one.activity.samples or 0))
+    )
+    kernel.lines.sort(key=lambda line: heat(of_lines[line.file, line.line, line.function]))
+    for line in kernel.lines:
+        line.activity = ran.activity(of_lines[line.file, line.line, line.function], has_spills)
+    if kernel.lines and (samples := kernel.activity.samples):
+        placed = sum(line.activity.samples or 0 for line in kernel.lines if line.activity)
+        if (share := 1 - placed / samples) >= _NOTABLE_SHARE:
+            name = short_name(kernel.name)
+            kernel.notes.append(f"{share:.0%} of the samples of {name} lie in code without a line")
+    return None
+
+
+def _is_code_of(ran: Ran, held: ProfiledCode, library: Library, body: int) -> bool:
+    if not (functions := held.functions(ran)):
+        return False
+    code, numbers = functions
+    ours, theirs = (table.cached(bodies.digests) for table in (library.table, code.table))
+    kernel, *callees = with_callees(library.table, body)
+    twins = {part: numbers.get(comparable(library.code.symbol(part))) for part in callees}
+    twins[kernel] = numbers.get(comparable(ran.example.symbol))
+    return all(twin is not None and ours[part] == theirs[twin] for part, twin in twins.items())

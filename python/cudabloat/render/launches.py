@@ -1,0 +1,23 @@
+"""Words that the views of runs share."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cudabloat.files import printable
+from cudabloat.runtime.events import Setup
+from cudabloat.units import format_amount, some
+
+
+def launch_label(setup: Setup, in_full: bool = False) -> str:
+    label = f"{setup.grid} of {setup.block}"
+    if in_full:
+        label += f", {setup.registers} registers, {format_amount(setup.shared, 'bytes')} shared"
+    return label
+
+
+def notes_by_kernel(notes: Iterable[tuple[str, str]]) -> list[str]:
+    """Say each note once, after the names of the kernels that it holds for."""
+    kernels: dict[str, dict[str, None]] = defaultdict(dict)
+    for kernel, note in notes:
+        kernels[note][kernel] = None
+    return [printable(f"{some(list(names), 3)}: {note}.") for note, names in kernels.items()]
