@@ -23,6 +23,7 @@ from support.toolchain import compiled, gencode, run
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 MANUAL = "\n".join(PAGES.values())
+SIDES = {"old": "mended", "new": "planted"}
 
 
 def blocks(language):
@@ -119,6 +120,9 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
         **dict.fromkeys(("base/build", "head/build"), project.build_dir),
         **{f"run.{kind}": REPORTS / f"workload.{kind}" for kind in ("sqlite", "ncu-rep")},
         "app": samples.workload(),
+        **{f"{side}.sqlite": REPORTS / f"{run}.sqlite" for side, run in SIDES.items()},
+        **{f"{side}.ncu-repz": REPORTS / f"{run}.ncu-repz" for side, run in SIDES.items()},
+        **{f"{side}/app": samples.profiled_code(run) for side, run in SIDES.items()},
         "libbitsandbytes_cuda132.so": released.library("bnb132.so"),
     }
     for name, target in links.items():

@@ -1,44 +1,21 @@
 """The profilers on a real GPU, with the machine's own nvcc. `./dev test-gpu` runs these."""
 
-import csv
-import io
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from live import COMMAND, MARKS, ROOT, built, rows, run
 
 import cudabloat
 
-pytestmark = [pytest.mark.cuda_gpu, pytest.mark.nvcc, pytest.mark.programs, pytest.mark.ncu_report]
+pytestmark = MARKS
 
-ROOT = Path(__file__).resolve().parents[2]
-COMMAND = (sys.executable, "-m", "cudabloat")
 SIZE = 1 << 24
 LOADS, STORES = (f"l1tex__t_bytes_pipe_lsu_mem_global_op_{kind}.sum" for kind in ("ld", "st"))
 
 
-def run(*command, status=0):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    assert result.returncode == status, result.stdout + result.stderr
-    return result.stderr if status else result.stdout
-
-
-def rows(*arguments):
-    return list(csv.DictReader(io.StringIO(run(*COMMAND, arguments[0], "-fcsv", *arguments[1:]))))
-
-
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUDABLOAT_CACHE", str(tmp_path / "cache"))
-
-
 @pytest.fixture(scope="module")
 def workload(tmp_path_factory):
-    path, nvcc = tmp_path_factory.mktemp("a folder") / "workload", os.environ.get("CUDACXX", "nvcc")
-    run(nvcc, "-arch=native", ROOT / "tests/kernels/workload.cu", "-lcuda", "-o", path)
-    return path
+    return built(tmp_path_factory.mktemp("a folder") / "workload", "workload.cu", "-lcuda")
 
 
 def test_devices_equal_nvidia_smi(workload):
@@ -81,9 +58,19 @@ def test_a_profile_by_range(workload, name, count):
     assert len(cudabloat.profile([workload], [LOADS], range=name).launches) == count
 
 
+@pytest.mark.parametrize("pattern, count", [("^scale", 1), (r"float const\*", 3), ("^in_", 3)])
+def test_a_pattern_takes_the_same_launches_live_and_saved(workload, tmp_path, pattern, count):
+    cudabloat.profile([workload], [LOADS], save=tmp_path / "all.ncu-repz")
+    saved = cudabloat.profile(tmp_path / "all.ncu-repz", kernel=pattern)
+    live = cudabloat.profile([workload], [LOADS], kernel=pattern)
+    assert [one.symbol for one in live.launches] == [one.symbol for one in saved.launches]
+    assert len(live.launches) == count
+
+
 def test_every_set_and_the_listing(workload):
-    sets = ["occupancy", "stalls", "instructions"]
+    sets = ["memory", "occupancy", "stalls", "instructions", "access", "lines"]
     profile = cudabloat.profile([workload], sets=sets, kernel=r"scale<float>")
+    assert not profile.missing and "gpu__time_duration.sum" in profile.metrics
     (launch,), listing = profile.launches, cudabloat.load(workload).kernel("scale<float>*").sass
     executed = launch.reading("inst_executed").by_instruction
     stores = [match.instructions[0].offset for match in listing.find("STG")]

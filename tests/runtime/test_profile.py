@@ -2,12 +2,16 @@
 
 import csv
 import json
+import random
+from collections import defaultdict
 
 import pytest
+import zstandard
 
 import cudabloat as api
+from cudabloat.runtime.ncu_blocks import modules_in
 from support import REPORTS
-from support.cli import output, records, refusal
+from support.cli import cudabloat, output, records, refusal
 from support.programs import required
 from support.toolchain import run
 
@@ -87,6 +91,63 @@ def test_the_command_line():
 )
 def test_refusals(options, cause):
     assert cause in refusal("profile", REPORT, *options)
+
+
+@pytest.mark.ncu_report
+def test_a_counter_that_is_missing_does_not_fail_its_set():
+    status, out, err = cudabloat("profile", REPORT, "--set=lines", "--format=csv")
+    assert (status, out.split(",")[2:4]) == (0, ["inst_executed", "gpu__time_duration.sum"])
+    assert "lacks smsp__pcsamp_sample_count" in err
+
+
+@pytest.mark.ncu_report
+def test_launches_that_are_not_alike_stay_apart():
+    rows = records("profile", REPORTS / "planted.ncu-repz", "--set=access")
+    by_name = defaultdict(list)
+    for row in rows:
+        by_name[row["kernel"].partition("(")[0]].append(row)
+    assert [row["shared"] for row in by_name["dynamic_shared"]] == ["1024", "32768"]
+    assert [name for name, own in by_name.items() if own[0]["note"]] == ["grid_stride"]
+    small, large = records("profile", REPORTS / "triton.ncu-repz", "--set=memory")
+    assert small["kernel"] == large["kernel"] and int(small["registers"]) < int(large["registers"])
+
+
+@pytest.mark.ncu_report
+def test_the_set_of_accesses():
+    planted, mended = (
+        output("profile", REPORTS / f"{name}.ncu-repz", "--set=access")
+        for name in ("planted", "mended")
+    )
+    for remark in ("Bank conflicts", "Uncoalesced access"):
+        assert (planted.count(remark), mended.count(remark)) == (1, 0)
+
+
+@pytest.mark.programs
+@pytest.mark.ncu_report
+def test_a_report_that_ncu_has_compressed(tmp_path):
+    run(required("ncu"), "--import", REPORT, "--export", tmp_path / "a.ncu-repz")
+    assert records("profile", tmp_path / "a.ncu-repz") == records("profile", REPORT)
+
+
+def test_a_cut_or_foreign_compressed_report(tmp_path):
+    data, path = (REPORTS / "linked.ncu-repz").read_bytes(), tmp_path / "a.ncu-repz"
+    for size in range(4, len(data), 997):
+        path.write_bytes(data[:size])
+        assert "truncated" in refusal("profile", path)
+    path.write_bytes(zstandard.compress(b"something else"))
+    assert "not a report of ncu" in refusal("profile", path)
+
+
+def test_damaged_blocks_are_read_or_refused():
+    data, generator, outcomes = REPORT.read_bytes(), random.Random(7), set()
+    for _ in range(200):
+        mutant = bytearray(data)
+        mutant[generator.randrange(4, 220)] = generator.randrange(256)
+        try:
+            outcomes.add(bool(modules_in(bytes(mutant), "a")))
+        except api.InputError:
+            outcomes.add(None)
+    assert outcomes == {True, None}
 
 
 def test_a_cut_report_is_not_one_with_fewer_launches(tmp_path):

@@ -1,11 +1,14 @@
 """Running the profilers without a GPU: the real ones, and stand-ins that hand over real reports."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+import zstandard
 
 import cudabloat as api
 from cudabloat.runtime import device, ncu
@@ -144,6 +147,56 @@ def test_a_profile_keeps_counts_but_no_timings(tools):
     assert len(tool.runs) == 3 and "--clock-control=base" in tool.runs[-1]
     (saxpy,) = records("bench", "--measure-bytes", "--kernel=saxpy", "--", "./app")
     assert 2**27 < int(saxpy["bytes"]) < 3 * 2**26
+
+
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
+@pytest.mark.parametrize(
+    "pattern, runs", [("^scale", 2), (r"float const\*", 2), ("float", 2), ("espace", 2), ("in_", 1)]
+)
+def test_a_pattern_takes_the_same_launches_live_and_saved(tools, pattern, runs):
+    _, tool = tools
+    api.profile(["./app"], [LOADS], kernel=pattern)
+    assert len(tool.runs) == runs and "--kernel-name-base=mangled" in tool.runs[-1]
+    told = re.search(r"--kernel-name=regex:(\S+)", tool.runs[-1])[1]
+    every = api.profile(REPORTS / "workload.ncu-rep").launches
+    saved = api.profile(REPORTS / "workload.ncu-rep", kernel=pattern).launches
+    assert [one for one in every if re.search(told, one.symbol)] == saved
+
+
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
+@pytest.mark.parametrize(
+    "arch, counter",
+    [
+        ("sm_90", "dram__bytes_read.sum"),
+        ("sm_120", "dram__bytes_op_read.sum"),
+        ("sm_121", "lts__d_sectors_fill_sysmem.sum"),
+    ],
+)
+def test_a_set_has_the_names_of_the_chip_and_a_fresh_duration(tools, monkeypatch, arch, counter):
+    _, tool = tools
+    gpu = SimpleNamespace(uuid="1", name="Mock", arch=api.Arch.parse(arch))
+    monkeypatch.setattr(device, "devices", lambda: [gpu])
+    for _ in range(2):
+        assert "gpu__time_duration.sum" in output("profile", "--", "./app")
+    assert len(tool.runs) == 2 and tool.runs[-1].startswith(f"--metrics={counter},")
+
+
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
+def test_a_profile_is_saved_compressed(tools, tmp_path):
+    output("profile", "-o", "kept.ncu-repz", "--", "./app")
+    packed = (tmp_path / "kept.ncu-repz").read_bytes()
+    assert zstandard.decompress(packed) == (REPORTS / "workload.ncu-rep").read_bytes()
+
+
+@pytest.mark.nvcc
+def test_a_cached_trace_is_not_timed(tools):
+    kept = [api.trace(["./app"]) for _ in range(2)][1]
+    with pytest.raises(api.NotMeasured, match="cache=False"):
+        api.bench(kept)
+    assert api.bench(["./app"]).rows[0].median_ns
 
 
 @pytest.mark.nvcc

@@ -2,30 +2,17 @@
 
 import json
 import random
-import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 import cudabloat as api
+from cudabloat.units import format_duration
 from support import REPORTS, forge, samples
 from support.cli import cudabloat, output, records, refusal, table
 from support.programs import required
 
 EXPORT = REPORTS / "workload.sqlite"
 NEVER = {"never(float*)", "scale<double>(double*)"}
-
-
-@pytest.fixture
-def edited(tmp_path):
-    def edit(script):
-        path = shutil.copy(EXPORT, tmp_path / "an edit #1?.sqlite")
-        with closing(sqlite3.connect(path)) as database:
-            database.executescript(script)
-        return path
-
-    return edit
 
 
 def names(events):
@@ -103,9 +90,50 @@ def test_the_command_line(edited):
     assert "follows --" in refusal("trace", __file__)
 
 
+@pytest.mark.parametrize("name", ["setup", "solve", "step", "registered", "any thread"])
+def test_the_command_line_and_python_agree_on_a_range(name):
+    scope, events = api.trace(EXPORT).range(name), records("trace", EXPORT, "--range", name)
+    for kinds, own in (
+        (("runtime", "driver"), scope.api_calls),
+        (("launch",), scope.launches),
+        (("copy",), scope.copies),
+    ):
+        starts = [int(row["start_ns"]) for row in events if row["event"] in kinds]
+        assert starts == [event.start for event in own]
+
+
+def test_the_totals_are_those_of_the_events():
+    run, text = api.trace(EXPORT), output("trace", EXPORT, "--format=markdown")
+    for name, path in (("solve", "solve"), ("step", "solve/step"), ("setup", "setup")):
+        own = [one for one in run.all_ranges() if one.name == name]
+        time = format_duration(sum(one.duration for one in own))
+        assert f"| {path} | {len(own)} | {len(run.range(name).launches)} | {time} |" in text
+    time = format_duration(sum(one.duration for one in run.launches[:3]))
+    assert f"| saxpy | 3 | 0 | {time} |" in text
+
+
+def test_a_launch_has_its_registers_and_shared_memory():
+    rows = records("trace", REPORTS / "planted.sqlite", "--range=shared")
+    setups = {(row["grid"], row["block"], row["shared"]) for row in rows if row["registers"]}
+    assert setups == {("2048", "256", "1024"), ("2048", "256", "32768")}
+
+
 def test_a_long_trace(tmp_path):
     run = api.trace(forge.long_trace(tmp_path / "long.sqlite", 3000))
     assert len(run.launches) == 3009 and len(run.range("setup").launches) == 3000
+
+
+def test_each_launch_keeps_its_own_cells(edited):
+    generator, table = random.Random(5), "CUPTI_ACTIVITY_KIND_KERNEL"
+    columns = "registersPerThread", "gridY", "blockZ", "streamId"
+    rows = [[generator.choice((1, 2, 30)) for _ in columns] for _ in range(100)]
+    updates = (
+        f"UPDATE {table} SET ({', '.join(columns)}) = {tuple(row)}, start = {number} "
+        f"WHERE rowid = {100 - number};"
+        for number, row in enumerate(rows)
+    )
+    launches = api.trace(edited("".join(updates), "planted")).launches[:100]
+    assert [[one.registers, one.grid[1], one.block[2], one.stream] for one in launches] == rows
 
 
 def test_a_damaged_export_is_read_or_refused(tmp_path):
@@ -167,24 +195,3 @@ def test_launched_is_a_dimension(workload, tmp_path):
         return cudabloat("check", workload, "--config", tmp_path / "b.toml", *options).status
 
     assert (check(2, "--trace", EXPORT), check(1, "--trace", EXPORT), check(2)) == (0, 1, 2)
-
-
-def test_bench(workload):
-    durations = sorted(launch.duration for launch in api.trace(EXPORT).launches[1:3])
-    saxpy, once, *_ = records("bench", EXPORT, "--input", workload, "--bytes=sax*=192MiB")
-    median = sum(durations) / 2
-    assert [float(saxpy[name]) for name in ("launches", "median_ns", "minimum_ns")] == [
-        2,
-        median,
-        durations[0],
-    ]
-    assert float(saxpy["gb_per_s"]) == pytest.approx(192 * 2**20 / median, abs=0.1)
-    assert float(saxpy["percent_of_peak"]) == pytest.approx(
-        float(saxpy["gb_per_s"]) / 48.14, abs=0.1
-    )
-    sizes = table(workload, by="kernel", show="code_size,spills", arch="sm_90")
-    assert (int(saxpy["code_size"]), int(saxpy["spills"])) == sizes[saxpy["kernel"]]
-    assert (once["median_ns"], once["gb_per_s"]) == ("", "")
-    assert "| unknown |" in output("bench", EXPORT, "--format=markdown")
-    assert "not measured" in refusal("bench", EXPORT, "--warmup=3")
-    assert "no kernel that ran" in refusal("bench", EXPORT, "--bytes=daxpy=1")

@@ -5,7 +5,8 @@ import zipfile
 
 import zstandard
 
-from support import forge
+from cudabloat.runtime.ncu_blocks import modules_in
+from support import REPORTS, forge
 from support.programs import required
 from support.toolchain import CUDA, KERNELS, compiled, gencode, source
 
@@ -153,3 +154,9 @@ def workload():
     """The code of the recorded reports, built in another folder and by another compiler."""
     options = ("-c", *gencode("sm_80", "sm_90", "compute_90"), KERNELS / "workload.cu")
     return compiled("workload.o", *options)
+
+
+def profiled_code(name, index=0):
+    """A cubin that a recorded profile holds, which is the very code that it and its trace ran."""
+    report = zstandard.decompress((REPORTS / f"{name}.ncu-repz").read_bytes())
+    return source(f"{name}{index}.cubin", modules_in(report, name)[index].cubin)

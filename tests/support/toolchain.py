@@ -43,11 +43,11 @@ def nvcc(*arguments, cwd=None):
 
 
 def source(name, text):
-    """A file with this name and text."""
+    """A file with this name, and this text or these bytes."""
     path = _folder(name, text) / name
     with FileLock(f"{path}.lock"):
         if not path.exists():
-            path.write_text(text)
+            path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
 
 

@@ -94,6 +94,8 @@ def compare_runs(
     libraries: tuple[Library, Library] | None,
 ) -> RunDiff:
     notes: list[str] = []
+    if (choice.warmup or 0) < 0:
+        raise QueryError("the warm-up cannot be negative")
     if isinstance(old, Trace) and isinstance(new, Trace):
         if choice.metrics:
             raise QueryError("a trace has only times; metrics are compared between profiles")
@@ -130,7 +132,10 @@ def _of_trace(trace: Trace, choice: Choice) -> list[_Alike]:
 
 
 def _of_profile(profile: Profile, warmup: int, metrics: list[str]) -> Iterator[_Alike]:
-    for group in grouped(profile, ["kernel"]):
+    groups = grouped(profile, ["kernel"])
+    if not any(group.profile.launches[warmup:] for group in groups):
+        raise NotMeasured(f"{profile.origin}: of its kernels, none ran after its warm-up")
+    for group in groups:
         first, launches = group.profile.launches[0], group.profile.launches[warmup:]
         samples: dict[str, Sample | None] = {}
         for name in metrics:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cudabloat.runtime.counter_sets import DURATION
-from cudabloat.runtime.sample import TIMER_NOISE, TRAFFIC_NOISE, Sample, doubt_of_times
+from cudabloat.runtime.sample import TIMER_NOISE, TRAFFIC_NOISE, Cluster, Sample, doubt_of_times
 
 Status = Literal["no change", "grew", "fell", "unknown", "added", "removed"]
 
@@ -21,6 +21,7 @@ _AMOUNTS = {"byte": TRAFFIC_NOISE, "sector": TRAFFIC_NOISE // 32}
 _COUNT_AMOUNT, _RATIO_AMOUNT = 100, 1
 _ENOUGH_FOR_A_SPREAD, _ENOUGH_FOR_QUARTILES = 3, 8
 _PLAIN_FACTOR = 2
+_SHARE_OF_STRAYS = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,23 +40,20 @@ class FigureChange:
     change_percent: float | None = None
     """It is None unless the figure grew or fell, and from more than 0."""
     cause: str | None = None
-    """Why the status is `unknown`."""
+    """Why the status is `unknown`, or a side has no figure."""
 
 
 def judged(metric: str, unit: str, old: Sample | None, new: Sample | None) -> FigureChange:
     """Compare the values of both runs. A run without any had only its warm-up."""
-    is_time, is_exact = metric == DURATION, metric.startswith(_EXACT)
-    name = "time" if is_time else metric
-    before, after = (believed(metric, unit, sample) for sample in (old, new))
-    if old and new and is_exact and old.values == new.values:
-        return FigureChange(name, unit, before, after, "no change", spread=0)
+    name, is_exact = _name(metric), metric.startswith(_EXACT)
+    before, after = (_believed(metric, unit, sample) for sample in (old, new))
     if not old or not new or before is None or after is None:
         cause = _doubt(metric, unit, new) or _doubt(metric, unit, old)
-        return FigureChange(name, unit, before, after, "unknown", cause=cause)
+        is_same = old and new and _has_same_clusters(metric, unit, old, new)
+        status: Status = "no change" if is_same else "unknown"
+        return FigureChange(name, unit, before, after, status, cause=cause)
 
-    share = 0 if is_exact else _TIME_SHARE if is_time else _COUNTER_SHARE
-    spread = _width(old) + _width(new) + share * min(before, after) + _noise(metric, unit, old)
-    spread = round(spread, 2)
+    spread = round(_spread(metric, unit, old, new), 2)
     if abs(after - before) <= spread:
         return FigureChange(name, unit, before, after, "no change", spread)
     has_spread = is_exact or min(len(old.values), len(new.values)) >= _ENOUGH_FOR_A_SPREAD
@@ -63,18 +61,22 @@ def judged(metric: str, unit: str, old: Sample | None, new: Sample | None) -> Fi
         cause = f"it takes {_ENOUGH_FOR_A_SPREAD} launches to tell a small change from the spread"
         return FigureChange(name, unit, before, after, "unknown", cause=cause)
     percent = round(100 * (after - before) / before, 1) if before else None
-    status: Status = "grew" if after > before else "fell"
+    status = "grew" if after > before else "fell"
     return FigureChange(name, unit, before, after, status, spread, percent)
 
 
 def unpaired(metric: str, unit: str, sample: Sample | None, is_new: bool) -> FigureChange:
-    name, value = "time" if metric == DURATION else metric, believed(metric, unit, sample)
+    name, value = _name(metric), _believed(metric, unit, sample)
     if is_new:
         return FigureChange(name, unit, None, value, "added")
     return FigureChange(name, unit, value, None, "removed")
 
 
-def believed(metric: str, unit: str, sample: Sample | None) -> float | None:
+def _name(metric: str) -> str:
+    return "time" if metric == DURATION else metric
+
+
+def _believed(metric: str, unit: str, sample: Sample | None) -> float | None:
     """Return the median, if that stands for all the values."""
     return None if not sample or _doubt(metric, unit, sample) else sample.median
 
@@ -84,9 +86,26 @@ def _doubt(metric: str, unit: str, sample: Sample | None) -> str | None:
         return "it ran only in its warm-up"
     if metric == DURATION:
         return doubt_of_times(sample)
-    if len(sample.clusters(max(_noise(metric, unit, sample), TIMER_NOISE * (unit == "ns")))) > 1:
-        return "its values fall into separate clusters"
-    return None
+    return "its values fall into clusters" if len(_clusters(metric, unit, sample)) > 1 else None
+
+
+def _clusters(metric: str, unit: str, sample: Sample) -> list[Cluster]:
+    return sample.clusters(TIMER_NOISE if unit == "ns" else _noise(metric, unit, sample))
+
+
+def _has_same_clusters(metric: str, unit: str, old: Sample, new: Sample) -> bool:
+    olds, news = _clusters(metric, unit, old), _clusters(metric, unit, new)
+    return len(olds) == len(news) > 1 and all(
+        abs(own - other) <= _SHARE_OF_STRAYS
+        and abs(before.median - after.median) <= _spread(metric, unit, before, after)
+        for (own, before), (other, after) in zip(olds, news)
+    )
+
+
+def _spread(metric: str, unit: str, old: Sample, new: Sample) -> float:
+    share = 0 if metric.startswith(_EXACT) else _TIME_SHARE if unit == "ns" else _COUNTER_SHARE
+    between_runs = share * min(old.median, new.median) + _noise(metric, unit, old)
+    return _width(old) + _width(new) + between_runs
 
 
 def _width(sample: Sample) -> float:

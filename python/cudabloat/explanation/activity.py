@@ -7,7 +7,7 @@ from functools import cache
 
 from cudabloat.binary.line_table import Frame
 from cudabloat.binary.scan import ScanOptions
-from cudabloat.errors import NotMeasured
+from cudabloat.errors import InputError, NotMeasured
 from cudabloat.explanation.record import Activity
 from cudabloat.inputs import open_bytes
 from cudabloat.library import Library
@@ -130,8 +130,11 @@ class ProfiledCode:
         return self._opened(ran.example.cubin) if ran.example.cubin else None
 
     def _open(self, cubin: bytes) -> tuple[Code, dict[str, int]]:
-        library = Library([open_bytes(cubin, f"the code in {self._origin}", ScanOptions(1))])
-        library.refuse_damage()
+        try:
+            library = Library([open_bytes(cubin, "cubin", ScanOptions(1))])
+            library.refuse_damage()
+        except InputError as error:
+            raise InputError(f"{self._origin}: its code cannot be read: {error}") from None
         symbols = library.table.cached(bodies.symbols).tolist()
         return library.code, {comparable(one or ""): body for body, one in enumerate(symbols)}
 

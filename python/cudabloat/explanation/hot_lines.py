@@ -60,7 +60,8 @@ def hot_lines_by(
 ) -> dict[tuple[str, ...], list[HotKernel]]:
     """Return the kernels of each group of launches, the longest first."""
     for name in metrics:
-        if not any(launch.reading(name).by_instruction for launch in profile.launches):
+        readings = (launch.readings.get(name) for launch in profile.launches)
+        if not any(reading and reading.by_instruction for reading in readings):
             raise QueryError(f"ncu has not counted {name} by instruction, so it has no lines")
     held = ProfiledCode(profile.origin)
     found = {

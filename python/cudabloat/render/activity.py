@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from typing import Protocol, TypeVar
 
 from cudabloat.explanation.record import Activity
 from cudabloat.files import printable
@@ -14,20 +15,32 @@ _FIGURES = ["samples", "stall", "executed", "spills run", "bank conflicts", "unc
 _LONGEST_TEXT = 200
 
 
-def activity_sheet(
-    labels: list[str], rows: Sequence[tuple[list[str], Activity]], total: Activity
-) -> Sheet:
-    """Return a sheet with a row for each pair, and without the columns that would be empty."""
-    sheet = Sheet(labels, list(_FIGURES))
-    for names, one in rows:
+class _Active(Protocol):
+    @property
+    def activity(self) -> Activity | None: ...
+
+
+Line = TypeVar("Line", bound=_Active)
+
+
+def worst(lines: Sequence[Line], most: int) -> list[Line]:
+    """Return the first lines, and as many more with faults, whose samples lie at other lines."""
+
+    def has_fault(one: Activity | None) -> bool:
+        return bool(one and (_excess(one.bank_conflicts) or _excess(one.uncoalesced)))
+
+    return [*lines[:most], *[line for line in lines[most:] if has_fault(line.activity)][:most]]
+
+
+def activity_sheet(rows: Sequence[tuple[str, str | None, Activity]], total: Activity) -> Sheet:
+    """Return a sheet of labels, texts and figures, without the columns that would be empty."""
+    sheet = Sheet(["line", "text"], list(_FIGURES))
+    for label, text, one in rows:
         figures = share_of_samples(one, total), one.stall or "", count(one.executed)
-        faults = (
-            count(one.executed_spills or None),
-            *map(_excess, (one.bank_conflicts, one.uncoalesced)),
-        )
-        sheet.rows.append([*names, *figures, *faults])
-    columns = zip([*sheet.labels, *sheet.figures], *sheet.rows)
-    sheet.drop(*(name for name, *cells in columns if cells and not any(cells)))
+        faults = map(_excess, (one.bank_conflicts, one.uncoalesced))
+        spills = count(one.executed_spills or None)
+        sheet.rows.append([label, shown_text(text), *figures, spills, *faults])
+    sheet.drop_empty()
     return sheet
 
 

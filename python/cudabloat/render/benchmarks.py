@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass, fields
 
 from cudabloat.analysis.bench import Bench, BenchRow
 from cudabloat.files import printable
-from cudabloat.render.launches import launch_label, notes_by_kernel
+from cudabloat.render.launches import launch_label, notes_by_kernel, tells_apart
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.events import Gpu, Setup
@@ -30,7 +30,7 @@ class BenchView(View):
             sheet.rows.append([name, launch, printable(row.gpu or ""), *_figures(row)])
         if all(row.bytes is None for row in rows):
             sheet.drop(*_SPEEDS)
-        if not any(row.shared for row in shown):
+        if not tells_apart((row.kernel, row.shared) for row in shown):
             sheet.drop("shared")
         if len(self.bench.gpus) < 2:
             sheet.drop("GPU")

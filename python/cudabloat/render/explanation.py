@@ -25,6 +25,7 @@ from cudabloat.render.activity import (
     share_of_samples,
     shown_text,
     stripped,
+    worst,
 )
 from cudabloat.render.sheets import NO_LABEL, Printout, Sheet
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
@@ -204,13 +205,13 @@ def _lines_sheet(lines: list[SourceLine], most: int) -> Sheet:
 
 def _profiled_sheets(kernel: ExplainedKernel, total: Activity, most: int) -> list[Sheet]:
     sheets = []
-    if ran := [(line, line.activity) for line in kernel.lines if line.activity]:
-        rows = [([line.label, shown_text(line.text)], activity) for line, activity in ran[:most]]
-        sheet = activity_sheet(["line", "text"], rows, total)
+    if shown := worst(kernel.lines, most):
+        rows = [(line.label, line.text, line.activity) for line in shown if line.activity]
+        sheet = activity_sheet(rows, total)
         sheet.figures.append("code_size")
-        for row, (line, _) in zip(sheet.rows, ran):
+        for row, line in zip(sheet.rows, shown):
             row.append(_bytes(line.code_size))
-        sheets.append(sheet.cut_from(len(ran)))
+        sheets.append(sheet.cut_from(len(kernel.lines)))
     if kernel.findings:
         sheet = Sheet(["finding", "line", "cure"], ["executed", "samples"])
         for one in kernel.findings[:most]:

@@ -10,8 +10,8 @@ from cudabloat.render.activity import (
     activity_sheet,
     count,
     launches_and_time,
-    shown_text,
     stripped,
+    worst,
 )
 from cudabloat.render.launches import notes_by_kernel
 from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display_all
@@ -66,9 +66,9 @@ class HotLinesView(View):
         return [(labels, kernel) for labels, own in self.groups.items() for kernel in own]
 
     def _sheet(self, kernel: HotKernel, top: int) -> Sheet:
-        shown = kernel.lines[:top]
-        rows = [([_label(line), shown_text(line.text)], line.activity) for line in shown]
-        sheet = activity_sheet(["line", "text"], rows, kernel.activity)
+        shown = worst(kernel.lines, top)
+        rows = [(_label(line), line.text, line.activity) for line in shown]
+        sheet = activity_sheet(rows, kernel.activity)
         sheet.figures += self.metrics
         for row, line in zip(sheet.rows, shown):
             row += (count(line.counters[name]) for name in self.metrics)

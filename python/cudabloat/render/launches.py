@@ -21,3 +21,9 @@ def notes_by_kernel(notes: Iterable[tuple[str, str]]) -> list[str]:
     for kernel, note in notes:
         kernels[note][kernel] = None
     return [printable(f"{some(list(names), 3)}: {note}.") for note, names in kernels.items()]
+
+
+def tells_apart(pairs: Iterable[tuple[str, int]]) -> bool:
+    """Tell whether some kernel has more than one of these figures."""
+    distinct = set(pairs)
+    return len(distinct) > len(dict(distinct))

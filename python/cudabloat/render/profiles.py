@@ -100,8 +100,9 @@ def _sheets(group: Group, title: str, top: int) -> Iterator[Sheet]:
         if one.by_opcode:
             yield _largest("opcode", name, one.by_opcode, str, top)
         # `--by line` shows the reasons of the samples, and the ideal figures, in far less room.
-        is_detail = name.startswith(sets.STALL_SAMPLES) or name.endswith("_ideal")
-        if one.by_instruction and not (is_detail and len(readings) > 1):
+        is_detail = name.startswith(sets.STALL_SAMPLES) and sets.SAMPLES in readings
+        is_ideal = name.endswith("_ideal") and name.removesuffix("_ideal") in readings
+        if one.by_instruction and not (is_detail or is_ideal):
             line = lambda at: f"/*{at:04x}*/ {texts[at]}"  # noqa: E731
             yield _largest("instruction", name, one.by_instruction, line, top)
 

@@ -6,14 +6,14 @@ from dataclasses import astuple, dataclass, fields
 from cudabloat.analysis.run_diff import KernelRun, RunChange, RunDiff
 from cudabloat.analysis.significance import FigureChange
 from cudabloat.files import printable
-from cudabloat.render.launches import launch_label, notes_by_kernel
+from cudabloat.render.launches import launch_label, notes_by_kernel, tells_apart
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.runtime.events import Setup
 from cudabloat.table.dimensions import KERNEL
-from cudabloat.units import format_amount, format_duration, plural
+from cudabloat.units import format_amount, format_change, format_duration, plural
 
-_TIMES, _CODE = ["old", "new", "change"], ["code_size", "spills", "code"]
+_TIMES, _CODE = ["old", "new", "change"], ["code", "code_size", "spills"]
 _OF_RUNS = ("kernel", "launches", *Setup._fields, "code_size", "spills")
 
 
@@ -64,30 +64,27 @@ class RunDiffView(View):
         return {"version": 1, **vars(self.diff), "kernels": kernels}
 
     def _overview(self, names: list[str], shown: list[RunChange]) -> Sheet:
-        sheet = Sheet(["kernel", "launch"], ["launches", *_TIMES, "registers", "shared", *_CODE])
+        sheet = Sheet(["kernel", "launch"], [*_TIMES, "registers", "shared", *_CODE])
         for name, one in zip(names, shown):
             first = one.figures[0]
             sheet.rows.append(
                 [
                     name,
                     _both(one, lambda run: launch_label(run.setup)),
-                    _both(one, lambda run: f"{run.launches:,}"),
-                    *(
-                        _value(first.old, first.unit),
-                        _value(first.new, first.unit),
-                        _verdict(first),
-                    ),
+                    _value(first.old, first.unit),
+                    _value(first.new, first.unit),
+                    _verdict(first),
                     _both(one, lambda run: str(run.setup.registers)),
                     _both(one, lambda run: _size(run.setup.shared)),
-                    _both(one, lambda run: _size(run.code.code_size if run.code else None)),
-                    _both(one, lambda run: _size(run.code.spills if run.code else None)),
-                    {True: "same", False: "changed", None: ""}[one.same_code],
+                    *_code_change(one),
                 ]
             )
         if not self.has_code:
             sheet.drop(*_CODE)
-        if not any(run and run.setup.shared for one in shown for run in (one.old, one.new)):
+        runs = (run for one in shown for run in (one.old, one.new) if run)
+        if not tells_apart((run.kernel, run.setup.shared) for run in runs):
             sheet.drop("shared")
+        sheet.drop_empty()
         sheet.title = printable(f"{self.diff.kernels[0].figures[0].metric} of one launch")
         return sheet
 
@@ -139,6 +136,20 @@ def _both(change: RunChange, cell: Callable[[KernelRun], str]) -> str:
     return " -> ".join(dict.fromkeys(cell(run) for run in (change.old, change.new) if run))
 
 
+def _code_change(change: RunChange) -> tuple[str, str, str]:
+    def growth(before: int | None, after: int | None) -> str:
+        if before is None or after is None:
+            return "unknown"
+        return format_change(after - before, "bytes") if after != before else ""
+
+    if not change.old or not change.new:
+        return "", "", ""
+    if not (old := change.old.code) or not (new := change.new.code):
+        return "unknown", "", ""
+    verdict = "same" if change.same_code else "changed"
+    return verdict, growth(old.code_size, new.code_size), growth(old.spills, new.spills)
+
+
 def _verdict(figure: FigureChange) -> str:
     return figure.status if figure.change_percent is None else f"{figure.change_percent:+,.1f}%"
 
@@ -153,5 +164,5 @@ def _value(value: float | None, unit: str) -> str:
     return f"{value:,.0f}" if value == round(value) else f"{value:,.2f}"
 
 
-def _size(size: int | None) -> str:
-    return "unknown" if size is None else format_amount(size, "bytes")
+def _size(size: int) -> str:
+    return format_amount(size, "bytes")

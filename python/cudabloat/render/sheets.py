@@ -31,6 +31,10 @@ class Sheet:
         self.labels = [name for name in self.labels if name not in names]
         self.figures = [name for name in self.figures if name not in names]
 
+    def drop_empty(self) -> None:
+        columns = zip([*self.labels, *self.figures], *self.rows)
+        self.drop(*(name for name, *cells in columns if cells and not any(cells)))
+
     def cut_from(self, count: int) -> "Sheet":
         """Say in the footer that the rows are only the first of `count`."""
         if count > len(self.rows):

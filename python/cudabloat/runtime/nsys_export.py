@@ -6,10 +6,8 @@ into `StringIds`. A global id is `process << 24 | thread`, with the machine abov
 
 import re
 import sqlite3
-from binascii import a2b_hex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +42,7 @@ _COPY_KINDS = {
     9: "host to host",
     10: "peer to peer",
 }
+# In hexadecimal, no text holds a comma.
 _TEXTS = {"name": "CAST(name AS TEXT)", "text": "hex(text)"}
 # The columns that may be missing or empty, and what then stands for them.
 _OPTIONAL = {
@@ -51,6 +50,8 @@ _OPTIONAL = {
     **dict.fromkeys(("correlationId", "textId"), NONE),
     "end": NEVER,
 }
+
+_Row = tuple[Any, ...]
 
 
 def read_export(path: Path, origin: str) -> Timeline:
@@ -61,7 +62,7 @@ def read_export(path: Path, origin: str) -> Timeline:
             database.text_factory = lambda data: data.decode(errors="replace")
             reader = _Reader(database)
             return Timeline(reader.launches(), reader.copies(), reader.calls(), reader.ranges())
-    except (sqlite3.Error, KeyError, TypeError, ValueError, OverflowError) as error:
+    except (sqlite3.Error, KeyError, TypeError, ValueError, IndexError, OverflowError) as error:
         cause = error if isinstance(error, sqlite3.Error) else "it is damaged"
         raise InputError(f"{origin}: cannot read it as an export of nsys: {cause}") from None
 
@@ -92,7 +93,7 @@ class _Reader:
         symbols = [self.strings[name] for name in used]
         names = dict(zip(used, zip(map(kernel_label, signatures(symbols)), symbols)))
 
-        def decoded(kind: tuple[int, ...]) -> LaunchKind:
+        def decoded(kind: _Row) -> LaunchKind:
             name, identity, device, stream, node, registers, static, dynamic, *sizes = kind
             process = _process(identity)
             return LaunchKind(
@@ -127,66 +128,71 @@ class _Reader:
 
     def ranges(self) -> Events[RangeKind]:
         types = ", ".join(map(str, (*_PUSH_POP, *_START_END, _NEW_DOMAIN)))
-        where = f"WHERE eventType IN ({types})"
-        numbers: dict[bytes, int] = {}
-        # In hexadecimal, no text holds a comma.
-        _, (joined,) = self._joined(_RANGES, "text", where)
-        text_numbers = np.fromiter(map(numbers.setdefault, joined.split(b","), count()), np.int64)
-        texts = {at: a2b_hex(text).decode(errors="replace") for text, at in numbers.items()}
-        events = self._events(_RANGES, "eventType textId domainId globalTid", where, text_numbers)
+        described = "text eventType textId domainId globalTid"
+        events = self._events(_RANGES, described, f"WHERE eventType IN ({types})")
 
-        def name_of(text_id: int, number: int) -> str:
-            return texts[number] or ("" if text_id == NONE else self.strings[text_id])
+        def name_of(text: str, text_id: int) -> str:
+            if text or text_id == NONE:
+                return bytes.fromhex(text).decode(errors="replace")
+            return self.strings[text_id]
 
         domains = {
-            (_process(identity), domain): name_of(text_id, text)
-            for kind, text_id, domain, identity, text in events.kinds
+            (_process(identity), domain): name_of(text, text_id)
+            for text, kind, text_id, domain, identity in events.kinds
             if kind == _NEW_DOMAIN
         }
         kinds = (
             RangeKind(
-                name_of(text_id, text),
+                name_of(text, text_id),
                 domains.get((_process(identity), domain)),
                 _process(identity),
                 identity & _ID_MASK if kind in _PUSH_POP else None,
             )
-            for kind, text_id, domain, identity, text in events.kinds
+            for text, kind, text_id, domain, identity in events.kinds
         )
-        is_range = events.column(lambda kind: kind[0] != _NEW_DOMAIN) > 0
+        is_range = events.column(lambda kind: kind[1] != _NEW_DOMAIN) > 0
         return _with_kinds(events, kinds).take(is_range)
 
-    def _events(
-        self, table: str, kind: str, where: str = "", *more: Ints
-    ) -> Events[tuple[int, ...]]:
-        """Read a table. The kind of an event has the columns that `kind` names, and then `more`."""
-        columns = self._columns(table, f"start end correlationId {kind}", where)
-        start, end, correlation = next(columns), next(columns), next(columns)
-        kinds, codes = _distinct(chain(columns, more), len(start))
-        order = np.lexsort((~end, start)) if table == _RANGES else start.argsort(kind="stable")
-        return Events(kinds, codes, start, end, correlation).take(order)
-
-    def _columns(self, table: str, names: str, where: str) -> Iterator[Ints]:
+    def _events(self, table: str, described: str, where: str = "") -> Events[_Row]:
+        """Read a table. The kind of an event is its cells in the columns `described`."""
+        kinds = list(self._rows(table, described, where))
+        if not kinds:
+            return Events(kinds, *np.zeros((4, 0), np.int64))
+        # Most of the time goes to fetching cells, and a few columns tell the kinds apart.
+        telling = _telling_columns(kinds)
+        names = ["start", "end", "correlationId", *(described.split()[at] for at in telling)]
         length, texts = self._joined(table, names, where)
-        while texts:
-            column = np.fromstring(texts.pop(0), np.int64, sep=",")
-            if len(column) != length:
-                raise ValueError("a cell is empty")
-            yield column
+        start, end, correlation = (_numbers(texts.pop(0), length) for _ in range(3))
 
-    def _joined(self, table: str, names: str, where: str) -> tuple[int, list[bytes]]:
+        of_kinds, codes = np.zeros(len(kinds), np.int64), np.zeros(length, np.int64)
+        for at, name in zip(telling, names[3:]):
+            values = sorted({kind[at] for kind in kinds})
+            places = {str(value).encode(): place for place, value in enumerate(values)}
+            own = np.array([places[str(kind[at]).encode()] for kind in kinds])
+            if name == "text":
+                column = np.fromiter(map(places.__getitem__, texts.pop(0).split(b",")), np.int64)
+            else:
+                column = np.searchsorted(values, _numbers(texts.pop(0), length))
+            pairs, of_kinds = np.unique(of_kinds * len(values) + own, return_inverse=True)
+            codes = pairs.searchsorted(codes * len(values) + column)
+        order = np.lexsort((~end, start)) if table == _RANGES else start.argsort(kind="stable")
+        return Events(kinds, of_kinds.argsort()[codes], start, end, correlation).take(order)
+
+    def _joined(self, table: str, names: list[str], where: str) -> tuple[int, list[bytes]]:
         """Return the number of rows, and each column as one text, which is twice as fast."""
-        if not (cells := self._cells(table, names)):
-            return 0, [b""] * len(names.split())
+        cells = self._cells(table, names)
         joined = ", ".join(f"CAST(group_concat({cell}) AS BLOB)" for cell in cells)
-        query = f"SELECT count(*), {joined} FROM {table} NOT INDEXED {where}"
+        query = f"SELECT count(*), {joined} FROM {table} {where}"
         length, *texts = self.database.execute(query).fetchone()
         return length, [text or b"" for text in texts]
 
-    def _rows(self, table: str, names: str) -> Iterable[Any]:
-        cells = self._cells(table, names)
-        return self.database.execute(f"SELECT {', '.join(cells)} FROM {table}") if cells else ()
+    def _rows(self, table: str, names: str, where: str = "") -> Iterable[Any]:
+        """Return the distinct rows of some columns."""
+        if not (cells := self._cells(table, names.split())):
+            return ()
+        return self.database.execute(f"SELECT DISTINCT {', '.join(cells)} FROM {table} {where}")
 
-    def _cells(self, table: str, names: str) -> list[str]:
+    def _cells(self, table: str, names: list[str]) -> list[str]:
         """Return the SQL for each of these columns, or nothing where there is no such table."""
         present = self._columns_of(table)
 
@@ -197,35 +203,34 @@ class _Reader:
                 return typed
             return f"ifnull({typed if name in present else 'NULL'}, {_OPTIONAL[name]})"
 
-        return list(map(cell, names.split())) if present else []
+        return list(map(cell, names)) if present else []
 
     def _columns_of(self, table: str) -> set[str]:
         return {row[1] for row in self.database.execute(f"PRAGMA table_info({table})")}
 
 
-def _distinct(columns: Iterable[Ints], length: int) -> tuple[list[tuple[int, ...]], Ints]:
-    """Return the distinct rows of some columns, and for each row its index among those."""
-    if not length:
-        return [], np.zeros(0, np.int64)
-    rows: list[tuple[int, ...]] = [()]
-    codes, examples = np.zeros(length, np.int64), np.zeros(1, np.int64)
-    for column in columns:
-        # Most columns follow from those before them, and need no sorting.
-        values = column[examples]
-        if (values[codes] == column).all():
-            rows = [(*row, value) for row, value in zip(rows, values.tolist())]
-            continue
-        values = np.unique(column)
-        wide = codes * len(values) + values.searchsorted(column)
-        pairs = np.unique(wide)
-        before, own = np.divmod(pairs, len(values))
-        rows = [(*rows[row], value) for row, value in zip(before.tolist(), values[own].tolist())]
-        codes, examples = pairs.searchsorted(wide), np.zeros(len(pairs), np.int64)
-        examples[codes] = np.arange(length)
-    return rows, codes
+def _telling_columns(rows: list[_Row]) -> list[int]:
+    """Choose some columns in which all of these rows differ."""
+    chosen, groups, count = [], [0] * len(rows), 1
+    for at, column in enumerate(zip(*rows)):
+        if None in column:
+            raise ValueError("a cell is empty")
+        numbers: dict[tuple[int, object], int] = {}
+        finer = [numbers.setdefault(pair, len(numbers)) for pair in zip(groups, column)]
+        if len(numbers) > count:
+            chosen.append(at)
+            groups, count = finer, len(numbers)
+    return chosen
 
 
-def _with_kinds(events: Events[tuple[int, ...]], kinds: Iterable[Kind]) -> Events[Kind]:
+def _numbers(text: bytes, length: int) -> Ints:
+    column = np.fromstring(text, np.int64, sep=",")
+    if len(column) != length:
+        raise ValueError("a cell is empty")
+    return column
+
+
+def _with_kinds(events: Events[_Row], kinds: Iterable[Kind]) -> Events[Kind]:
     return Events(list(kinds), events.kind, events.start, events.end, events.correlation)
 
 

@@ -23,7 +23,7 @@ _PERCENTILES = 100
 
 class Cluster(NamedTuple):
     share: float
-    median: float
+    sample: "Sample"
 
 
 class Sample:
@@ -62,7 +62,7 @@ class Sample:
             is_far = all(max(one, group[0]) >= _LONE_GAP * min(one, group[0]) for one in others)
             return share >= _LONE_SHARE and is_far
 
-        return [Cluster(len(one) / len(values), median(one)) for one in groups if is_cluster(one)]
+        return [Cluster(len(one) / len(values), Sample(one)) for one in groups if is_cluster(one)]
 
     def is_scattered(self, noise: float) -> bool:
         return self.spread > max(_MOST_SPREAD * self.median, 2 * noise)
@@ -71,7 +71,7 @@ class Sample:
 def doubt_of_times(times: Sample) -> str | None:
     """Say why no one time stands for these durations, if none does."""
     if len(clusters := times.clusters(TIMER_NOISE)) > 1:
-        parts = [f"{one.share:.0%} near {format_duration(one.median)}" for one in clusters]
+        parts = [f"{share:.0%} near {format_duration(one.median)}" for share, one in clusters]
         return f"its times fall into {len(clusters)} clusters, {some(parts, 4)}"
     if times.is_scattered(TIMER_NOISE):
         ends = map(format_duration, (times.values[0], times.values[-1]))
