@@ -10,6 +10,7 @@ from cudabloat.runtime.counters import Reading
 from cudabloat.runtime.sample import Sample, doubt_of_times
 from support import REPORTS, samples
 from support.cli import output, records, refusal, table
+from support.toolchain import compiled, source
 
 EXPORT, PLANTED = REPORTS / "workload.sqlite", REPORTS / "planted.sqlite"
 LARGE_COPY = 2 * 4 * 2**26
@@ -114,6 +115,17 @@ def test_a_binary_that_did_not_run_gives_no_figures():
     (row,) = api.bench(PLANTED, samples.profiled_code("mended"), kernel="spill").rows
     assert (row.code_size, row.spills) == (None, None) and "other registers" in row.notes[0]
     assert api.bench(PLANTED, samples.profiled_code("planted"), kernel="spill").rows[0].spills
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("check, is_known", [("assert(n);", True), ("", False)])
+def test_the_driver_adds_the_registers_of_its_own_functions(edited, check, is_known):
+    text = f"#include <cassert>\n__global__ void calling(float* out, int n) {{ {check} *out = n; }}"
+    cubin = compiled("calling.cubin", "-cubin", "-arch=sm_90", source("calling.cu", text))
+    trace = edited("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET registersPerThread = 32", "planted")
+    (row,) = api.bench(trace, cubin, kernel="calling").rows
+    assert api.load(cubin).kernel("calling").registers < 32
+    assert (row.code_size is not None) == is_known
 
 
 @pytest.mark.parametrize(

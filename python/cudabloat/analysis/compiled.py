@@ -40,27 +40,31 @@ class CodeFinder:
         named = (bodies_of(table, [launch]) & self._loaded(gpu) & is_sass).nonzero()[0].tolist()
         if not named:
             return f"{origin} has no SASS of it for this GPU"
-        fitting = {
-            table.cached(bodies.digests)[body]: body
-            for body in named
-            if self._may_have(body, launch.setup.registers)
-        }
+        registers = max(launch.setup.registers, _FEWEST_REGISTERS)
+        fitting = [body for body in named if self._registers(body) in (None, registers)]
+        # A device link adds the registers of the callees, and the driver those of assert or printf.
+        fitting = fitting or [
+            body for body in named if self._calls(body) and (self._registers(body) or 0) < registers
+        ]
         if not fitting:
             return f"it ran with other registers than it has in {origin}, so that is other code"
-        first, *others = map(self._compiled, fitting.values())
+        distinct = {table.cached(bodies.digests)[body]: body for body in fitting}
+        first, *others = map(self._compiled, distinct.values())
         if any((one.code_size, one.spills) != (first.code_size, first.spills) for one in others):
             return f"{origin} has several kernels of this name that it could be"
         return first
 
-    def _may_have(self, body: int, registers: int) -> bool:
+    def _registers(self, body: int) -> int | None:
         code = self._library.code
         contents = code.place(body).contents
-        assert contents
-        own = contents.resources["registers"][code.index(body)]
-        # A device link may still add the registers of the callees.
-        if own is None or contents.relocatable:
-            return True
-        return max(own, _FEWEST_REGISTERS) == max(registers, _FEWEST_REGISTERS)
+        own = contents.resources["registers"][code.index(body)] if contents else None
+        return None if own is None else max(own, _FEWEST_REGISTERS)
+
+    def _calls(self, body: int) -> bool:
+        code = self._library.code
+        contents = code.place(body).contents
+        calls = contents.opcodes.get("CALL") if contents else None
+        return bool(calls and calls[code.index(body)])
 
     def _compiled(self, body: int) -> Compiled:
         table = self._library.table

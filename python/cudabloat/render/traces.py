@@ -1,6 +1,5 @@
 """A trace for people, as totals, and for programs, event by event."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -75,17 +74,17 @@ class TraceView(View):
         column: str = "",
         shown: Callable[[int], str] = "{:,}".format,
     ) -> Sheet:
-        sums: dict[str, Counter[str]] = defaultdict(Counter)
-        for name, total, amount in parts:
-            time = total.time if self.trace.has_times else 0
-            sums[name].update(count=total.events, time=time, amount=amount)
-        ranked = sorted(sums, key=lambda name: (-sums[name]["time"], -sums[name]["count"]))
+        sums: dict[str, tuple[int, int, int]] = {}
+        for name, total, share in parts:
+            time, count, amount = sums.get(name, (0, 0, 0))
+            time += total.time if self.trace.has_times else 0
+            sums[name] = time, count + total.events, amount + share
+        ranked = sorted(sums, key=lambda name: sums[name][:2], reverse=True)
         names = ranked[: style.top_for_people]
         labels = display_all(KERNEL, names, style.full_names or title != "kernel")
         sheet = Sheet([title], ["count", column, "time"])
-        for label, own in zip(labels, map(sums.__getitem__, names)):
-            figures = f"{own['count']:,}", shown(own["amount"]), format_duration(own["time"])
-            sheet.rows.append([label, *figures])
+        for label, (time, count, amount) in zip(labels, map(sums.__getitem__, names)):
+            sheet.rows.append([label, f"{count:,}", shown(amount), format_duration(time)])
         sheet.drop("")
         if not self.trace.has_times:
             sheet.drop("time")

@@ -42,8 +42,11 @@ _COPY_KINDS = {
     9: "host to host",
     10: "peer to peer",
 }
-# In hexadecimal, no text holds a comma.
-_TEXTS = {"name": "CAST(name AS TEXT)", "text": "hex(text)"}
+_CELLS = {
+    "name": "CAST(name AS TEXT)",
+    "text": "hex(text)",  # In hexadecimal, no text holds a comma.
+    "graphNodeId": "graphNodeId != 0",
+}
 # The columns that may be missing or empty, and what then stands for them.
 _OPTIONAL = {
     **dict.fromkeys(("graphNodeId", "domainId", "memoryBandwidth", "l2CacheSize"), 0),
@@ -167,10 +170,11 @@ class _Reader:
         of_kinds, codes = np.zeros(len(kinds), np.int64), np.zeros(length, np.int64)
         for at, name in zip(telling, names[3:]):
             values = sorted({kind[at] for kind in kinds})
-            places = {str(value).encode(): place for place, value in enumerate(values)}
-            own = np.array([places[str(kind[at]).encode()] for kind in kinds])
+            places = {value: place for place, value in enumerate(values)}
+            own = np.array([places[kind[at]] for kind in kinds])
             if name == "text":
-                column = np.fromiter(map(places.__getitem__, texts.pop(0).split(b",")), np.int64)
+                cells = texts.pop(0).decode().split(",")
+                column = np.fromiter(map(places.__getitem__, cells), np.int64)
             else:
                 column = np.searchsorted(values, _numbers(texts.pop(0), length))
             pairs, of_kinds = np.unique(of_kinds * len(values) + own, return_inverse=True)
@@ -198,7 +202,7 @@ class _Reader:
 
         def cell(name: str) -> str:
             # SQLite lets any cell hold any type.
-            typed = _TEXTS.get(name, f"CAST([{name}] AS INT)")
+            typed = _CELLS.get(name, f"CAST([{name}] AS INT)")
             if name not in _OPTIONAL:
                 return typed
             return f"ifnull({typed if name in present else 'NULL'}, {_OPTIONAL[name]})"
@@ -215,6 +219,8 @@ def _telling_columns(rows: list[_Row]) -> list[int]:
     for at, column in enumerate(zip(*rows)):
         if None in column:
             raise ValueError("a cell is empty")
+        if count == len(rows) or column.count(column[0]) == len(rows):
+            continue
         numbers: dict[tuple[int, object], int] = {}
         finer = [numbers.setdefault(pair, len(numbers)) for pair in zip(groups, column)]
         if len(numbers) > count:
