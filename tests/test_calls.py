@@ -8,7 +8,8 @@ import pytest
 
 import cudabloat
 from cudabloat.binary.cubin import read_cubin
-from cudabloat.binary.cubin_calls import POINTER, unbounded
+from cudabloat.binary.cubin_calls import unbounded
+from cudabloat.model import POINTER
 from cudabloat.table import bodies
 from cudabloat.table.calls import reach
 from cudabloat.table.rows import Table

@@ -93,7 +93,9 @@ def test_the_measurements_of_other_code_are_not_reused(library, manifest, monkey
 
 
 def test_the_hash_of_the_readers_covers_all_that_they_import():
-    code = "import sys, cudabloat.binary.scan, cudabloat.binary.nvdisasm; print(*sys.modules)"
+    code = (
+        "import sys; from cudabloat.binary import cubin, nvdisasm, ptx, scan; print(*sys.modules)"
+    )
     names = [name for name in run(sys.executable, "-c", code).split() if "cudabloat." in name]
     package = ROOT / "python/cudabloat"
     hashed = {path for pattern in manifests.READER_FILES for path in package.glob(pattern)}

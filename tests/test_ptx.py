@@ -8,6 +8,7 @@ import pytest
 from cudabloat.binary import ptx
 from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.damage import Damage
+from cudabloat.binary.ptx_head import is_ptx
 from support.cli import refusal, table
 from support.toolchain import CUDA, compiled, run, source
 
@@ -100,7 +101,7 @@ def functions(findings):
 
 def read(text):
     data = text.encode()
-    assert ptx.is_ptx(data)
+    assert is_ptx(data)
     ptx.check_complete(data)
     findings = ptx.read_ptx(data)
     contents = findings.contents

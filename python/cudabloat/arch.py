@@ -1,10 +1,10 @@
 """GPU architectures, by the labels that nvcc gives them."""
 
-import re
 from dataclasses import dataclass
 from functools import cache, total_ordering
 
 from cudabloat.errors import QueryError
+from cudabloat.lazy_regex import regex
 
 _PREFIXES = ("sm", "compute", "lto")
 # Their SASS is compatible with no other GPU's.
@@ -23,7 +23,7 @@ _FAMILIES = {
 }
 GPUS = sorted(number for numbers in _FAMILIES.values() for number in numbers)
 """All that this release knows."""
-_LABEL = re.compile(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
+_LABEL = regex(r"(sm|compute|lto)_([0-9]{1,10})([af]?)")
 
 
 @total_ordering

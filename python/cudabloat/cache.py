@@ -6,7 +6,6 @@ time, so that is no error.
 
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,11 +16,12 @@ from typing import NamedTuple
 from cudabloat import __version__
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import write_atomically
+from cudabloat.lazy_regex import regex
 
 KINDS = ("sass", "trace", "profile", "history", "lineinfo")
 LARGEST = 4 * 1024**3
 
-_KEY = re.compile(r"[0-9a-f]{32}")
+_KEY = regex(r"[0-9a-f]{32}")
 _BLOCK = 4096
 
 

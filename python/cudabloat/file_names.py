@@ -2,6 +2,8 @@
 
 import re
 
+from cudabloat.lazy_regex import regex
+
 _VERSIONS = (
     # solver-1.0-cp312-cp312-linux_x86_64.whl, and its solver-1.0.dist-info
     re.compile(r"(?<=\w)-\d[^-/]*(?:-\d[^-/]*)?(?=(?:-[^-/]+){3}\.whl$)"),
@@ -14,7 +16,7 @@ _VERSIONS = (
     re.compile(r"(?<=\.so)(?:\.\d+)+$"),
     re.compile(r"-(?:[0-9a-f]{8}|[0-9a-f]{32})(?=\.(?:so|dll)$)"),
 )
-_PACKAGE = re.compile(r"\.(?:whl|conda|deb|nupkg|zip|tgz|tar(?:\.\w+)?)$")
+_PACKAGE = regex(r"\.(?:whl|conda|deb|nupkg|zip|tgz|tar(?:\.\w+)?)$")
 
 
 def unversioned(name: str) -> str:

@@ -1,13 +1,13 @@
 """Writing files whole or not at all, and showing their names safely."""
 
 import os
-import re
 import shlex
 from pathlib import Path
 
 from cudabloat.errors import CudaBloatError, InputError
+from cudabloat.lazy_regex import regex
 
-_CONTROL = re.compile(
+_CONTROL = regex(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 

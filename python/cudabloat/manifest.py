@@ -1,6 +1,5 @@
 """The manifest: an artifact as versioned JSON, which answers every query without the binary."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from glob import iglob
@@ -13,10 +12,10 @@ from msgspec.structs import asdict, replace
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from cudabloat import __version__
-from cudabloat.binary.cubin_calls import POINTER
 from cudabloat.errors import InputError
 from cudabloat.files import write_atomically
-from cudabloat.model import RESOURCES, Artifact, Contents, Record
+from cudabloat.lazy_regex import regex
+from cudabloat.model import POINTER, RESOURCES, Artifact, Contents, Record
 
 SUFFIX = ".cudabloat.json"
 FORMAT_VERSION = 1
@@ -24,8 +23,8 @@ FORMAT_VERSION = 1
 READER_FILES = ("*.py", "binary/*.py", "binary/*/*.txt")
 """The readers, and the top of the package, where all that they import lies."""
 
-_SEAL = re.compile(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
-_DIGESTS = re.compile(r"[0-9a-f,]*")
+_SEAL = regex(rb',\n"checksum":"([0-9a-f]{16})"}\r?\n\Z')
+_DIGESTS = regex(r"[0-9a-f,]*")
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 

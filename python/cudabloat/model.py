@@ -74,6 +74,8 @@ PART_OF: dict[Category, Part] = {
     "other": "data",
 }
 
+POINTER = -1
+"""In `Contents.calls`, the caller of the functions whose address is taken."""
 UNKNOWN_OPCODE = "?"
 """Stands in `Contents.opcodes` for the instructions that could not be named."""
 

@@ -16,30 +16,31 @@ from functools import lru_cache
 from itertools import islice
 
 from cudabloat.files import printable
+from cudabloat.lazy_regex import regex
 from cudabloat.symbols import comparable, unit_hash, without_static_prefix
 
 CALLS = " -> "
 """Joins a kernel's name to that of a callee which lies inside its code."""
 
 _VOLATILE = (
-    ("cub", re.compile(r"cub::(?:CUB|_V)_\d\w*::"), "cub::"),
-    ("thrust", re.compile(r"thrust::(?:THRUST|_V)_\d\w*::"), "thrust::"),
-    ("_INTERNAL_", re.compile(r"_INTERNAL_[0-9a-f]+_\w+::"), ""),
+    ("cub", regex(r"cub::(?:CUB|_V)_\d\w*::"), "cub::"),
+    ("thrust", regex(r"thrust::(?:THRUST|_V)_\d\w*::"), "thrust::"),
+    ("_INTERNAL_", regex(r"_INTERNAL_[0-9a-f]+_\w+::"), ""),
 )
 _ANONYMOUS = "(anonymous namespace)"
-_QUALIFIED = re.compile(r"(?:(?:\(anonymous namespace\)|[\w$]+)::)*[^<( ]*")
-_OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]{1,3})")
-_INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
-_OF_LIBRARY = re.compile(
+_QUALIFIED = regex(r"(?:(?:\(anonymous namespace\)|[\w$]+)::)*[^<( ]*")
+_OPERATOR = regex(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]{1,3})")
+_INNERMOST = regex(r"<[^<>()]*>|\([^<>()]*\)")
+_OF_LIBRARY = regex(
     r"(?:(?:\w+::)?cub|thrust|cuda|std|__gnu_cxx|Kokkos|desul|RAJA|camp|cutlass|cute|cuco|Eigen)::|__nv_"
 )
-_CLONE = re.compile(r"\$\d+$")
+_CLONE = regex(r"\$\d+$")
 
 _LONGEST_NAME = 256 * 1024
 _LONGEST_ATTEMPT = 16 * _LONGEST_NAME
-_REFERENCE = re.compile(r"S[0-9A-Z]{1,3}_")
+_REFERENCE = regex(r"S[0-9A-Z]{1,3}_")
 # A number that ends in S, T or E may really be `S_`, `T_` or `E_` after a name that ends in S.
-_REFERENCE_NUMBER = re.compile(r"(?<=S)[1-9]?[0-9A-RT-Z]?[0-9A-DF-RU-Z](?=_)")
+_REFERENCE_NUMBER = regex(r"(?<=S)[1-9]?[0-9A-RT-Z]?[0-9A-DF-RU-Z](?=_)")
 
 if sys.version_info >= (3, 11):
     import pycxxfilt

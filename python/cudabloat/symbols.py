@@ -9,13 +9,14 @@ Each holds the identity of the translation unit, `<hash of its path>_<length>_<f
 CUB and Thrust add a mark of their own: an inline namespace that lists the architectures.
 """
 
-import re
 from functools import lru_cache
 
-_IDENTITY = re.compile(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
-_ARCHITECTURE_SCOPE = re.compile(r"(?:3cub|6thrust)(\d{2,3})(?=(?:CUB|THRUST|_V)_\d)")
-_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
-_NUMBERED = re.compile(r"(\$str|__unnamed_)\$?\d*")
+from cudabloat.lazy_regex import regex
+
+_IDENTITY = regex(r"_(?:GLOBAL__N__|INTERNAL_|_nv_static_\d+__)([0-9a-f]{8})_(\d{1,3})_")
+_ARCHITECTURE_SCOPE = regex(r"(?:3cub|6thrust)(\d{2,3})(?=(?:CUB|THRUST|_V)_\d)")
+_STATIC_PREFIX = regex(r"__nv_static_(\d{1,5})_")
+_NUMBERED = regex(r"(\$str|__unnamed_)\$?\d*")
 
 
 def without_static_prefix(symbol: str) -> str:

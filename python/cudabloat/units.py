@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Literal
 
 from cudabloat.errors import ConfigError
+from cudabloat.lazy_regex import regex
 
 Unit = Literal["bytes", "count", "percent", "ms"]
 
@@ -12,8 +13,8 @@ _SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%", "ms": 
 _BINARY = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024}
 _DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
 _FACTORS = {name.lower(): factor for name, factor in {**_BINARY, **_DECIMAL, "B": 1}.items()}
-_PERCENT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*%")
-_AMOUNT = re.compile(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.IGNORECASE)
+_PERCENT = regex(r"([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*%")
+_AMOUNT = regex(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.IGNORECASE)
 
 
 def parse_amount(value: object, unit: Unit) -> int:

@@ -54,7 +54,7 @@ def test_verdicts_are_repeated_only_while_they_hold(project, build):
 
     project.write({**host(50_000), "alpha.cu": f"{kernel('alpha')}// a remark"})
     log = build()
-    assert not has_judged(log) and "(+" in log and "1 kernel for sm_90, 3 budgets met" in log
+    assert "numpy" not in log and "(+" in log and "1 kernel for sm_90, 3 budgets met" in log
     assert project.find(MANIFEST).read_bytes() == afresh(project)
 
     project.write({"alpha.cu": kernel("alpha").replace("[64]", "[65]")})

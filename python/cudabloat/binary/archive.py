@@ -5,17 +5,17 @@ in decimal. `/` is the symbol index, `//` the table of long names, and `/123` a 
 In a thin archive, `/123:456` is the member whose header lies at 456 in the archive of that name.
 """
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from cudabloat.binary.damage import MAX_NAME_LENGTH, Damage, decode, take
+from cudabloat.lazy_regex import regex
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 
 _HEADER_SIZE = 60
-_LONG_NAME = re.compile(rb"([^\0\n]*?)/?[\0\n]")
-_REFERENCE = re.compile(rb"/(\d+)(?::(\d+))? */?")
+_LONG_NAME = regex(rb"([^\0\n]*?)/?[\0\n]")
+_REFERENCE = regex(rb"/(\d+)(?::(\d+))? */?")
 
 
 class ArchiveMember(NamedTuple):

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from cudabloat.binary import elf, fatbin, host_coff, host_elf, offload, opaque, ptx, signs
+from cudabloat.binary import elf, fatbin, host_coff, host_elf, offload, opaque, signs
 from cudabloat.binary.cubin_layout import end_of_cubin
 from cudabloat.binary.damage import Buffer, Damage
 from cudabloat.binary.embedded import find_device_code
 from cudabloat.binary.finds import Find, bare_image, end_of_padding
 from cudabloat.binary.layout import Layout, Span
 from cudabloat.binary.ledger import Ledger, add_region
+from cudabloat.binary.ptx_head import is_ptx
 from cudabloat.binary.window import HEAD_SIZE, Window
 from cudabloat.model import OPAQUE_KINDS, Member, Part
 
@@ -20,7 +21,7 @@ _FORMATS: dict[str, Callable[[Buffer], bool]] = {
     "bitcode": signs.is_bitcode,
     "offload binary": offload.is_binary,
     "offload bundle": lambda head: offload.is_bundle(head) or offload.is_compressed_bundle(head),
-    "ptx": ptx.is_ptx,
+    "ptx": is_ptx,
 }
 _OFFLOAD_FORMATS = ("offload binary", "offload bundle")
 
@@ -34,7 +35,7 @@ def identify_binary(head: Buffer) -> str | None:
 def add_binary(ledger: Ledger, window: Window, member: Member) -> str:
     """Account for the bytes of a file that holds no other files, and return its format."""
     data = window.data
-    found = identify_binary(data[:HEAD_SIZE]) or ("ptx" if ptx.is_ptx(data) else None)
+    found = identify_binary(data[:HEAD_SIZE]) or ("ptx" if is_ptx(data) else None)
     if found and (image := _whole_image(data, found)):
         ledger.add_find(window, member, image, None)
         return found
@@ -62,8 +63,10 @@ def _whole_image(data: memoryview, found: str) -> Find | None:
     if found == "cubin":
         return None if _is_followed_by_more(data) else bare_image("sass", 0, len(data))
     if found == "ptx":
+        from cudabloat.binary.ptx import check_complete
+
         try:
-            ptx.check_complete(data)
+            check_complete(data)
         except Damage as damage:
             return Find(0, len(data), [], str(damage))
         return bare_image("ptx", 0, len(data))

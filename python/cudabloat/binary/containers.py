@@ -5,8 +5,9 @@ import re
 from cudabloat.binary import archive
 from cudabloat.binary.binaries import identify_binary
 from cudabloat.binary.damage import Buffer
-from cudabloat.binary.ptx_syntax import is_all_comments
+from cudabloat.binary.ptx_head import is_all_comments
 from cudabloat.binary.window import HEAD_SIZE
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Artifact
 
 _PACKAGES = {"zip": rb"PK\x03\x04", "deb": rb"!<arch>\ndebian-binary[/ ]"}
@@ -32,8 +33,8 @@ _UNREADABLE = {
     "compress stream": rb"\x1f\x9d\x90",
 }
 _MAGICS = _PACKAGES | _COMPRESSIONS | _UNREADABLE
-_MAGIC = re.compile(b"|".join(b"(%b)" % magic for magic in _MAGICS.values()), re.DOTALL)
-_TAR_CHECKSUM = re.compile(rb" *([0-7]{3,7})[\0 ]")
+_MAGIC = regex(b"|".join(b"(%b)" % magic for magic in _MAGICS.values()), re.DOTALL)
+_TAR_CHECKSUM = regex(rb" *([0-7]{3,7})[\0 ]")
 
 COMMENTS = "comments"
 """Text of which only the whole file can tell whether it is PTX."""

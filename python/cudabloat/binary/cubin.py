@@ -28,7 +28,7 @@ from cudabloat.binary.damage import Buffer, Damage, decode, string_at
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.shared_banks import SharedBanks
 from cudabloat.binary.spills import Spills
-from cudabloat.model import UNKNOWN_OPCODE, Contents, DebugInfo
+from cudabloat.model import POINTER, UNKNOWN_OPCODE, Contents, DebugInfo
 from cudabloat.symbols import source_of
 
 _NEW_ABI = 8
@@ -183,7 +183,7 @@ class _Reader:
             seeds = [*graph.indirect, *filter(self._recurses_inside, with_callees)]
             if seeds or graph.calls:
                 for function in cubin_calls.unbounded(graph.calls, seeds):
-                    if function != cubin_calls.POINTER and self.is_kernel[function]:
+                    if function != POINTER and self.is_kernel[function]:
                         sizes[function] = None
         if None in sizes:
             self.unknown["stack"] = "recursion or an indirect call leaves it unbounded"

@@ -20,7 +20,6 @@ From CUDA 12 the driver's functions are called through pointers too, at the offs
 0x46.
 """
 
-import re
 import struct
 from bisect import bisect_right
 from collections import defaultdict
@@ -34,18 +33,16 @@ from cudabloat.binary import elf, opcodes
 from cudabloat.binary.batches import Batch
 from cudabloat.binary.cubin_layout import KERNEL_FLAG, NOBODY, CubinLayout
 from cudabloat.binary.damage import Buffer, Damage, decode, string_at
-from cudabloat.model import Contents
-
-POINTER = -1
-"""In `Contents.calls`, the caller of the functions whose address is taken."""
+from cudabloat.lazy_regex import regex
+from cudabloat.model import POINTER, Contents
 
 _CALLS, _ADDRESSES_TAKEN, _POINTER_CALLS = 1, 2, 3
 _PAIR = struct.Struct("<ii")
-_FROM_DRIVER = re.compile(
+_FROM_DRIVER = regex(
     rb"vf?printf|malloc|free|__assertfail|__profile|__cuda_syscall\w*|cnp[A-Z]\w*"
     rb"|cudaGraph(?:Launch|SetConditional|KernelNode\w+)"
 )
-_LAUNCH = re.compile(rb"(?:cuda|__cudaCDP\d)(?:LaunchDevice|GetParameterBuffer)\w*")
+_LAUNCH = regex(rb"(?:cuda|__cudaCDP\d)(?:LaunchDevice|GetParameterBuffer)\w*")
 
 _RELATIVE_CALL, _CAL = 0x944, 0xE26
 _FIRST_SM_WITH_CAL, _FIRST_SM_WITH_SPLIT_DISTANCE = 50, 90

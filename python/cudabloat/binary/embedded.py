@@ -7,8 +7,6 @@ Besides `.nv_fatbin`, libraries keep fatbins in `.data`, `.rodata` and private s
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-import numpy as np
-
 from cudabloat.binary import compression, elf, embedded_ptx, fatbin, offload, opaque
 from cudabloat.binary.cubin_layout import end_of_cubin
 from cudabloat.binary.damage import Damage
@@ -21,11 +19,8 @@ _MARKS = (
     *(fatbin.SIGNATURE, compression.ZSTD_MAGIC, elf.MAGIC),
     *(opaque.NVVM_MAGIC, opaque.TILE_MAGIC, embedded_ptx.MARK),
 )
-_FIRST_WORDS = np.frombuffer(b"".join(mark[:4] for mark in _MARKS), "<u4")
-# Wherever a mark lies, its first or its second byte is at an even offset.
-_IS_PAIR_OF_MARK = np.zeros(2**16, bool)
-_IS_PAIR_OF_MARK[np.frombuffer(b"".join(mark[:2] + mark[1:3] for mark in _MARKS), "<u2")] = True
 _CHUNK_SIZE = 128 * 1024
+_LONGEST_MARK = max(map(len, _MARKS))
 _SMALLEST_CODE = 16
 
 SymbolSizes = Callable[[], dict[int, int]]
@@ -49,17 +44,17 @@ def find_device_code(data: memoryview, span: Span, symbol_sizes: SymbolSizes) ->
 
 
 def _marks_in_chunk(data: memoryview, start: int) -> list[int]:
-    """Return the offsets of the marks that start in the chunk at `start`."""
-    chunk = data[start : start + _CHUNK_SIZE + 3]
-    pairs = np.frombuffer(chunk, "<u2", len(chunk) // 2)
-    even = 2 * _IS_PAIR_OF_MARK.take(pairs, mode="wrap").nonzero()[0]
-    if not len(even) or len(chunk) < 4:
-        return []
-    word_at = np.ndarray(len(chunk) - 3, "<u4", chunk, strides=(1,))
-    offsets = np.concatenate((even - 1, even))
-    offsets = offsets[(offsets >= 0) & (offsets < len(word_at))]
-    is_mark = (word_at[offsets] == _FIRST_WORDS[:, None]).any(axis=0)
-    return sorted((start + offsets[is_mark]).tolist())
+    """Return the offsets of the marks that start in the chunk at `start`.
+
+    numpy is three times as fast, but its import takes longer than most files do.
+    """
+    chunk, offsets = bytes(data[start : start + _CHUNK_SIZE + _LONGEST_MARK]), []
+    for mark in _MARKS:
+        # From the end, CPython's search skips further at each step.
+        found = _CHUNK_SIZE
+        while (found := chunk.rfind(mark, 0, found + len(mark) - 1)) >= 0:
+            offsets.append(start + found)
+    return sorted(offsets)
 
 
 def _examine(data: memoryview, start: int, earliest: int, symbol_sizes: SymbolSizes) -> Find | None:

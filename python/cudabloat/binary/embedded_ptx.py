@@ -4,35 +4,33 @@ No NUL need end the module: Rust, Go and `ld -b binary` put the next string stra
 it ends with the last of its statements.
 """
 
-import re
-
 from cudabloat.binary.damage import Damage
-from cudabloat.binary.ptx import read_ptx
+from cudabloat.lazy_regex import regex
 
 MARK = b".version"
 
 # An open comment ends at the next header, or each of many headers would read all that follows it.
 _COMMENT = rb"//[^\n\0]*|/\*[^\0]*?(?:\*/|(?=\0|\.version\s+[\d.]+\s+\.target)|\Z)"
-_SPACE_OR_COMMENT = re.compile(rb"\s+|" + _COMMENT)
-_VERSION = re.compile(rb"\.version\s+\d+\.\d+")
-_TARGET = re.compile(rb"\.target\s{1,16}(?:sm|compute)_\d+[af]?(?:\s*,\s*\w+)*(?=[\s/.])")
-_LINE = re.compile(rb'\.address_size\s+\d+|\.file\s+\d+\s+"[^"\0]*"(?:\s*,\s*\d+)*')
-_STATEMENT = re.compile(
+_SPACE_OR_COMMENT = regex(rb"\s+|" + _COMMENT)
+_VERSION = regex(rb"\.version\s+\d+\.\d+")
+_TARGET = regex(rb"\.target\s{1,16}(?:sm|compute)_\d+[af]?(?:\s*,\s*\w+)*(?=[\s/.])")
+_LINE = regex(rb'\.address_size\s+\d+|\.file\s+\d+\s+"[^"\0]*"(?:\s*,\s*\d+)*')
+_STATEMENT = regex(
     rb"\.(?:visible|extern|weak|common|entry|func|global|const|shared|local|tex|pragma|alias"
     rb"|section)[\s(.]"
 )
 # No statement holds a control character, the next module, or what printf or a shell fills in.
 _FOREIGN = rb"[\0-\x08]|\.version\s|%%|\$\{|%s\s*\n"
-_IN_HEAD = re.compile(_COMMENT + rb'|"[^"\n\0]*"|[{};]|(' + _FOREIGN + rb")")
-_IN_BRACES = re.compile(_COMMENT + rb'|"[^"\n\0]*"|[{}]|(' + _FOREIGN + rb")")
-_FUNCTION = re.compile(rb"\.(?:entry|func)\b")
+_IN_HEAD = regex(_COMMENT + rb'|"[^"\n\0]*"|[{};]|(' + _FOREIGN + rb")")
+_IN_BRACES = regex(_COMMENT + rb'|"[^"\n\0]*"|[{}]|(' + _FOREIGN + rb")")
+_FUNCTION = regex(rb"\.(?:entry|func)\b")
 _PARAMETERS = rb"(?:\(\s*(?:\.[^()]*)?\)\s*)?"
-_SIGNATURE = re.compile(
+_SIGNATURE = regex(
     rb"\.(?:entry|func)\s*(?:\.attribute\s*\([^()]*(?:\([^()]*\)\s*)?\)\s*)?"
     + (_PARAMETERS + rb"[A-Za-z_$][\w$]*\s*" + _PARAMETERS)
     + rb"(?:\.[\w\s.,]*)?\Z"
 )
-_END_OF_LINE = re.compile(rb"[ \t\r]*\n")
+_END_OF_LINE = regex(rb"[ \t\r]*\n")
 _LONGEST_BANNER = 4096
 
 
@@ -42,6 +40,8 @@ def find_module(data: memoryview, version_at: int, earliest: int) -> tuple[int, 
         end = _end_of_module(data, version_at)
         if end is None:
             return None
+        from cudabloat.binary.ptx import read_ptx
+
         start = _start_of_banner(data, version_at, earliest)
         return (start, end) if read_ptx(data[start:end]).symbols else None
     except Damage:

@@ -1,12 +1,12 @@
 """What the search for device code returns."""
 
-import re
 from typing import NamedTuple
 
 from cudabloat.binary.fatbin import Entry, Slot
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Compression, Kind
 
-_ZEROS = re.compile(rb"\0*")
+_ZEROS = regex(rb"\0*")
 
 
 class Find(NamedTuple):

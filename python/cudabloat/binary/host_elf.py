@@ -1,31 +1,19 @@
 """ELF libraries, executables and objects."""
 
 import io
-import re
+from collections.abc import Iterator
 from functools import cache, partial
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cudabloat.binary import elf, signs
 from cudabloat.binary.damage import Damage, decode, string_at, take
 from cudabloat.binary.elf import Elf
 from cudabloat.binary.layout import GCC_LTO_SECTION, Layout, Span
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Part
 
-_SYMBOL = np.dtype(
-    [
-        ("name", "<u4"),
-        ("info", "u1"),
-        ("other", "u1"),
-        ("home", "<u2"),
-        ("value", "<u8"),
-        ("size", "<u8"),
-    ]
-)
-_NVCC_UNIT = re.compile(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
+_NVCC_UNIT = regex(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 # An object has a section per inline function; the linker would merge them under these names.
-_MERGED = re.compile(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
+_MERGED = regex(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
 _FATBIN_MARKER = b"fatbinData\0"
 _SLIM_MARKER = b"__gnu_lto_slim"
 _SHT_PROGBITS, _SHT_DYNSYM = 1, 11
@@ -76,20 +64,19 @@ def _part(name: str, kind: int, flags: int) -> Part:
     return "data" if kind == _SHT_PROGBITS and not unwinding else "metadata"
 
 
-def _symbols(host: Elf, table: int) -> tuple[NDArray[np.void], memoryview]:
+def _symbols(host: Elf, table: int) -> tuple[Iterator[elf.Symbol], bytes]:
     """Return the symbols of a table, and their names."""
     entries = host.contents(table)
-    symbols = np.frombuffer(entries, _SYMBOL, len(entries) // _SYMBOL.itemsize)
-    return symbols, host.contents(host.sections[table][elf.LINK])
+    whole = entries[: len(entries) - len(entries) % elf.SYMBOL.size]
+    return elf.SYMBOL.iter_unpack(whole), bytes(host.contents(host.sections[table][elf.LINK]))
 
 
 def _imports(host: Elf) -> list[bytes]:
     table = host.find(elf.SHT_SYMTAB if host.type == elf.ET_REL else _SHT_DYNSYM)
     if not table:
         return []
-    symbols, strings = _symbols(host, table)
-    names = bytes(strings)
-    undefined = symbols["name"][symbols["home"] == 0].tolist()
+    symbols, names = _symbols(host, table)
+    undefined = (name for name, _, _, home, _, _ in symbols if not home)
     return [string_at(names, at) for at in undefined if names.startswith(signs.FUNCTIONS, at)]
 
 
@@ -98,10 +85,9 @@ def _symbol_sizes(host: Elf) -> dict[int, int]:
     table = host.find(elf.SHT_SYMTAB) or host.find(_SHT_DYNSYM)
     if not table:
         return {}
-    symbols, strings = _symbols(host, table)
-    names = bytes(strings)
+    symbols, names = _symbols(host, table)
     sizes, blobs = {}, {}
-    for number, (name, _, _, home, address, size) in enumerate(symbols.tolist()):
+    for number, (name, _, _, home, address, size) in enumerate(symbols):
         home = host.home(table, number, home)
         if 0 < home < len(host.sections) and host.sections[home][elf.TYPE] == _SHT_PROGBITS:
             offset = host.sections[home][elf.OFFSET] + address - host.sections[home][elf.ADDRESS]
@@ -110,8 +96,8 @@ def _symbol_sizes(host: Elf) -> dict[int, int]:
             elif names.startswith(b"_binary_", name):
                 blobs[string_at(names, name)] = offset
     # `ld -b binary` gives no size, but a symbol at each end.
-    for name, start in blobs.items():
-        if end := blobs.get(name.removesuffix(b"_start") + b"_end"):
+    for blob, start in blobs.items():
+        if end := blobs.get(blob.removesuffix(b"_start") + b"_end"):
             sizes[start] = sizes.get(start) or end - start
     return sizes
 
@@ -122,7 +108,7 @@ def _hides_device_code(host: Elf, spans: list[Span]) -> bool:
     if not any(signs.lto_shows_device_code(host.data[span.start : span.end]) for span in tables):
         return False
     table = host.find(elf.SHT_SYMTAB)
-    return not table or _SLIM_MARKER in bytes(_symbols(host, table)[1])
+    return not table or _SLIM_MARKER in _symbols(host, table)[1]
 
 
 def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
@@ -130,19 +116,15 @@ def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
     table = host.find(elf.SHT_SYMTAB) if fatbin_sections else None
     if not table:
         return {}
-    symbols, strings = _symbols(host, table)
-    files = np.flatnonzero(symbols["info"] == elf.STT_FILE)
-    homes = [index for index in fatbin_sections if index < elf.SHN_LORESERVE]
-    candidates = (symbols["info"] == 0) & np.isin(symbols["home"], [*homes, elf.SHN_XINDEX])
-    stems = {}
-    for number in np.flatnonzero(candidates).tolist():
-        name, _, _, home, address, _ = symbols[number].item()
-        home, before = host.home(table, number, home), np.searchsorted(files, number)
-        is_marker = bytes(strings[name : name + len(_FATBIN_MARKER)]) == _FATBIN_MARKER
-        if is_marker and before and home in fatbin_sections:
-            file_at = int(symbols["name"][files[before - 1]])
-            file = bytes(strings[file_at : file_at + 512]).partition(b"\0")[0]
-            if unit := _NVCC_UNIT.fullmatch(decode(file)):
+    symbols, names = _symbols(host, table)
+    stems, file_at = {}, None
+    for number, (name, info, _, home, address, _) in enumerate(symbols):
+        if info == elf.STT_FILE:
+            file_at = name
+        elif not info and file_at is not None and names.startswith(_FATBIN_MARKER, name):
+            home = host.home(table, number, home)
+            file = names[file_at : file_at + 512].partition(b"\0")[0]
+            if home in fatbin_sections and (unit := _NVCC_UNIT.fullmatch(decode(file))):
                 section = host.sections[home]
                 stems[section[elf.OFFSET] + address - section[elf.ADDRESS]] = unit[1]
     return stems

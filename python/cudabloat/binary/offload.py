@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from struct import Struct
 
 from cudabloat.arch import Arch
-from cudabloat.binary import compression, elf, fatbin, opaque, ptx, signs
+from cudabloat.binary import compression, elf, fatbin, opaque, signs
 from cudabloat.binary.damage import (
     MAX_IMAGE_SIZE,
     Buffer,
@@ -34,6 +34,7 @@ from cudabloat.binary.damage import (
 from cudabloat.binary.fatbin import Entry, Slot
 from cudabloat.binary.finds import Find, bare_image, end_of_padding
 from cudabloat.binary.layout import BUNDLE_SECTION, HIP_SECTION, Span
+from cudabloat.binary.ptx_head import is_ptx
 from cudabloat.binary.window import HEAD_SIZE
 from cudabloat.model import Kind
 
@@ -99,7 +100,7 @@ def _identify(target: bytes, image: Buffer) -> tuple[Kind, str | None]:
         return "amd", opaque.amd_arch(target) or opaque.amd_arch(image)
     if elf.is_cubin(image):
         return "sass", None
-    if ptx.is_ptx(image[:HEAD_SIZE]):
+    if is_ptx(image[:HEAD_SIZE]):
         return "ptx", None
     if b"nvptx" in target and signs.is_bitcode(image):
         gpu = Arch.parse(target.rpartition(b"-")[2].decode(errors="replace"))

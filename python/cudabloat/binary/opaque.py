@@ -15,13 +15,13 @@ id, varint size, a varint alignment if the id has bit 0x80, padding of 0xCB, and
 An AMD code object is an ELF file of machine 224, with its target in a note.
 """
 
-import re
 from struct import Struct
 from typing import NamedTuple
 
 from cudabloat.arch import Arch
 from cudabloat.binary import elf
 from cudabloat.binary.damage import Buffer, Damage, take
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Kind
 
 NVVM_MAGIC = b"\xed\x43\x4e\x7f"
@@ -34,7 +34,7 @@ _TILE_HEADER_SIZE, _TILE_ALIGNED, _TILE_PADDING = 12, 0x80, b"\xcb"
 _MOST_TILE_SECTIONS = 32
 _LONGEST_VARINT = 10
 _EM_AMDGPU = (224).to_bytes(2, "little")
-_AMD_TARGET = re.compile(rb"amdgcn-amd-\w{1,16}--(gfx[0-9a-f]{1,4}(?:-\d)?(?:-generic)?)")
+_AMD_TARGET = regex(rb"amdgcn-amd-\w{1,16}--(gfx[0-9a-f]{1,4}(?:-\d)?(?:-generic)?)")
 
 
 class Nvvm(NamedTuple):

@@ -5,29 +5,25 @@ so does all that follows the first debug section after the last statement.
 """
 
 import math
-import re
 
 from cudabloat.binary import ptx_bodies
 from cudabloat.binary.damage import Buffer, Damage, decode
 from cudabloat.binary.findings import Findings
-from cudabloat.binary.ptx_syntax import Outline, starts_with_version
+from cudabloat.binary.ptx_syntax import Outline
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Category, Contents, DebugInfo
 from cudabloat.symbols import source_of
 
-_TARGET = re.compile(rb"\.target\s+(\w+(?:\s*,\s*\w+)*)")
-_ARCH = re.compile(rb"\b(?:sm|compute)_(\d{1,10}[af]?)")
-_RELEASE = re.compile(rb"release (\d{1,3}\.\d{1,3})")
-_THREADS = re.compile(rb"\.(?:max|req)ntid\s+(\w+(?:\s*,\s*\w+){0,2})")
-_INTEGER = re.compile(rb"\b(?:(0[xX][0-9a-fA-F]+|0[bB][01]+|[1-9]\d{0,9})|(0[0-7]*))U?\b")
-_LINE_INFO = re.compile(rb"\n[ \t]*\.(?:loc|file)\s[^\n;{}]*(?=\n)")
-_FILE = re.compile(rb"\.file\s+\d")
-_DEBUG_SECTION = re.compile(rb"\.section\s+\.(?:nv_)?debug")
+_TARGET = regex(rb"\.target\s+(\w+(?:\s*,\s*\w+)*)")
+_ARCH = regex(rb"\b(?:sm|compute)_(\d{1,10}[af]?)")
+_RELEASE = regex(rb"release (\d{1,3}\.\d{1,3})")
+_THREADS = regex(rb"\.(?:max|req)ntid\s+(\w+(?:\s*,\s*\w+){0,2})")
+_INTEGER = regex(rb"\b(?:(0[xX][0-9a-fA-F]+|0[bB][01]+|[1-9]\d{0,9})|(0[0-7]*))U?\b")
+_LINE_INFO = regex(rb"\n[ \t]*\.(?:loc|file)\s[^\n;{}]*(?=\n)")
+_FILE = regex(rb"\.file\s+\d")
+_DEBUG_SECTION = regex(rb"\.section\s+\.(?:nv_)?debug")
 _HEAD, _PREAMBLE = 4096, 65536
 _MOST_THREADS = 0xFFFFFFFF
-
-
-def is_ptx(head: Buffer) -> bool:
-    return starts_with_version(head)
 
 
 def check_complete(text: Buffer) -> None:

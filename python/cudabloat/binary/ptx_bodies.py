@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from xxhash import xxh3_64_hexdigest
 
 from cudabloat.binary.ptx_syntax import Text
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Idleness
 from cudabloat.symbols import volatile_marks
 
@@ -21,12 +22,12 @@ _NUMBERED = {
 """By what a module's preamble must have for them to occur; fatbins keep no comments."""
 
 # What may precede an instruction: braces, labels, a predicate, and `.loc`, which has no `;`.
-_BEFORE_INSTRUCTION = re.compile(
+_BEFORE_INSTRUCTION = regex(
     rb"(?:[\s{}]+|[\w$%]+\s*:(?!:)|@[\s!]*[\w$%]+|\.loc(?:\s+\d+){3}"
     rb"(?:\s*,\s*function_name[^,;]*,\s*inlined_at(?:\s+\d+){3})?)*"
 )
 # What a stub may hold: its variables, arithmetic, its own memory, and a message.
-_IDLE = re.compile(
+_IDLE = regex(
     rb"(?:\.(?:reg|param|local|shared|pragma)"
     rb"|ret|exit|trap|bra|mov|cvta?|setp?|selp|and|or|xor|not|lop3|sh[lrf]|bf[ei]|prmt"
     rb"|add|sub|mul|mad|fma|div|rem|neg|abs|min|max|popc|clz|brev"

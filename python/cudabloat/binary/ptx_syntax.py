@@ -17,18 +17,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cudabloat.binary.damage import Buffer, Damage
+from cudabloat.binary.damage import Damage
+from cudabloat.binary.ptx_head import COMMENT
+from cudabloat.lazy_regex import regex
 
 Text = bytes | bytearray
 
-_COMMENT = rb"//[^\n]*|/\*.*?(?:\*/|\Z)"
-_COMMENT_OR_STRING = re.compile(_COMMENT + rb'|"[^"]*"?', re.DOTALL)
-_BEFORE_VERSION = re.compile(_COMMENT + rb"|\s+|#(?:line)?[ \t]*\d[^\n]*", re.DOTALL)
-_DECLARATION = re.compile(
+_COMMENT_OR_STRING = regex(COMMENT + rb'|"[^"]*"?', re.DOTALL)
+_DECLARATION = regex(
     rb"\.(?:(visible|weak|extern)\s*\.)?(entry|func)(?![\w$])\s*"
     rb"(?:\.attribute\s*\([^()]*(?:\([^()]*\)\s*)?\)\s*)?(?:\([^()]*\)\s*)?([\w$%]+)"
 )
-_PRAGMA = re.compile(rb"\.pragma[\s,]*;")
+_PRAGMA = regex(rb"\.pragma[\s,]*;")
 _BRACE_STEPS = np.zeros(256, np.intp)
 _BRACE_STEPS[list(b"{}")] = 1, -1
 _BANNER_SIZE = 1024
@@ -43,23 +43,6 @@ class Function(NamedTuple):
     linkage: bytes | None
     body: slice | None = None
     """With its braces. None for a declaration."""
-
-
-def starts_with_version(head: Buffer) -> bool:
-    return _after_comments(head) == b".version"
-
-
-def is_all_comments(head: Buffer) -> bool:
-    """Tell whether PTX might still start after `head`, as it does behind a long licence."""
-    rest = _after_comments(head)
-    return rest == b"/" or b".version".startswith(rest)
-
-
-def _after_comments(head: Buffer) -> bytes:
-    position = 0
-    while skipped := _BEFORE_VERSION.match(head, position):
-        position = skipped.end()
-    return bytes(head[position : position + len(b".version")])
 
 
 class Outline:

@@ -19,7 +19,7 @@ from cudabloat.binary.fatbin import Entry
 from cudabloat.binary.ledger import Payload
 from cudabloat.binary.stripping import without_debug_info
 from cudabloat.binary.survey import Survey
-from cudabloat.binary.workers import READERS, default_jobs
+from cudabloat.binary.workers import READABLE, default_jobs
 from cudabloat.errors import InputError
 from cudabloat.model import Compression
 
@@ -161,7 +161,7 @@ def _items(path: Path, scratch: Path) -> list[_Item]:
         # In a plain tar, or stored in a zip, an entry costs just its own bytes.
         zipped = sum(image.file_size for image in images) != payload.entry.end - payload.entry.start
         cost = sum(image.file_size if zipped else image.stored_size for image in images)
-        if cost and payload.entry.unpacked_size and all(image.kind in READERS for image in images):
+        if cost and payload.entry.unpacked_size and all(image.kind in READABLE for image in images):
             items.append(_Item(payload, cost, zipped))
     return items
 

@@ -15,7 +15,7 @@ from cudabloat.binary.ledger import Payload, Site
 from cudabloat.binary.sources import Fingerprint, fingerprint, name_sources
 from cudabloat.binary.store import Store
 from cudabloat.binary.survey import Survey
-from cudabloat.binary.workers import READERS, Outcomes, Progress, read_payloads
+from cudabloat.binary.workers import READABLE, Outcomes, Progress, read_payloads
 from cudabloat.errors import InputError
 from cudabloat.files import printable
 from cudabloat.model import UNKNOWN_OPCODE, Artifact, Image
@@ -105,7 +105,7 @@ def _measure(
 
 
 def _worth_reading(site: Site) -> list[tuple[Payload, list[Image]]]:
-    readable = [pair for pair in site.payloads if any(image.kind in READERS for image in pair[1])]
+    readable = [pair for pair in site.payloads if any(image.kind in READABLE for image in pair[1])]
     if site.fatbin.prelink and readable:
         # Pre-link copies never run. One is enough to tell which functions this source defines.
         return [

@@ -3,6 +3,7 @@
 import re
 
 from cudabloat.binary.damage import Buffer
+from cudabloat.lazy_regex import regex
 
 REGISTERING = (b"__cudaRegisterFatBinary", b"__cudaRegisterLinkedBinary", b"__hipRegisterFatBinary")
 LOADING = (b"cuModuleLoad", b"cuLibraryLoad", b"cudaLibraryLoad")
@@ -10,7 +11,7 @@ FUNCTIONS = REGISTERING + LOADING
 """The names of these functions start so."""
 
 # clang's new driver leaves the registering to the link, and shows only its section.
-_IN_LTO = re.compile(b"|".join(map(re.escape, (*FUNCTIONS, b".llvm.offloading"))))
+_IN_LTO = regex(b"|".join(map(re.escape, (*FUNCTIONS, b".llvm.offloading"))))
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 

@@ -1,17 +1,17 @@
 """Naming the source file of each fatbin."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 
 from cudabloat.binary.ledger import Site
 from cudabloat.files import printable
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Contents
 
 # The identifier of a linked image lists its inputs, with spaces between them.
-_ONE_FILE = re.compile(r"[^.]*(?:\.\S*)?\.(?:cu|c|cc|cpp|cxx|ptx) ?")
-_OBJECT_OF_SOURCE = re.compile(r"([^/(]+\.(?:cu|c|cc|cpp|cxx))\.o(?:bj)?\)*$")
+_ONE_FILE = regex(r"[^.]*(?:\.\S*)?\.(?:cu|c|cc|cpp|cxx|ptx) ?")
+_OBJECT_OF_SOURCE = regex(r"([^/(]+\.(?:cu|c|cc|cpp|cxx))\.o(?:bj)?\)*$")
 
 
 Fingerprint = tuple[str, ...]

@@ -11,7 +11,7 @@ from cudabloat.binary.binaries import add_binary
 from cudabloat.binary.containers import COMMENTS, COMPRESSIONS, PACKED, identify
 from cudabloat.binary.damage import MAX_NESTING, Damage, Excess
 from cudabloat.binary.ledger import Ledger, add_region
-from cudabloat.binary.ptx import is_ptx
+from cudabloat.binary.ptx_head import is_ptx
 from cudabloat.binary.window import HEAD_SIZE, Window, map_file
 from cudabloat.errors import InputError
 from cudabloat.files import printable, read_head

@@ -5,15 +5,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import groupby
 from types import ModuleType
 from typing import BinaryIO
 
-from cudabloat.binary.cubin import read_cubin
 from cudabloat.binary.damage import Buffer, Damage
 from cudabloat.binary.findings import Findings
 from cudabloat.binary.ledger import Payload
-from cudabloat.binary.ptx import read_ptx
 from cudabloat.errors import ConfigError, CudaBloatError
 from cudabloat.model import Kind
 
@@ -22,7 +21,7 @@ Progress = Callable[[int, int], None]
 Outcomes = dict[str, Findings | str]
 """For the key of each image, its findings or the cause of its damage."""
 
-READERS: dict[Kind, Callable[[Buffer], Findings]] = {"sass": read_cubin, "ptx": read_ptx}
+READABLE: tuple[Kind, ...] = ("sass", "ptx")
 
 # A fork has numpy loaded already.
 _START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -80,6 +79,15 @@ def _batches(payloads: Sequence[Payload]) -> Iterator[tuple[int, list[Payload]]]
         yield work, batch
 
 
+@cache
+def _readers() -> dict[Kind, Callable[[Buffer], Findings]]:
+    """They need numpy, for which a build step without a new image should not wait."""
+    from cudabloat.binary.cubin import read_cubin
+    from cudabloat.binary.ptx import read_ptx
+
+    return {"sass": read_cubin, "ptx": read_ptx}
+
+
 def _read_batch(batch: list[Payload]) -> Outcomes:
     outcomes: Outcomes = {}
     for path, payloads in groupby(batch, key=lambda payload: payload.path):
@@ -95,9 +103,9 @@ def _read_payload(file: BinaryIO, payload: Payload) -> Outcomes:
     try:
         data = payload.unpack(file)
         return {
-            key: READERS[slot.kind](data[slot.offset : slot.offset + slot.size])
+            key: _readers()[slot.kind](data[slot.offset : slot.offset + slot.size])
             for key, slot in zip(payload.keys, entry.slots)
-            if slot.kind in READERS
+            if slot.kind in READABLE
         }
     except Damage as damage:
         return dict.fromkeys(payload.keys, str(damage))
@@ -116,6 +124,7 @@ def _in_processes(batches: list[list[Payload]], processes: int) -> Iterator[Outc
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
+    _readers()  # Once, for all forks.
     context = multiprocessing.get_context(_START_METHOD)
     pool = ProcessPoolExecutor(processes, context, initializer=_start_worker)
     try:

@@ -6,9 +6,9 @@ only on those that are.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from cudabloat.table.calls import Reach, reach
 from cudabloat.table.dimensions import Dimension

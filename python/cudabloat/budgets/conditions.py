@@ -7,6 +7,7 @@ from typing import Protocol
 
 from cudabloat.arch import arch_order, conceivable_labels
 from cudabloat.errors import ConfigError, nearest, unknown_name
+from cudabloat.lazy_regex import regex
 from cudabloat.model import Artifact
 from cudabloat.patterns import Pattern, matches_one_of
 
@@ -29,7 +30,7 @@ _OPERATORS = {
     "<": operator.lt,
 }
 _VERSION = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,2}"
-_COMPARISON = re.compile(rf"\s*({'|'.join(_OPERATORS)})?\s*({_VERSION})\s*")
+_COMPARISON = regex(rf"\s*({'|'.join(_OPERATORS)})?\s*({_VERSION})\s*")
 _MAJORS, _MINORS, _PATCHES = range(7, 30), range(20), range(400)
 
 _Version = tuple[int, ...]

@@ -5,9 +5,10 @@ cannot drift apart.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic, TypeVar, get_args
+
+from msgspec import Struct
 
 from cudabloat.arch import gpu_number
 from cudabloat.budgets.conditions import CONDITIONS, Condition, parse_conditions
@@ -28,8 +29,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 """From the strictest."""
 
 
-@dataclass(frozen=True)
-class Value(Generic[T]):
+class Value(Struct, Generic[T], frozen=True):
     """A kind of value."""
 
     words: str
@@ -37,8 +37,7 @@ class Value(Generic[T]):
     schema: Schema
 
 
-@dataclass(frozen=True)
-class Key(Generic[T]):
+class Key(Struct, Generic[T], frozen=True):
     name: str
     value: Value[T]
     help: str

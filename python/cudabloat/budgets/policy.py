@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cudabloat.budgets.config import USUAL_FILE, Config, absent_config, read_config
 from cudabloat.budgets.declared import declared_in

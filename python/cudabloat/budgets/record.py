@@ -4,9 +4,10 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, get_args
+
+from msgspec import Struct
 
 from cudabloat.budgets import keys
 from cudabloat.budgets.conditions import Condition
@@ -57,8 +58,7 @@ BOUNDS: tuple[str, ...] = (*get_args(BoundKind), _LINT.name)
 """The keys that bound something. `lint` is a `max` of none for each of its rules."""
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     """A fixed bound. `require` is a minimum of one in every kernel, `forbid` a maximum of none."""
 
     kind: BoundKind
@@ -74,8 +74,7 @@ class Limit:
         return self.kind in ("max", "forbid")
 
 
-@dataclass(frozen=True)
-class Growth:
+class Growth(Struct, frozen=True):
     metric: Metric
     allowance: int | Fraction
     """An amount, or a fraction of the baseline."""
@@ -87,8 +86,7 @@ class Folder(NamedTuple):
     """What messages call it."""
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     id: str
     """The same wherever it is judged, and whichever line it stands in."""
     origin: str

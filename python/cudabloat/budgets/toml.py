@@ -8,12 +8,13 @@ from typing import Any
 import tomli
 
 from cudabloat.errors import ConfigError
+from cudabloat.lazy_regex import regex
 
 _STRINGS = (r'"""(?s:\\.|[^\\])*?"{3,5}', r"'''(?s:.)*?'{3,5}", r'"(?:\\.|[^"\\])*"', r"'[^']*'")
-_COMMENT_OR_STRING = re.compile("|".join([r"#.*", *_STRINGS]))
-_HEADER = re.compile(r"^[ \t]*\[\[\s*tool\s*\.\s*cudabloat\s*\.\s*budget\s*\]\]", re.MULTILINE)
-_ARRAY = re.compile(r"\bbudget\s*=\s*\[")
-_BRACKET = re.compile(r"[][{}]")
+_COMMENT_OR_STRING = regex("|".join([r"#.*", *_STRINGS]))
+_HEADER = regex(r"^[ \t]*\[\[\s*tool\s*\.\s*cudabloat\s*\.\s*budget\s*\]\]", re.MULTILINE)
+_ARRAY = regex(r"\bbudget\s*=\s*\[")
+_BRACKET = regex(r"[][{}]")
 
 
 def read_toml(path: Path, label: str) -> tuple[str, dict[str, Any]]:

@@ -36,14 +36,16 @@ def device_objects(job: Job) -> dict[Path, str]:
 def _source_of(path: Path, candidates: list[Path], folders: list[Path]) -> Path | None:
     """An object is named after its source's path from the target's source or binary folder."""
     name = _spelling(path.with_suffix("").as_posix().replace("/./", "/"))
-    matches = [
-        (len(tail), source)
-        for source in candidates
-        for tail in (*(_tail(source, folder) for folder in folders), f"/{_spelling(source.name)}")
-        if name.endswith(tail)
-    ]
-    if matches:
-        return max(matches)[1]
+    namesakes = [one for one in candidates if name.endswith(f"/{_spelling(one.name)}")]
+    if len(namesakes) == 1:
+        return namesakes[0]
+
+    def likeness(source: Path) -> tuple[int, Path]:
+        tails = (_tail(source, folder) for folder in folders)
+        return max((len(tail) for tail in tails if name.endswith(tail)), default=0), source
+
+    if namesakes:
+        return max(namesakes, key=likeness)
     # Visual Studio and PTX outputs drop the source's extension.
     compiled = [source for source in candidates if source.suffix == ".cu"]
     return compiled[0] if len(compiled) == 1 else None

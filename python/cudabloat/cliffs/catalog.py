@@ -1,13 +1,13 @@
 """The names of the rules, and what each tells its reader. A build step imports only this."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cudabloat.errors import QueryError, unknown_name
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """One kind of performance cliff."""
 
     name: str

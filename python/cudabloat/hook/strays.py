@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cudabloat.build_tree.job import Job
+from cudabloat.lazy_regex import regex
 from cudabloat.program import complain
 
 WARNED = "warned"
 """The file in the state folder that keeps it to one warning for each configure step."""
 
-_INSTALLED_FOLDERS = re.compile(r'TYPE DIRECTORY [A-Z_ ]*FILES\s+((?:"[^"]*"\s*)+)(.*)')
-_INCLUDED_SCRIPT = re.compile(r'^\s*include\("(.*/cmake_install\.cmake)"\)', re.MULTILINE)
-_LEAVES_MANIFESTS_OUT = re.compile(r"FILES_MATCHING|json.* EXCLUDE")
+_INSTALLED_FOLDERS = regex(r'TYPE DIRECTORY [A-Z_ ]*FILES\s+((?:"[^"]*"\s*)+)(.*)')
+_INCLUDED_SCRIPT = regex(r'^\s*include\("(.*/cmake_install\.cmake)"\)', re.MULTILINE)
+_LEAVES_MANIFESTS_OUT = regex(r"FILES_MATCHING|json.* EXCLUDE")
 
 
 def warn_of_strays(jobs: Iterable[Job]) -> None:

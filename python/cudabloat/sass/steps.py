@@ -17,6 +17,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cudabloat.errors import QueryError
+from cudabloat.lazy_regex import regex
 
 # Most budgets name a bare opcode, and a build step should not wait for the classes of operands.
 if TYPE_CHECKING:
@@ -28,9 +29,9 @@ OpcodeTest = Callable[[str, tuple[str, ...]], bool]
 
 GAP = "..."
 
-_PATTERN = re.compile(r"(?:@(\S+)\s+)?([^\s|;]+(?:\s*\|\s*[^\s|;]+)*)(?:\s+([^;]*))?;?")
-_OPCODE = re.compile(r"[A-Z*?][\w*?]*(?:\.!?[\w*?]+)*", re.ASCII)
-_TOKEN = re.compile(r"\$[A-Za-z_]\w*|\*+|[^$*]+|\$")
+_PATTERN = regex(r"(?:@(\S+)\s+)?([^\s|;]+(?:\s*\|\s*[^\s|;]+)*)(?:\s+([^;]*))?;?")
+_OPCODE = regex(r"[A-Z*?][\w*?]*(?:\.!?[\w*?]+)*", re.ASCII)
+_TOKEN = regex(r"\$[A-Za-z_]\w*|\*+|[^$*]+|\$")
 _ATOM = r"(?<![\w.])(-?0x[0-9a-f]+|[A-Za-z]\w*)(?!\w)"
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cudabloat.arch import Arch, arch_order
-from cudabloat.binary.cubin_calls import POINTER
-from cudabloat.model import Contents
+from cudabloat.model import POINTER, Contents
 from cudabloat.names import signatures
 from cudabloat.table.rows import Place, Table
 

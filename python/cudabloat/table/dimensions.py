@@ -1,10 +1,10 @@
 """The dimensions: the labels by which rows are selected and grouped."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct
 
 from cudabloat.errors import QueryError, unknown_name
 from cudabloat.model import KINDS, PARTS
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from cudabloat.table.divided import DividedTable
 
 
-@dataclass(frozen=True)
-class Dimension:
+class Dimension(Struct, frozen=True):
     name: str
     help: str
     compute: Callable[[Table], Labels[str]]

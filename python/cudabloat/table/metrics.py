@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE
 from cudabloat.cliffs.catalog import Rule, rule
@@ -31,8 +32,7 @@ OF_WHOLE_FILES = ("file_size", "installed_size")
 """The metrics that count host bytes too."""
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Struct, frozen=True):
     name: str
     help: str
     unit: Unit

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from cudabloat.errors import QueryError
 from cudabloat.model import Artifact, Verdict

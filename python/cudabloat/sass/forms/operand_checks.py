@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from cudabloat.lazy_regex import regex
 from cudabloat.sass.forms.operand_kinds import (
     INTEGER,
     NAME,
@@ -16,18 +17,18 @@ from cudabloat.sass.forms.slips import meant, slip_of
 from cudabloat.sass.forms.table import FormTable, matching
 from cudabloat.sass.steps import GAP, Step
 
-_CAPTURE = re.compile(r"\$[A-Za-z_]\w*")
-_GLUED_CAPTURE = re.compile(r"[\w.]\$")
-_SYMBOLIC = re.compile(r"[`()]|32@")
-_OPERAND = re.compile(
+_CAPTURE = regex(r"\$[A-Za-z_]\w*")
+_GLUED_CAPTURE = regex(r"[\w.]\$")
+_SYMBOLIC = regex(r"[`()]|32@")
+_OPERAND = regex(
     r"[-+~!]?(\|?)(?:\w*(?:\[[-+\w.]*\] ?){1,2}|[\w.]+e[-+]\d+|\w+)(?:\.\w+)*\1(?:\.\w+)*"
     r"|\{[\d,]*\}"
 )
-_WRONG_SIGN = re.compile(r"!U?R(?:\d+|Z)\b|[-+~|]U?P[\dT]\b|\+U?R")
+_WRONG_SIGN = regex(r"!U?R(?:\d+|Z)\b|[-+~|]U?P[\dT]\b|\+U?R")
 # Brackets hold registers and hexadecimal numbers.
-_DECIMAL_OFFSET = re.compile(r"(?<=[\[+])-?\d{1,20}(?=\])")
-_PREDICATE_IN_BRACKETS = re.compile(r"[\[+]U?P[\dT]\b")
-_PART_OF_NUMBER = re.compile(r"\*?[0-9a-fx]*\*?")
+_DECIMAL_OFFSET = regex(r"(?<=[\[+])-?\d{1,20}(?=\])")
+_PREDICATE_IN_BRACKETS = regex(r"[\[+]U?P[\dT]\b")
+_PART_OF_NUMBER = regex(r"\*?[0-9a-fx]*\*?")
 _SPECIAL_REALS = ("INF", "NAN", "QNAN", "SNAN")
 # An instruction without a predicate has PT, which is not printed.
 _GUARDS = [

@@ -1,7 +1,8 @@
 """The kinds of operand that the table of forms tells apart, and the words that they are made of."""
 
-import re
 from functools import lru_cache
+
+from cudabloat.lazy_regex import regex
 
 INTEGER, REAL, ADDRESS, NAME = "0x", "0.5", "[]", "name"
 SIGNS = "-+~|!"
@@ -10,13 +11,13 @@ REGISTERS = frozenset(
     [f"{file}{index}" for file in ("R", "UR") for index in (*range(255), "Z")]
     + [f"{file}{index}" for file in ("P", "UP") for index in (*range(7), "T")]
 )
-SYMBOL = re.compile(r"(?:`|32@\w+)\(.*\)")
+SYMBOL = regex(r"(?:`|32@\w+)\(.*\)")
 """A label or a symbol, which stands where a number will be."""
-NUMBER = re.compile(r"(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[-+]\d+)?|INF|[QS]?NAN)(?!\w)")
-WORD = re.compile(rf"(?<!\.){NUMBER.pattern}|\w+")
+NUMBER = regex(r"(?:0x[0-9a-f]+|\d+(?:\.\d+)?(?:e[-+]\d+)?|INF|[QS]?NAN)(?!\w)")
+WORD = regex(rf"(?<!\.){NUMBER.pattern}|\w+")
 
-_REGISTER_FILE = re.compile(r"(U?R(?=(?:\d+|Z)\b)|U?P(?=[\dT]\b))")
-_BRACKET = re.compile(r"(\w*)\[")
+_REGISTER_FILE = regex(r"(U?R(?=(?:\d+|Z)\b)|U?P(?=[\dT]\b))")
+_BRACKET = regex(r"(\w*)\[")
 
 
 @lru_cache(maxsize=65536)
