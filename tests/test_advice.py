@@ -73,6 +73,7 @@ def test_the_parameter_that_multiplies_a_template():
     row = advice(path)["template"]
     assert row["finding"] == "add: 10 instantiations; parameter 3 has 5 values"
     assert "is 1, 2, 4, 8 and 1 more" in row["change"]
+    assert "as an array's bound" in row["change"]
     size = table(path, by="template", show="file_size")["add"]
     assert (int(row["saving"]), row["basis"]) == (pytest.approx(0.8 * size, abs=1), "upper bound")
 
@@ -135,6 +136,81 @@ def test_an_architecture_is_not_dropped_for_one_with_a_stub(body, is_advised):
     text = f"__global__ void k(int* x) {{\n{choice}\n}}"
     path = compiled("k.o", "-c", *gencode("sm_80", "sm_86"), source("k.cu", text))
     assert ("arch" in advice(path)) == is_advised
+
+
+FP8 = """
+    #include <cassert>
+    __global__ void fp8(float* d, const unsigned* a, int n) {{
+      for (int k = 0; k < n; ++k) {{
+        d[k + 9] = a[k];
+        if (a[k + 9]) {{
+    #if __CUDA_ARCH__ >= 890
+          {}
+    #else
+          {}
+    #endif
+        }}
+      }}
+    }}
+"""
+MMA = """asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 "
+  "{%0,%1,%2,%3},{%4,%4,%4,%4},{%4,%4},{%0,%1,%2,%3};"
+  : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[k]));"""
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(
+    ("newer", "older", "sign"),
+    [
+        ("*d += 2;", "__trap();", "has more traps"),
+        ("*d += 2;", "assert(0);", "has more assertions"),
+        (MMA, "*d += 1;", "lacks matrix instructions"),
+        ("*d = tgammaf(*d) + sinf(d[1]);", "", "is less than half as long"),
+        ("*d += 2;", "*d += 1;", None),
+    ],
+    ids=["trap", "assert", "matrix", "empty", "working"],
+)
+def test_older_code_that_may_not_work_is_named_first(newer, older, sign):
+    archs = gencode("sm_80", "sm_89")
+    text = source("fp8.cu", FP8.format(newer, older))
+    row = advice(compiled("fp8.fatbin", "-fatbin", *archs, text))["arch"]
+    assert row["cost"].endswith("may not do the same work.")
+    if sign:
+        assert row["finding"].startswith("may break 1 kernel on sm_89")
+        assert row["cost"].startswith("On sm_89, this may break 1 kernel: fp8.")
+        assert sign in row["cost"]
+    else:
+        assert row["finding"] == "sm_80 also runs on sm_89"
+
+
+@pytest.mark.nvcc
+def test_older_ptx_that_may_not_work_is_named_first():
+    archs = gencode("sm_75", "compute_75", "sm_86", "compute_86", "compute_90")
+    text = FP8.format("*d += 2;", "__trap();").replace("890", "860")
+    text = source("fp8.cu", text)
+    path = compiled("ptx.fatbin", "-fatbin", *archs, text)
+    assert advice(path)["ptx"]["cost"].startswith("On sm_87, this may break 1 kernel: fp8.")
+
+
+@pytest.mark.nvcc
+def test_sources_with_other_architectures_get_no_common_list():
+    objects = [
+        compiled(f"{name}.o", "-c", *gencode(*archs), KERNELS / f"{name}.cu")
+        for name, archs in (("first", ("sm_80", "sm_86")), ("second", ("sm_90a",)))
+    ]
+    change = advice(compiled("mixed.a", "-lib", *objects))["arch"]["change"]
+    assert change.endswith("first.cu: from 80-real 86-real to 80-real")
+    assert "90a" not in change
+
+
+@pytest.mark.nvcc
+def test_a_librarys_duplicates_are_mended_in_the_users_code():
+    text = "namespace cub { template <class T> __global__ void k(T* x) { x[1] = *x; } }"
+    texts = (f"{text} void {name}() {{ cub::k<<<1, 1>>>((int*)0); }}" for name in "ab")
+    archive = compiled("cub.a", "-lib", *map(source, ("a.cu", "b.cu"), texts))
+    row = advice(archive)["duplicates"]
+    assert "Move the calls that instantiate it" in row["change"]
+    assert "header" not in row["cost"]
 
 
 @pytest.mark.download

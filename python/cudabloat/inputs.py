@@ -48,6 +48,13 @@ class Input:
     """Why it was measured, where a manifest should have served; or which record it is."""
     commit: str | None = None
     """The commit that it is a record of."""
+    newer_parts: Sequence[str] = ()
+    """Those that have changed since it was linked. Its artifact no longer lists them as parts."""
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether it was measured in place of a manifest, and so lacks the build's verdicts."""
+        return bool(self.artifact.build and self.note and not self.commit)
 
     @property
     def damage(self) -> str | None:
@@ -107,7 +114,7 @@ def open_inputs(
     if paths and not inputs:
         raise InputError(f"{paths[0]}: no target of this build tree has device code")
     _tell_namesakes_apart(inputs)
-    return inputs
+    return _without_newer_parts(inputs)
 
 
 def open_past(path: Path, options: ScanOptions, like: Sequence[Input] = ()) -> list[Input]:
@@ -139,7 +146,10 @@ def open_target(job: Job, options: ScanOptions, manifest: Path | None = None) ->
     except InputError:
         if not job.is_linked:
             raise
-        note = f"{job.target} has lost its manifest, and was measured again"
+        if job.read_outcome() is None and not manifest.exists():
+            note = f"{job.target} has not been checked by the build, and was measured now"
+        else:
+            note = f"{job.target} has lost its manifest, and was measured again"
         artifact = measure(job, options)
         return Input(manifest, artifact, job.files, job, note=note) if artifact else None
     return _open_manifest(manifest, recorded, job, options)
@@ -191,6 +201,37 @@ def _describes(recorded: Artifact, binaries: Sequence[Path], options: ScanOption
         ]
 
     return layout(present) == layout(recorded)
+
+
+def _without_newer_parts(inputs: list[Input]) -> list[Input]:
+    """Let a part stand alone where the target that holds it was not linked again."""
+    # As in `open_inputs`, a build step should not wait for this.
+    from cudabloat.build_tree import unfinished
+
+    targets = {
+        (item.tree, item.commit, build.config, build.target): item
+        for item in inputs
+        if (build := item.artifact.build)
+    }
+    has_stopped = unfinished.has_stopped(item.artifact for item in inputs)
+
+    def is_newer(part: Input, whole: Input) -> bool:
+        is_later = unfinished.is_linked_before(whole.job, part.job)
+        if is_later is False:
+            return False
+        # Times alone may be those of a download, and the code alone does not show a new source.
+        is_left_behind = bool(is_later) and has_stopped
+        return is_left_behind or unfinished.holds_other_code(whole.artifact, part.artifact)
+
+    def settled(item: Input) -> Input:
+        if not (build := item.artifact.build):
+            return item
+        parts = (targets.get((item.tree, item.commit, build.config, name)) for name in build.parts)
+        newer = [part.artifact.target for part in parts if part and is_newer(part, item)]
+        build.parts = [name for name in build.parts if name not in newer]
+        return replace(item, newer_parts=newer) if newer else item
+
+    return list(map(settled, inputs))
 
 
 def _tell_namesakes_apart(inputs: Sequence[Input]) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.arch import Arch
 from cudabloat.binary.images import Images
+from cudabloat.build_tree.job import Job
 from cudabloat.build_tree.ninja_log import compile_times
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.errors import InputError, QueryError
@@ -16,6 +17,7 @@ from cudabloat.table.dimensions import ARCH, LINE, Dimension, dimension, table_f
 from cudabloat.table.metrics import metric
 from cudabloat.table.query import Node, parse_filter, query, select
 from cudabloat.table.rows import Origins, Table
+from cudabloat.units import some
 
 if TYPE_CHECKING:
     from cudabloat.kernel import Kernel
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 Names = str | Sequence[str]
 Where = Mapping[str, Names]
+
+_MOST_NAMES = 8
 
 
 def listed(names: Names) -> list[str]:
@@ -55,6 +59,27 @@ class Library:
     def notes(self) -> list[str]:
         """Which commit a `rev:` input stands for, and which manifests were out of date."""
         return list(dict.fromkeys(item.note for item in self.inputs if item.note))
+
+    @property
+    def unfinished(self) -> list[str]:
+        """What a build tree lacks, as when a budget has stopped its build. A sentence for each."""
+        from cudabloat.build_tree.unfinished import has_stopped
+
+        notes = []
+        if unbuilt := [job.label for job in self.unbuilt if job.plan["is_in_all"]]:
+            notes.append(f"not built, so not counted: {some(unbuilt, _MOST_NAMES)}")
+        older = [
+            f"{item.artifact.target} (than {some(list(item.newer_parts), _MOST_NAMES)})"
+            for item in self.inputs
+            if item.newer_parts
+        ]
+        if older:
+            notes.append(f"older than a part, whose old code it holds: {some(older, _MOST_NAMES)}")
+        if has_stopped(item.artifact for item in self.inputs):
+            jobs = (item.job for item in self.inputs if item.tree and not item.newer_parts)
+            if behind := [job.label for job in jobs if job and job.has_newer_sources]:
+                notes.append(f"older than its sources: {some(behind, _MOST_NAMES)}")
+        return [f"unfinished build; {note}" for note in notes]
 
     @property
     def architectures(self) -> list[Arch]:
@@ -108,6 +133,15 @@ class Library:
         return all_kernels(self.code, pattern, {**where, "arch": str(arch)} if arch else where)
 
     # What follows is for the rest of the package, and is not in the manual.
+
+    @cached_property
+    def unbuilt(self) -> list[Job]:
+        """What its build trees still lack, in the configurations that have been begun."""
+        trees = dict.fromkeys(item.tree for item in self.inputs if item.tree)
+        configs = {item.job.config for item in self.inputs if item.job}
+        return [
+            job for tree in trees for job in tree.jobs if job.config in configs and job.is_unbuilt
+        ]
 
     @cached_property
     def table(self) -> Table:

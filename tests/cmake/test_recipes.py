@@ -72,3 +72,26 @@ def test_prelink_copies_go_and_their_ptx_with_them(project):
     assert int(row["saving"]) == saving
     gets = records("advise", project.build_dir, "--gpu=sm_90,sm_120")
     assert [row["coverage"] for row in gets] == ["native", "none"]
+
+
+def test_advice_names_the_target_that_has_the_setting(project):
+    code = """
+        add_library(hopper OBJECT a.cu)
+        target_compile_options(hopper PRIVATE -lineinfo)
+        add_library(mix SHARED b.cu $<TARGET_OBJECTS:hopper>)
+        set_property(TARGET mix PROPERTY CUDA_ARCHITECTURES 80-real 86-real)
+    """
+    project.create(code, "a", "b")
+    project.configure()
+    project.build()
+    found = {row["rule"]: row for row in records("advise", project.build_dir)}
+    assert found["lineinfo"]["finding"] == "a.cu: built with -lineinfo"
+    assert "from the flags of hopper" in found["lineinfo"]["change"]
+
+    def size():
+        return table(project.build_dir, by="target", show="device_size")["mix"]
+
+    before, listing = size(), (project.source / "CMakeLists.txt").read_text()
+    project.write({"CMakeLists.txt": listing + found["arch"]["change"]})
+    project.build()
+    assert before - size() == pytest.approx(int(found["arch"]["saving"]), rel=0.1)

@@ -60,14 +60,25 @@ def duplicates(subject: Subject) -> Iterator[Advice]:
             dict.fromkeys(c.source or c.place.member.name or "an unknown source" for c in copies)
         )
         count = len({copy.kernel for copy in copies})
+        if is_of_library(name):
+            change = "It is a library's. Move the calls that instantiate it into one source, from:"
+            cost = (
+                "The other sources call a function of yours, which is no template, in place of "
+                "the library's algorithm."
+            )
+        else:
+            change = "Launch it from one function in one source, and call that from the others:"
+            cost = (
+                "The launch moves out of the header, and each instantiation is named in that "
+                "source."
+            )
         yield subject.advice(
             "duplicates",
             wasted(name),
             "estimate",
             f"{name}: {plural(count, 'kernel')} compiled more than once",
-            f"# Launch it from one function in one source, and call that from the others:\n"
-            f"#   {some(sources, 3 * _MOST_EXAMPLES)}",
-            "The launch moves out of the header, and each instantiation is named in that source.",
+            f"# {change}\n#   {some(sources, 3 * _MOST_EXAMPLES)}",
+            cost,
         )
 
 
@@ -112,7 +123,10 @@ def _multiplier(subject: Subject, family: Node) -> Advice | None:
         f"parameter {index + 1} has {count:,} values",
         f"# Template parameter {index + 1} is {examples}.\n"
         + (
-            f"# As an argument of the kernel, it would leave {plural(left, 'instantiation')}."
+            f"# As an argument of the kernel, it would leave {plural(left, 'instantiation')}.\n"
+            "# That works only where it need not be a constant: as an array's bound, a template\n"
+            "# argument or in `if constexpr`, it must first give way to its largest value, to\n"
+            "# dynamic shared memory or to a branch. Otherwise, instantiate fewer values."
             if is_free
             else "# The saving is for each value that is dropped."
         ),

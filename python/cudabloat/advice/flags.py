@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from cudabloat.advice.record import Advice, Basis, Subject
 from cudabloat.binary import repack
 from cudabloat.binary.opcodes import INSTRUCTION_SIZE
-from cudabloat.model import Compression, Contents, Image
+from cudabloat.model import Compression, Contents, DebugInfo, Image
 from cudabloat.table.metrics import METRICS
-from cudabloat.units import plural
+from cudabloat.units import plural, some
 
 _FIRST_WITH_MODES = (12, 8)
 _FIRST_WITH_NEWER_DRIVER = (13,)
@@ -15,6 +15,7 @@ _FIRST_WITH_NEWER_DRIVER = (13,)
 _USUAL_RATIO: dict[Compression, float] = {"zstd": 0.15, "lz4": 0.3}
 _WORTHWHILE = 0.03
 _INSTRUCTIONS_PER_ASSERT = 16
+_MOST_NAMES = 4
 
 
 def compress(subject: Subject) -> Iterator[Advice]:
@@ -70,18 +71,34 @@ def debug_info(subject: Subject) -> Iterator[Advice]:
         if "full" in kinds
         else ("lineinfo", "-lineinfo", "Debug,RelWithDebInfo")
     )
+    sources = _only_sources_with(subject, "full" if "full" in kinds else "lines")
+    targets = list(dict.fromkeys(filter(None, map(subject.target_compiling, sources))))
+    names = some(sources, _MOST_NAMES)
+    whose = f" of {some(targets, _MOST_NAMES) if targets else names}" if sources else ""
     yield subject.advice(
         rule,
         saving,
         # -G also turns optimisation off, and what that adds is not known.
         basis if rule == "lineinfo" else "estimate",
-        f"built with {flag}",
-        f"# Remove {flag} from the flags. To keep it for development:\n"
+        f"{names}: built with {flag}" if sources else f"built with {flag}",
+        f"# Remove {flag} from the flags{whose}. To keep it for development:\n"
         f'add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<CONFIG:{configs}>>:{flag}>")',
         "Profilers and compute-sanitizer no longer show source lines."
         if rule == "lineinfo"
         else "Kernels cannot be stepped through. The optimised code usually saves more still.",
     )
+
+
+def _only_sources_with(subject: Subject, kind: DebugInfo) -> list[str]:
+    """List the sources that have this debug info, unless it is the whole target's setting."""
+    having, lacking = set[str | None](), set[str | None]()
+    for place in subject.table.places:
+        if place.contents and place.contents.symbols:
+            name = place.source or place.member.name
+            (having if place.contents.debug_info == kind else lacking).add(name)
+    targets = set(filter(None, map(subject.target_compiling, having)))
+    is_of_parts = bool(targets) and subject.artifact.target not in targets
+    return sorted(filter(None, having)) if lacking - having or is_of_parts else []
 
 
 def assertions(subject: Subject) -> Iterator[Advice]:

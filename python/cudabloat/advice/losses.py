@@ -1,6 +1,6 @@
 """Trying a change on the model: which GPU would be left without which working kernels?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from cudabloat.analysis.coverage import chosen_image, coverage
 from cudabloat.arch import GPUS
@@ -32,7 +32,14 @@ def losses(table: Table, dropped: Iterable[Image]) -> dict[int, list[str]]:
 
 
 def described(lost: Mapping[int, list[str]]) -> str:
-    gpus = ", ".join(f"sm_{gpu}" if gpu != FUTURE_GPU else "later GPUs" for gpu in lost)
-    kernels = sorted({kernel for kernels in lost.values() for kernel in kernels})
-    templates = list(dict.fromkeys(template_of(kernel, is_kernel=True) for kernel in kernels))
-    return f"{gpus} would lose {plural(len(kernels), 'kernel')}: {some(templates, _MOST_NAMES)}."
+    kernels = {kernel for kernels in lost.values() for kernel in kernels}
+    return f"{gpu_names(lost)} would lose {kernel_names(kernels)}."
+
+
+def gpu_names(gpus: Iterable[int]) -> str:
+    return ", ".join(f"sm_{gpu}" if gpu != FUTURE_GPU else "later GPUs" for gpu in sorted(gpus))
+
+
+def kernel_names(kernels: Collection[str]) -> str:
+    templates = dict.fromkeys(template_of(kernel, is_kernel=True) for kernel in sorted(kernels))
+    return f"{plural(len(kernels), 'kernel')}: {some(list(templates), _MOST_NAMES)}"

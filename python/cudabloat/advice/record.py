@@ -1,6 +1,8 @@
 """One piece of advice, and what a rule has to go on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -35,6 +37,8 @@ class Subject:
     binary: Path | None
     """None where there is only a manifest."""
     effort: Effort
+    peers: Sequence[Artifact] = ()
+    """The other targets of its build that are at hand, its parts among them."""
 
     @property
     def artifact(self) -> Artifact:
@@ -43,6 +47,27 @@ class Subject:
     @property
     def cmake_target(self) -> str:
         return self.artifact.target if self.artifact.build else "<target>"
+
+    def target_compiling(self, source: str | None) -> str | None:
+        """Name the target whose settings a source is compiled with, where the build tells."""
+        return self._targets_by_source.get(source or "")
+
+    @cached_property
+    def _targets_by_source(self) -> dict[str, str]:
+        build = self.artifact.build
+        at_hand = {peer.target: peer for peer in self.peers}
+        if not build or not at_hand.keys() >= set(build.parts):
+            return {}
+        parts = [at_hand[name] for name in build.parts]
+        # A static library may hold an OBJECT library in turn, and the innermost comes last.
+        parts.sort(key=lambda part: -len(part.build.parts if part.build else ()))
+        return {
+            fatbin.source: holder.target
+            for holder in (self.artifact, *parts)
+            for member in holder.members
+            for fatbin in member.fatbins
+            if fatbin.source
+        }
 
     def size_of(self, rows: Mask) -> int:
         return int(self.table.file_size[rows].sum())

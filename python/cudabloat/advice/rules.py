@@ -6,6 +6,7 @@ from cudabloat.advice import architectures, code, flags, linking
 from cudabloat.advice.record import Advice, Subject
 from cudabloat.binary.repack import Effort
 from cudabloat.library import Library
+from cudabloat.model import Artifact
 from cudabloat.table.shipping import wholes_of
 
 RULES = (
@@ -19,10 +20,16 @@ def advise(library: Library, effort: Effort) -> list[Advice]:
     """Apply the rules to each file that ships. Warnings come first, and then the largest saving."""
     linked = wholes_of([item.artifact for item in library.inputs])
     alone = (one for one in library.parts if id(one.artifact) not in linked)
-    subjects = [Subject(one.table, _binary(one), effort) for one in alone]
+    subjects = [Subject(one.table, _binary(one), effort, _peers(one, library)) for one in alone]
     found = [advice for subject in subjects for rule in RULES for advice in rule(subject)]
     found += linking.link_limit_together(subjects)
     return sorted(found, key=lambda advice: (advice.basis != "warning", -advice.saving))
+
+
+def _peers(part: Library, library: Library) -> list[Artifact]:
+    build = part.artifact.build
+    others = (item.artifact for item in library.inputs if item.artifact is not part.artifact)
+    return [one for one in others if build and one.build and one.build.config == build.config]
 
 
 def _binary(part: Library) -> Path | None:

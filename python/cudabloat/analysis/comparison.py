@@ -10,6 +10,7 @@ from cudabloat.analysis.alignment import Renamed, aligned
 from cudabloat.analysis.code_diff import CodeDiff, compare_code
 from cudabloat.analysis.counterparts import Side
 from cudabloat.analysis.diff import Change, Sameness, Status, compare, opcode_totals
+from cudabloat.analysis.finished import finished
 from cudabloat.analysis.regressions import NewFinding, NewOpcodes, Regressions
 from cudabloat.analysis.settings import other_settings
 from cudabloat.binary.containers import is_package
@@ -79,7 +80,8 @@ class Diff:
         where: Filter,
         metrics: Sequence[Metric],
     ) -> None:
-        libraries, self._renamed = aligned(old, new)
+        libraries, self.unfinished = finished(old, new)
+        libraries, self._renamed = aligned(*libraries)
         self.libraries = [library.for_dimensions([*by, *where]) for library in libraries]
         self.sides = [Side(one.table, select(one.table, where)) for one in self.libraries]
         self.by, self.shown = by, metrics
@@ -150,8 +152,8 @@ class Diff:
 
     @property
     def notes(self) -> list[str]:
-        """How the builds' settings differ, and what could not be compared."""
-        notes = self._settings.copy()
+        """What a build left unfinished, how the settings differ, and what was not compared."""
+        notes = [*self.unfinished, *self._settings]
         kinds = {kind for side in self.sides for kind in KIND.labels(side.table).present(side.rows)}
         for kind, words in OPAQUE_KINDS.items():
             if kind in kinds and kind != "other":

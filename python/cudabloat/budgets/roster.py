@@ -71,7 +71,7 @@ class Roster:
             for job in tree.jobs
             # Nobody need build every configuration, so only one that has been begun counts.
             if job.config in configs or not configs
-            if job not in present and _is_unbuilt(job)
+            if job not in present and job.is_unbuilt
             if (policy := policies.of_job(job)).mode != "off"
         ]
         self._unbuilt = [] if is_partial else self._to_come
@@ -121,9 +121,9 @@ class Roster:
         for job, policy in self._unbuilt:
             for budget in policy.budgets:
                 if _insists_on(budget, job):
-                    awaited.setdefault(budget.id, (budget, []))[1].append(_name_of(job))
+                    awaited.setdefault(budget.id, (budget, []))[1].append(job.label)
         if self._unbuilt:
-            names = _listed([_name_of(job) for job, _ in self._unbuilt])
+            names = _listed([job.label for job, _ in self._unbuilt])
             yield Problem("note", f"not built, so not checked: {names}")
         for budget, targets in awaited.values():
             message = f"could not tell, as this budget's target is not built: {_listed(targets)}"
@@ -131,7 +131,7 @@ class Roster:
 
     def _outdated(self) -> Iterator[Problem]:
         jobs = (part.input.job for part, _ in self._assigned)
-        if names := [_name_of(job) for job in jobs if job and job.has_newer_sources]:
+        if names := [job.label for job in jobs if job and job.has_newer_sources]:
             yield Problem(
                 "note", f"older than their sources, and judged as they are: {_listed(names)}"
             )
@@ -158,18 +158,10 @@ class Roster:
             yield Problem("error", message, configs[-1].label)
 
 
-def _is_unbuilt(job: Job) -> bool:
-    return job.is_awaited and not job.is_linked and not job.manifest.exists()
-
-
 def _insists_on(budget: Budget, job: Job) -> bool:
     configs = budget.when.get("config")
     applies = not configs or any(condition.matches(job.config) for condition in configs)
     return applies and budget.names(job.target) and not budget.optional
-
-
-def _name_of(job: Job) -> str:
-    return f"{job.target} ({job.config})" if job.plan["multi_config"] else job.target
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -113,6 +113,10 @@ class Job:
         return self.locate(self.request["manifest"])
 
     @property
+    def label(self) -> str:
+        return f"{self.target} ({self.config})" if self.plan["multi_config"] else self.target
+
+    @property
     def is_linked(self) -> bool:
         return all(file.is_file() for file in self.files)
 
@@ -131,6 +135,10 @@ class Job:
         """Whether it may bring device code. A tool that nobody builds must not be waited for."""
         is_likely = self.plan["is_expected"] or self.plan["is_in_all"] or self.manifest.exists()
         return is_likely and not self.is_host_only
+
+    @property
+    def is_unbuilt(self) -> bool:
+        return self.is_awaited and not self.is_linked and not self.manifest.exists()
 
     @property
     def has_newer_sources(self) -> bool:

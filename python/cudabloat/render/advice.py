@@ -25,10 +25,14 @@ class AdviceView(View):
     library: Library
     found: Sequence[Advice]
 
+    @property
+    def caveats(self) -> list[str]:
+        return self.library.unfinished
+
     def printout(self, style: Style) -> Printout:
         sizes = {item.artifact.target: item.artifact.file_size for item in self.library.inputs}
         totals = (f"{name}: {format_amount(size, 'bytes')}" for name, size in sizes.items())
-        heading = [printable(", ".join(totals))]
+        heading = [printable(", ".join(totals)), *map(printable, self.caveats)]
         if not self.found:
             return Printout([*heading, "no advice"], [], [])
 
@@ -66,6 +70,10 @@ class CoverageView(View):
     library: Library
     by_gpu: Mapping[str, Sequence[Covered]]
 
+    @property
+    def caveats(self) -> list[str]:
+        return self.library.unfinished
+
     def printout(self, style: Style) -> Printout:
         heading, sheets = [], []
         for gpu, found in self.by_gpu.items():
@@ -87,7 +95,7 @@ class CoverageView(View):
                 if len({item.target for item in found}) == 1:
                     sheet.drop("target")
                 sheets.append(sheet.cut_from(len(found)))
-        return Printout(heading, sheets, [])
+        return Printout([*heading, *map(printable, self.caveats)], sheets, [])
 
     def rows(self, style: Style) -> Rows:
         cells = ((gpu, *item) for gpu, found in self.by_gpu.items() for item in found[: style.top])

@@ -73,6 +73,7 @@ class DiffView(View):
         page = HtmlPage(
             _title(diff), diff.sides, changes, advice_of(diff.libraries[1], self.advisor)
         )
+        page.unfinished = diff.unfinished
         page.group(diff.by, diff.shown)
         return page
 

@@ -9,6 +9,7 @@ from cudabloat.analysis.duplicates import Copy, Duplicate, find_copies, find_twi
 from cudabloat.arch import arch_order
 from cudabloat.binary.containers import is_package
 from cudabloat.files import printable
+from cudabloat.library import Library
 from cudabloat.model import HOST_KINDS
 from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import Printout, Sheet, display_all, figure
@@ -31,7 +32,7 @@ from cudabloat.table.dimensions import (
 )
 from cudabloat.table.metrics import COMPILE_TIME, METRICS, Metric
 from cudabloat.table.query import Node, query
-from cudabloat.table.rows import Mask, Table
+from cudabloat.table.rows import Mask
 from cudabloat.table.shipping import shipped, wholes_of
 from cudabloat.units import format_amount, plural
 
@@ -55,8 +56,8 @@ class Focus:
         return self.sort or (self.show[0] if self.show else METRICS["file_size"])
 
 
-def overview(table: Table, focus: Focus, style: Style) -> Printout:
-    return _Overview(table, focus, style).printout()
+def overview(library: Library, focus: Focus, style: Style) -> Printout:
+    return _Overview(library, focus, style).printout()
 
 
 def _metrics(*names: str) -> list[Metric]:
@@ -64,8 +65,10 @@ def _metrics(*names: str) -> list[Metric]:
 
 
 class _Overview:
-    def __init__(self, table: Table, focus: Focus, style: Style) -> None:
+    def __init__(self, library: Library, focus: Focus, style: Style) -> None:
+        table = library.table
         self.table, self.focus, self.style = table, focus, style
+        self.unchecked = {item.artifact.file for item in library.inputs if item.is_unchecked}
         self.whole = int(table.file_size[shipped(table, np.ones(len(table), bool))].sum())
         self.notes: dict[str, None] = {}
 
@@ -109,7 +112,7 @@ class _Overview:
         if any(map(is_package, table.artifacts)):
             sizes.insert(0, "installed_size")
         if any(artifact.build for artifact in table.artifacts):
-            yield from target_sheets(targets_of(table))
+            yield from target_sheets(targets_of(table), self.unchecked)
         elif len(table.artifacts) > 1:
             yield self._largest(FILE, focus.rows, _metrics("kernels", *sizes), _MANY)
         yield self._largest(MEMBER, focus.rows, _metrics("kernels", *sizes), _FEW)
@@ -137,7 +140,8 @@ class _Overview:
         yield self._twins(find_twins(table, focus.named))
 
     def _groups(self, by: Dimension, rows: Mask, metrics: Sequence[Metric]) -> list[Node]:
-        rows = rows & by.applies(self.table)
+        # Parts go first: they may be all that a dimension applies to, as archives have members.
+        rows = (rows if by is FILE else shipped(self.table, rows)) & by.applies(self.table)
         wanted = dict.fromkeys([self.focus.rank, *metrics, METRICS["file_size"]])
         total = query(self.table, rows, [by], list(wanted))
         self.notes |= dict.fromkeys(total.unknown_notes())
@@ -154,7 +158,9 @@ class _Overview:
             [COMPILE_TIME, *_metrics("kernels", "file_size")],
             SOURCE.applies(self.table),
         )
-        groups = query(self.table, self.focus.rows & rows, [SOURCE], metrics).children
+        groups = query(
+            self.table, shipped(self.table, self.focus.rows) & rows, [SOURCE], metrics
+        ).children
         shown = groups[: self._top(_FEW)] if len(groups) > self._top(_FEW) else []
         labels = [printable(node.label or "") for node in shown]
         return self._sheet("slowest to compile", labels, shown, metrics).cut_from(len(groups))
@@ -186,9 +192,11 @@ class _Overview:
 
     def _copied_members(self) -> Sheet:
         sheet = Sheet(["member", "copy of"], ["wasted", "of file"])
-        pairs = [
-            (copy, first) for first, *copies in self.table.cached(copied_members) for copy in copies
-        ]
+        artifacts = self.table.artifacts
+        parts = wholes_of(artifacts)
+        of_parts = {id(member) for one in artifacts if id(one) in parts for member in one.members}
+        groups = (one for one in self.table.cached(copied_members) if id(one[0]) not in of_parts)
+        pairs = [(copy, first) for first, *copies in groups for copy in copies]
         for copy, first in pairs[: self._top(_FEW)]:
             size = [format_amount(copy.file_size, "bytes"), f"{copy.file_size / self.whole:.1%}"]
             sheet.rows.append([copy.name or "", first.name or "", *size])

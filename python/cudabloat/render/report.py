@@ -28,13 +28,18 @@ class ReportView(View):
     has_source_text: bool = False
     """Whether its page may quote source lines."""
 
+    @property
+    def caveats(self) -> list[str]:
+        return self.library.unfinished
+
     def printout(self, style: Style) -> Printout:
         if self.by:
             tree, top = self._tree(), style.top_for_people
             sheet = tree_sheet(tree, self._grouping, self._shown, top, style.full_names)
             printout = Printout([], [sheet], tree.unknown_notes())
         else:
-            printout = overview(self.library.table, self.focus, style)
+            printout = overview(self.library, self.focus, style)
+        printout.heading.extend(map(printable, self.caveats))
         if self.library.problems:
             printout.heading.append(_INCOMPLETE)
         return printout
@@ -50,6 +55,8 @@ class ReportView(View):
             document = report_document(library.table, self.focus, printable(library.origin))
         if library.problems:
             document["incomplete"] = list(map(printable, library.problems))
+        if notes := self.caveats:
+            document["unfinished"] = list(map(printable, notes))
         return document
 
     def page(self, style: Style) -> HtmlPage:

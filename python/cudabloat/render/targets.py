@@ -1,7 +1,7 @@
 """The overview of a build: each target with its budgets, failures first."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from cudabloat.arch import arch_order
@@ -59,11 +59,13 @@ def targets_of(table: Table) -> list[Target]:
     )
 
 
-def target_sheets(targets: list[Target]) -> Iterator[Sheet]:
+def target_sheets(targets: list[Target], unchecked: Container[str]) -> Iterator[Sheet]:
+    """`unchecked` are the files whose verdicts are not known."""
     sheet = Sheet(["target", "part of", "budgets"], [metric.name for metric in _FIGURES])
     for target in targets:
         names = map(printable, (target.name, some(target.wholes, _MOST_WHOLES)))
-        sheet.rows.append([*names, target.outcome, *target.figures.values()])
+        outcome = "not checked" if target.artifact.file in unchecked else target.outcome
+        sheet.rows.append([*names, outcome, *target.figures.values()])
     if not any(target.wholes for target in targets):
         sheet.drop("part of")
     yield sheet

@@ -52,6 +52,7 @@ class HtmlPage:
     library: Library | None = None
     """That of the one side, whose source lines are shown where it has line info."""
     has_source_text: bool = False
+    unfinished: Sequence[str] = ()
 
     def group(self, by: Sequence[Dimension], metrics: Sequence[Metric]) -> None:
         """Open on the treemap that `--by` and `--show` describe."""
@@ -67,7 +68,9 @@ class HtmlPage:
 def library_page(library: Library, rows: Mask | None, advice: Printout) -> HtmlPage:
     side = Side.whole(library.table) if rows is None else Side(library.table, rows)
     names = (path.resolve().name if path.is_dir() else path.name for path in library.named)
-    return HtmlPage(", ".join(names), [side], None, advice, library.problems, library=library)
+    page = HtmlPage(", ".join(names), [side], None, advice, library.problems, library=library)
+    page.unfinished = library.unfinished
+    return page
 
 
 def _coded_changes(changes: Changes, codes: dict[str, dict[str, int]]) -> dict[str, object]:
@@ -134,6 +137,7 @@ def _html(page: HtmlPage) -> str:
         "start": page.start,
         "filtered": not all(side.rows.all() for side in page.sides),
         "problems": list(map(printable, page.problems)),
+        "unfinished": list(map(printable, page.unfinished)),
         "caveat": table.launched and CAVEAT,
         "targets": targets,
         "advice": page.advice,

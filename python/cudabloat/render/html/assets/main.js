@@ -51,6 +51,7 @@ function render() {
       report.problems.map((problem) =>
         h("p.banner.failed", badge("failed", "incomplete"), problem),
       ),
+      report.unfinished.map((note) => h("p.banner.unfinished", note)),
       report.filtered &&
         h(
           "p.banner",

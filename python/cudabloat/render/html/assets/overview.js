@@ -7,7 +7,7 @@ function overviewView() {
   const urgent = gauges.filter(({ gauge }) => ["failed", "unknown"].includes(gauge.status));
   const { heading = [], sheets = [], notes = [] } = report.changes ?? {};
   const scope = new Scope();
-  const remarks = [...heading.slice(2), ...notes];
+  const remarks = [...heading.slice(2), ...notes].filter((one) => !report.unfinished.includes(one));
   return [
     h(
       ".stats",
@@ -30,6 +30,7 @@ function overviewView() {
       targetsTitle(),
       report.targets.map(targetRow),
       !gauges.length &&
+        !report.unfinished.length &&
         h(
           "p.note",
           "No budget applies. ",
