@@ -6,7 +6,8 @@ import re
 import pytest
 
 import cudabloat
-from cudabloat.render.labels import fitted, short_labels
+from cudabloat.labels import ShortLabels
+from cudabloat.render.cutting import fitted
 from cudabloat.render.markdown import escape
 from support import released
 from support.cli import output
@@ -15,7 +16,8 @@ POLICY = "cub::detail::merge_sort::policy_hub<thrust::device_ptr<long>>::Policy9
 
 
 def labels(*names):
-    return list(short_labels(names).values())
+    short = ShortLabels(names)
+    return [short[name] for name in names]
 
 
 def test_a_short_name_stays_whole():
@@ -67,7 +69,7 @@ def test_any_names_stay_apart_at_any_width():
     for _ in range(400):
         start = "".join(rng.choices(words, k=rng.randint(1, 6)))
         names = {start + "".join(rng.choices(words, k=rng.randint(0, 9))) for _ in range(12)}
-        short = list(short_labels(names).values())
+        short = labels(*names)
         width = rng.randint(12, 80)
         cut = fitted(short, width)
         assert max(map(len, cut)) <= width
@@ -78,7 +80,7 @@ def test_any_names_stay_apart_at_any_width():
 def test_no_two_rows_of_a_real_report_look_alike():
     path = released.library("nvjpeg13.so")
     names = {kernel.name for kernel in cudabloat.load(path).kernels()}
-    assert len(set(short_labels(names).values())) == len(names)
+    assert len(set(labels(*names))) == len(names)
     rows = output(path, "--by=kernel", "--show=registers,spills,stack,shared", "--top=200")
     shown = [re.split(r"\s{2,}", row)[0] for row in rows.splitlines()]
     assert len(set(shown)) == len(shown) > 200

@@ -15,8 +15,8 @@ from xxhash import xxh32_hexdigest
 from cudabloat.arch import arch_order
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
+from cudabloat.labels import unscoped
 from cudabloat.render.data import to_csv
-from cudabloat.render.labels import unscoped
 from cudabloat.render.listings import GRAPHS, Marks, listing_text
 from cudabloat.sass import Listing
 from cudabloat.table import bodies

@@ -12,6 +12,7 @@ from cudabloat.arch import arch_order
 from cudabloat.binary.cubin_details import Attributes, Cubin, Resources
 from cudabloat.binary.opcodes import known_mnemonics
 from cudabloat.errors import QueryError, did_you_mean
+from cudabloat.labels import ELLIPSIS
 from cudabloat.model import UNKNOWN_OPCODE, Contents
 from cudabloat.patterns import Pattern
 from cudabloat.sass.listing import Listing
@@ -156,6 +157,11 @@ def named_kernels(table: Table, pattern: str | None) -> Mask:
     columns = (bodies.kernels, bodies.templates, bodies.symbols)
     by_label, by_template, by_symbol = (table.cached(one).where(matches) for one in columns)
     named = kernels & (by_label | by_template | by_symbol)
+    if not named.any():
+        short = table.cached(bodies.short_labels)
+        # Another input, or a diff, may have shortened the name in another way.
+        names = short.find(pattern) or (short.search(pattern) if ELLIPSIS in pattern else [])
+        named = kernels & table.cached(bodies.kernels).where(set(names).__contains__)
     if not named.any():
         hint = nearest_label(pattern, table.cached(bodies.kernels).present())
         raise QueryError(f"no kernel matches '{pattern}'{hint}")

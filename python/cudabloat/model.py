@@ -228,11 +228,12 @@ class Build(Record):
 
 
 class Contributor(Record):
-    """One of the largest items behind a verdict."""
+    """One of the largest items behind a verdict. `more` counts those left out after it."""
 
     labels: dict[str, str]
     value: int | None
     baseline: int | None = None
+    more: Count = 0
 
 
 Status = Literal["passed", "failed", "unknown", "skipped", "unmatched"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudabloat.render.labels import short_labels
+from cudabloat.labels import ShortLabels
 from support.browser import expect
 from support.cli import table
 from support.toolchain import compiled, source
@@ -28,7 +28,8 @@ def cubin():
 
 
 def test_the_labels_are_the_command_lines(show, cubin):
-    labels = short_labels(table(cubin, by="kernel", show="copies", kernel="*"))
+    names = table(cubin, by="kernel", show="copies", kernel="*")
+    labels = {name: ShortLabels(names)[name] for name in names}
     page = show(cubin, fragment="view=kernels")
     script = "links => links.map(a => [a.title, a.querySelector('.name').dataset.name])"
     assert dict(page.locator("td.wide a").evaluate_all(script)) == labels
@@ -36,7 +37,7 @@ def test_the_labels_are_the_command_lines(show, cubin):
 
 @pytest.mark.parametrize("width", [1280, 380])
 def test_names_fit_and_differ(show, cubin, width):
-    page = show(cubin, fragment="view=treemap&by=kernel&in=content:device functions")
+    page = show(cubin, fragment="view=treemap&by=kernel&in=content:kernels and functions")
     page.set_viewport_size({"width": width, "height": 700})
     for tab, selector in (("treemap", ".tile"), ("treemap", ".bars"), ("kernels", ".kernels")):
         page.locator(f"#tab-{tab}").click()

@@ -12,8 +12,10 @@ from cudabloat.analysis.counterparts import Side
 from cudabloat.analysis.diff import Change, Sameness, Status, compare, opcode_totals
 from cudabloat.analysis.regressions import NewFinding, NewOpcodes, Regressions
 from cudabloat.analysis.settings import other_settings
+from cudabloat.arch import arch_order
 from cudabloat.binary.containers import is_package
 from cudabloat.errors import CudaBloatError
+from cudabloat.labels import ShortLabels
 from cudabloat.library import Library
 from cudabloat.model import OPAQUE_KINDS
 from cudabloat.table.dimensions import (
@@ -183,13 +185,30 @@ class Diff:
         sections["part"] = self._compared([KIND, PART], self.sides)
         details = self._kernel_details()
         sections["occupancy"] = details.pop("occupancy")
-        sections |= {by.name: labelled(by, self._common) for by in (SOURCE, TEMPLATE, KERNEL)}
+        # Code without a known source has a row too, unless that would be the only one.
+        has_sources = any(SOURCE.applies(side.table).any() for side in self.sides)
+        sections["source"] = (
+            self._compared([SOURCE], self._common)
+            if has_sources
+            else _section([SOURCE], self._metrics, [])
+        )
+        sections |= {by.name: labelled(by, self._common) for by in (TEMPLATE, KERNEL)}
         return sections | details
 
     @property
     def leaves_out_archs(self) -> bool:
         old, new = self._archs
         return old != new and bool(old & new)
+
+    @property
+    def common_archs(self) -> list[str]:
+        return sorted(set.intersection(*self._archs), key=arch_order)
+
+    @cached_property
+    def short_labels(self) -> ShortLabels:
+        return ShortLabels(
+            name for one in self.sides for name in KERNEL.labels(one.table).present()
+        )
 
     def instructions(self, top: int | None, jobs: int | None) -> CodeDiff:
         """Compare the SASS of the `top` kernels whose size has changed most."""

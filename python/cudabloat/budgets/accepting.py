@@ -13,6 +13,7 @@ from cudabloat.budgets.baseline.reference import Baselines, NoReference
 from cudabloat.budgets.policy import CMAKE, Policy
 from cudabloat.budgets.record import Folder
 from cudabloat.errors import ConfigError
+from cudabloat.table.dimensions import KERNEL
 from cudabloat.table.metrics import Metric
 
 
@@ -33,6 +34,8 @@ class Accepted:
     label: str
     moved: list[Moved] = field(default_factory=list)
     remarks: dict[str, None] = field(default_factory=dict)
+    kernels: Sequence[str | None] = ()
+    """All that the target has, among which those that have moved are named."""
 
 
 class AcceptResult(NamedTuple):
@@ -73,6 +76,7 @@ class Acceptance:
     def _report(self, folder: Folder, readings: Sequence[Reading]) -> Accepted:
         target = readings[0].selection.table.artifacts[0].target
         report = Accepted(target, self._baselines.own_folder(folder).label)
+        report.kernels = KERNEL.labels(readings[0].selection.table).names
         for reading in {reading.key: reading for reading in readings}.values():
             new_archs = reading.archs
             with suppress(NoReference):

@@ -36,11 +36,12 @@ def blame(
     baseline: Callable[[Group], int | None] = lambda _: None,
 ) -> None:
     """Name the `broken` groups; with a `limit`, also the worst one's items that break it."""
-    verdict.contributors = [
+    groups = [
         Contributor(_group_labels(found.each, group), group.value, baseline(group))
         for group in broken[:_MOST_GROUPS]
         if group.labels
     ]
+    verdict.contributors = first_of(groups, len(broken))
     rows = rows_of(table, found, broken)
     if limit is not None and KERNEL not in found.each:
         worst = rows_of(table, found, broken[:1])
@@ -49,6 +50,13 @@ def blame(
         if found.metric.rollup != "count":
             rows = rows & _breaking(table, rows, found.metric, limit)
     verdict.bodies = table.bodies_in(rows).tolist()
+
+
+def first_of(listed: list[Contributor], count: int) -> list[Contributor]:
+    """Let a list say that it has only the first of `count`."""
+    if listed:
+        listed[-1].more = count - len(listed)
+    return listed
 
 
 def rows_of(table: Table, found: Measurement, groups: Sequence[Group]) -> Mask:
@@ -85,23 +93,24 @@ def _lowest_kernels(table: Table, rows: Mask, metric: Metric, limit: int) -> lis
     by = [KERNEL, ARCH, SOURCE]
     leaves = query(table, rows & _breaking(table, rows, metric, limit), by, [metric]).leaves()
     found = [Contributor(_named(by, labels), node[metric.name]) for labels, node in leaves]
-    return sorted(found, key=lambda contributor: contributor.value or 0)[:_MOST]
+    return first_of(sorted(found, key=lambda one: one.value or 0)[:_MOST], len(found))
 
 
 def _largest_items(table: Table, rows: Mask, metric: Metric, limit: int) -> list[Contributor]:
-    def items(selected: Mask, *by: Dimension) -> list[Contributor]:
+    def items(selected: Mask, *by: Dimension, most: int = _MOST) -> tuple[list[Contributor], int]:
         leaves = query(table, selected, by, [metric]).leaves()
         floor = _floor(metric, limit)
         found = [(labels, n) for labels, node in leaves if (n := node.known(metric.name)) > floor]
         found.sort(key=lambda item: -item[1])
-        return [Contributor(_named(by, labels), value) for labels, value in found[:_MOST]]
+        return [Contributor(_named(by, labels), n) for labels, n in found[:most]], len(found)
 
     if metric.name == "images":
-        return items(rows, SOURCE)
+        return first_of(*items(rows, SOURCE))
     if metric.rollup == "count":
-        return items(rows, TEMPLATE)
+        return first_of(*items(rows, TEMPLATE))
     in_function = KERNEL.applies(table)
     # The runtime library can outweigh every kernel, and must not crowd them out.
-    others = items(rows & ~in_function, KIND, PART)[:2]
-    found = items(rows & in_function, KERNEL, ARCH, SOURCE) + others
-    return sorted(found, key=lambda contributor: -(contributor.value or 0))
+    others, other_count = items(rows & ~in_function, KIND, PART, most=2)
+    functions, count = items(rows & in_function, KERNEL, ARCH, SOURCE)
+    listed = sorted(functions + others, key=lambda contributor: -(contributor.value or 0))
+    return first_of(listed, count + other_count)

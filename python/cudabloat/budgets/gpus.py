@@ -1,6 +1,7 @@
 """The bound `gpus`: every selected kernel has code that does its work on each of them."""
 
 from cudabloat.analysis.coverage import DESCRIPTIONS, coverage
+from cudabloat.budgets.contributors import first_of
 from cudabloat.budgets.selection import Selection
 from cudabloat.model import Contributor, Verdict
 from cudabloat.table.dimensions import KERNEL
@@ -23,10 +24,11 @@ def _verdict(selection: Selection, gpu: int, kernels: set[str]) -> Verdict:
         verdict = selection.verdict(
             "failed", f"sm_{gpu} has no code for {plural(len(lacking), 'kernel')}"
         )
-        verdict.contributors = [
+        listed = [
             Contributor({"kernel": item.kernel or "", "gets": DESCRIPTIONS[item.gets]}, None)
             for item in lacking[:_MOST]
         ]
+        verdict.contributors = first_of(listed, len(lacking))
         names = {item.kernel for item in lacking}
         rows = KERNEL.labels(selection.table).where(names.__contains__)
         verdict.bodies = selection.table.bodies_in(rows).tolist()

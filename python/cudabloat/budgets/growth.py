@@ -7,7 +7,7 @@ from cudabloat.arch import arch_order
 from cudabloat.budgets.baseline.changes import Changes, Comparison
 from cudabloat.budgets.baseline.reading import NO_TEMPLATE, Reading, shortened
 from cudabloat.budgets.baseline.reference import NoReference, Reference
-from cudabloat.budgets.contributors import blame, rows_of, scope_of
+from cudabloat.budgets.contributors import blame, first_of, rows_of, scope_of
 from cudabloat.budgets.evidence import judged_by_upper_bound, judged_in
 from cudabloat.budgets.limits import LOOSE_FACTOR
 from cudabloat.budgets.record import Growth
@@ -147,10 +147,11 @@ class _Judge:
     def _blame_parts(self, verdict: Verdict, changes: Changes, archs: list[str]) -> bool:
         """Name the templates that grew most, and tell whether the baseline shows any."""
         grown = [part for part in changes.parts(archs) if part.new > part.old]
-        verdict.contributors = [
+        listed = [
             Contributor(_labels(part.name, changes), part.new, part.old)
             for part in grown[:_MOST_PARTS]
         ]
+        verdict.contributors = first_of(listed, len(grown))
         table, names = self._selection.table, {part.name for part in grown}
         rows = TEMPLATE.labels(table).where(lambda label: shortened(label) in names)
         verdict.bodies = table.bodies_in(self._reading.found.rows & rows).tolist()

@@ -1,6 +1,6 @@
 """The bounds that need no baseline: `max`, `min`, `require` and `forbid`."""
 
-from cudabloat.budgets.contributors import blame, scope_of
+from cudabloat.budgets.contributors import blame, first_of, scope_of
 from cudabloat.budgets.evidence import Judged, judged_by_upper_bound, judged_in
 from cudabloat.budgets.record import Limit
 from cudabloat.budgets.selection import Group, Measurement, Selection, is_per_kernel
@@ -85,7 +85,7 @@ def _findings(selection: Selection, found: Measurement, rule: Rule) -> list[Cont
         elif one.source:
             labels[SOURCE.name] = one.source
         contributors.append(Contributor(labels, len(one.offsets)))
-    return contributors
+    return first_of(contributors, len(findings))
 
 
 def _slack(limit: Limit, metric: Metric, value: int) -> str | None:

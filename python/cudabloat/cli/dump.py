@@ -82,11 +82,13 @@ def _print(dump: "Dump", options: Options) -> None:
     from cudabloat.render.listings import GRAPHS
     from cudabloat.render.sheets import display_all
     from cudabloat.render.terminal import highlighted
+    from cudabloat.table.bodies import short_labels
     from cudabloat.table.dimensions import KERNEL
 
     names = sorted({item.kernel for item in dump.items})
     if len(names) > 1:
-        lines = display_all(KERNEL, names[:_MOST_CANDIDATES], False)
+        short = dump.code.table.cached(short_labels)
+        lines = display_all(KERNEL, names[:_MOST_CANDIDATES], False, short)
         head = f"{len(names):,} functions are selected; name a folder with -o, or one with --filter"
         raise QueryError("\n    ".join([head, *lines, *["..."] * (len(names) > len(lines))]))
     texts = []

@@ -1,6 +1,7 @@
 """Show the source lines and inlined calls behind a kernel's bytes and spills."""
 
 import argparse
+import re
 from pathlib import Path
 
 from cudabloat.cli.options import reading, selecting, values, writing
@@ -56,9 +57,12 @@ def run(options: Options) -> int:
     if options.arch:
         selecting.filtered_rows(library.table, options)
         where["arch"] = [options.arch]
+    regex = options.filter
+    if regex and (names := selecting.names_as_shown(library.table, regex)):
+        regex = f"^(?:{'|'.join(map(re.escape, names))})$"
     result = api.explain(
         library,
-        kernel=f"re:(?i){options.filter}" if options.filter else options.kernel,
+        kernel=f"re:(?i){regex}" if regex else options.kernel,
         where=where,
         against=options.against and reading.read_past(options.against, options, library),
         top=_USUAL_TOP if options.top is None else options.top,

@@ -29,6 +29,7 @@ def run(options: Options) -> int:
     from cudabloat import api
     from cudabloat.cliffs.catalog import chosen_rules
     from cudabloat.render.lint import LintView
+    from cudabloat.table.bodies import short_labels
     from cudabloat.table.query import parse_filter
 
     # A misspelt name should not wait for a large input.
@@ -36,5 +37,5 @@ def run(options: Options) -> int:
     parse_filter(options.patterns)
     library = reading.read(options.inputs, options)
     result = api.lint(library, rules=rules, where=options.patterns, jobs=options.jobs)
-    writing.write(LintView(result, library.origin), options)
+    writing.write(LintView(result, library.origin, library.table.cached(short_labels)), options)
     return result.status

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from cudabloat.budgets.accepting import Accepted, AcceptResult, Moved
 from cudabloat.errors import Exit
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.program import complain
 from cudabloat.render.verdicts import contributor_labels
 from cudabloat.units import format_pair
@@ -26,7 +27,8 @@ def report_acceptance(result: AcceptResult) -> Exit:
 def _lines(accepted: Accepted) -> Iterator[str]:
     yield f"cudabloat: {accepted.target}: accepted as {accepted.label}"
     yield from _cut(list(accepted.remarks))
-    labels = contributor_labels([moved.labels for moved in accepted.moved])
+    short = ShortLabels(accepted.kernels)
+    labels = contributor_labels([moved.labels for moved in accepted.moved], short)
     yield from _cut(list(map(_movement, accepted.moved, labels)))
     if not accepted.moved and not accepted.remarks:
         yield "    no figure has changed"

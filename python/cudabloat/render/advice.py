@@ -11,6 +11,7 @@ from cudabloat.library import Library
 from cudabloat.render.html.document import HtmlPage, library_page
 from cudabloat.render.sheets import Printout, Recipe, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
+from cudabloat.table.bodies import short_labels
 from cudabloat.table.dimensions import KERNEL
 from cudabloat.units import format_amount, plural
 
@@ -80,7 +81,8 @@ class CoverageView(View):
             )
             if shown := found[: style.top_for_people]:
                 sheet = Sheet(["target", "kernel", f"{gpu} gets", "from"], [])
-                names = display_all(KERNEL, [item.kernel for item in shown], style.full_names)
+                short = self.library.table.cached(short_labels)
+                names = display_all(KERNEL, [one.kernel for one in shown], style.full_names, short)
                 for item, name in zip(shown, names):
                     cells = item.target, name, DESCRIPTIONS[item.gets], item.arch or ""
                     sheet.rows.append(list(map(printable, cells)))

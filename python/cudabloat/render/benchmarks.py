@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cudabloat.analysis.bench import Bench, Row
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.events import Gpu
@@ -22,7 +23,8 @@ class BenchView(View):
         rows = self._ranked(style)
         shown = rows[: style.top_for_people]
         sheet = Sheet(["kernel", "launch"], _FIGURES + _SPEEDS)
-        names = display_all(KERNEL, [row.kernel for row in shown], style.full_names)
+        short = ShortLabels(row.kernel for row in rows)
+        names = display_all(KERNEL, [row.kernel for row in shown], style.full_names, short)
         for name, row in zip(names, shown):
             sheet.rows.append([name, f"{row.grid} of {row.block}", *_figures(row)])
         if all(row.gb_per_s is None for row in rows):

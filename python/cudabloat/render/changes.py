@@ -3,16 +3,18 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from cudabloat.analysis.comparison import TOTALS, Diff, Section
 from cudabloat.analysis.diff import Change
 from cudabloat.files import printable
 from cudabloat.model import UNKNOWN_OPCODE
 from cudabloat.render.advice import Advisor, advice_of
+from cudabloat.render.cutting import differences
 from cudabloat.render.html.document import Changes, HtmlPage
-from cudabloat.render.sheets import Printout, Sheet, display_all, figure
+from cudabloat.render.sheets import NO_SOURCE, Printout, Sheet, display_all, figure
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
-from cudabloat.table.dimensions import KERNEL
+from cudabloat.table.dimensions import ARCH, KERNEL
 from cudabloat.table.metrics import Metric
 from cudabloat.units import format_change, format_pair
 
@@ -34,13 +36,18 @@ class DiffView(View):
 
     @property
     def caveats(self) -> list[str]:
-        return self.diff.notes
+        return [*self.diff.notes, *_counted_archs(self.diff)]
 
     def printout(self, style: Style) -> Printout:
-        if not self.diff.by:
-            return self._explanation(style)
-        sheet = _sheet(self.diff.asked, style.top_for_people, style.full_names)
-        return Printout(diff_heading(self.diff), [sheet], [])
+        diff = self.diff
+        if diff.by:
+            sheet = _sheet(diff, diff.asked, style.top_for_people, style.full_names)
+            printout = Printout(diff_heading(diff), [sheet], _counted_archs(diff))
+        else:
+            printout = self._explanation(style, has_old_names=style.full_names)
+        causes = (cause for sheet in printout.sheets for cause in chain(*sheet.causes))
+        printout.notes[:0] = dict.fromkeys(causes)
+        return printout
 
     def rows(self, style: Style) -> Rows:
         return _rows(self.diff.asked, style.top)
@@ -69,24 +76,32 @@ class DiffView(View):
     def page(self, style: Style) -> HtmlPage:
         diff = self.diff
         statuses = [(row.labels["kernel"], row.status) for row in diff.sections["kernel"].rows]
-        changes = Changes(self._explanation(Style(top=sys.maxsize, full_names=True)), statuses)
+        lists = self._explanation(Style(top=sys.maxsize, full_names=True), has_old_names=False)
+        changes = Changes(lists, statuses)
         page = HtmlPage(
             _title(diff), diff.sides, changes, advice_of(diff.libraries[1], self.advisor)
         )
         page.group(diff.by, diff.shown)
         return page
 
-    def _explanation(self, style: Style) -> Printout:
+    def _explanation(self, style: Style, has_old_names: bool) -> Printout:
         diff, top = self.diff, _TOP if style.top is None else style.top
         sheets = [
-            _sheet(section, top, style.full_names, _TITLES.get(name, ""))
+            _sheet(diff, section, top, style.full_names, _TITLES.get(name, ""))
             for name, section in diff.sections.items()
         ]
-        steps = list(diff.sections).index("occupancy")
+        names = list(diff.sections)
+        for cells, row in zip(sheets[names.index("source")].rows, diff.sections["source"].rows):
+            cells[0] = cells[0] if row.labels["source"] else NO_SOURCE
+        steps = names.index("occupancy")
         sheets.insert(steps + 1, _new_opcodes_sheet(diff, top, style.full_names))
         sheets.insert(steps, _findings_sheet(diff, top, style.full_names))
         sheets.insert(-1, _opcode_sheet(diff, top))
-        sheets.append(_renamed_sheet(diff, top))
+        sheets.append(
+            _old_names_sheet(diff, top)
+            if has_old_names
+            else _renamed_sheet(diff, top, style.full_names)
+        )
         notes = list(map(printable, diff.unlinted))
         if diff.leaves_out_archs:
             notes.append("From the sources on, only the architectures of both sides are compared.")
@@ -109,6 +124,19 @@ def diff_heading(diff: Diff) -> list[str]:
     return [printable(f"{_title(diff)}: {fact(file_size)}"), facts, *map(printable, diff.notes)]
 
 
+def _counted_archs(diff: Diff) -> list[str]:
+    """Warn where `--by` adds up architectures that the usual report leaves out."""
+    if not diff.by or ARCH in diff.by or not diff.leaves_out_archs:
+        return []
+    options = " ".join(f"--where arch={arch}" for arch in diff.common_archs)
+    return [
+        printable(
+            "These rows count all architectures, also those that only one side has. "
+            f"To compare only those of both sides, add {options}"
+        )
+    ]
+
+
 def _title(diff: Diff) -> str:
     names = (one.artifact.file if len(one.inputs) == 1 else one.origin for one in diff.libraries)
     return " -> ".join(dict.fromkeys(names))
@@ -124,9 +152,12 @@ def _rows(section: Section, top: int | None) -> Rows:
     return Rows([*(by.name for by in section.by), "status", *pairs], cells)
 
 
-def _sheet(section: Section, top: int, full_names: bool, title: str = "") -> Sheet:
+def _sheet(diff: Diff, section: Section, top: int, full_names: bool, title: str = "") -> Sheet:
     shown, (first, *others) = section.rows[:top], section.metrics
-    columns = [display_all(by, [r.labels[by.name] for r in shown], full_names) for by in section.by]
+    columns = [
+        display_all(by, [r.labels[by.name] for r in shown], full_names, diff.short_labels)
+        for by in section.by
+    ]
     sheet = Sheet(
         [*(by.name for by in section.by), "status"],
         [first.name, "change", *(metric.name for metric in others)],
@@ -136,13 +167,27 @@ def _sheet(section: Section, top: int, full_names: bool, title: str = "") -> She
         figures = [_arrow(row.change, first), _growth(row.change, first)]
         figures += (_arrow(row.change, metric) for metric in others)
         sheet.rows.append([*labels, row.status or "", *figures])
+        sheet.causes.append(_causes(row.change, section.metrics))
     return sheet.cut_from(len(section.rows))
+
+
+def _causes(change: Change, metrics: Sequence[Metric]) -> list[str]:
+    return [
+        printable(f"unknown {side} {metric.name}: {node.unknown[metric.name].cause}")
+        for side, node in (("old", change.old), ("new", change.new))
+        for metric in metrics
+        if node and metric.name in node.unknown
+    ]
+
+
+def _names(diff: Diff, kernels: Sequence[str], full_names: bool) -> list[str]:
+    return display_all(KERNEL, kernels, full_names, diff.short_labels)
 
 
 def _findings_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
     shown = diff.new_findings[:top]
     sheet = Sheet(["kernel", "arch", "rule", "line"], ["found"], title="New lint findings")
-    for one, name in zip(shown, display_all(KERNEL, [one.kernel for one in shown], full_names)):
+    for one, name in zip(shown, _names(diff, [one.kernel for one in shown], full_names)):
         lines = _listed(one.lines, _MOST_LINES)
         sheet.rows.append([name, one.arch, one.rule, lines, f"{one.old:,} -> {one.new:,}"])
     if not any(one.lines for one in shown):
@@ -154,7 +199,7 @@ def _findings_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
 def _new_opcodes_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
     shown = diff.new_opcodes[:top]
     sheet = Sheet(["kernel", "arch", "now has"], [], title="New kinds of instruction")
-    for one, name in zip(shown, display_all(KERNEL, [one.kernel for one in shown], full_names)):
+    for one, name in zip(shown, _names(diff, [one.kernel for one in shown], full_names)):
         counts = [f"{count:,} {mnemonic}" for mnemonic, count in one.counts.items()]
         sheet.rows.append([name, one.arch, _listed(counts, _MOST_MNEMONICS)])
     return sheet.cut_from(len(diff.new_opcodes))
@@ -165,7 +210,15 @@ def _listed(items: Sequence[str], most: int) -> str:
     return printable(", ".join(items[:most]) + more)
 
 
-def _renamed_sheet(diff: Diff, top: int) -> Sheet:
+def _renamed_sheet(diff: Diff, top: int, full_names: bool) -> Sheet:
+    shown = diff.renamed[:top]
+    sheet = Sheet(["kernel", "formerly", "now"], [], title="Renamed")
+    for one, name in zip(shown, _names(diff, [one.new for one in shown], full_names)):
+        sheet.rows.append([name, *map(printable, differences(one.old, one.new))])
+    return sheet.cut_from(len(diff.renamed))
+
+
+def _old_names_sheet(diff: Diff, top: int) -> Sheet:
     sheet = Sheet(["kernel", "formerly"], [], title="Renamed")
     sheet.rows += ([printable(one.new), printable(one.old)] for one in diff.renamed[:top])
     return sheet.cut_from(len(diff.renamed))

@@ -36,7 +36,8 @@ class CodeDiffView(View):
 
     def printout(self, style: Style) -> Printout:
         found = self.diff.instructions(style.top_for_people, self.jobs)
-        names = display_all(KERNEL, [change.kernel for change in found.changes], style.full_names)
+        kernels = [change.kernel for change in found.changes]
+        names = display_all(KERNEL, kernels, style.full_names, self.diff.short_labels)
         recipes = [
             Recipe(
                 f"{name}, {change.arch}: {_counts(change)}",

@@ -7,13 +7,10 @@ from cudabloat.explanation.glimpse import Culprit, culprit, suspect_of
 from cudabloat.files import printable, shell_command
 from cudabloat.library import Library
 from cudabloat.model import Verdict
-from cudabloat.names import short_name
 from cudabloat.program import diagnostic
 from cudabloat.render.explanation import cap_sentence
 from cudabloat.table import bodies
 from cudabloat.units import format_amount
-
-_LONGEST_NAME = 80
 
 
 def line_notes(library: Library, verdict: Verdict, home: Path, program: Sequence[str]) -> list[str]:
@@ -22,7 +19,8 @@ def line_notes(library: Library, verdict: Verdict, home: Path, program: Sequence
     if not suspect:
         return []
     if found := culprit(library, *suspect):
-        return list(_notes(found, verdict, home))
+        name = library.table.cached(bodies.short_labels)[found.kernel.name]
+        return list(_notes(found, name, verdict, home))
     item = library.input
     if not item.job:
         return []
@@ -35,13 +33,13 @@ def line_notes(library: Library, verdict: Verdict, home: Path, program: Sequence
     return [diagnostic("note", f"to see the source lines behind this: {shell_command(*words)}")]
 
 
-def _notes(found: Culprit, verdict: Verdict, home: Path) -> Iterator[str]:
+def _notes(found: Culprit, name: str, verdict: Verdict, home: Path) -> Iterator[str]:
     def place(file: str, line: int) -> str:
         return f"{_path_from(home, file)}:{line}"
 
     kernel = found.kernel
     for line, amount in found.lines:
-        message = f"{_share(amount, found, verdict)} here"
+        message = f"{_share(amount, found, name, verdict)} here"
         if found.measure == "spills" and 2 * (line.spills_in_loops or 0) > amount:
             message += ", in a loop"
         if line.inlined_at:
@@ -52,7 +50,7 @@ def _notes(found: Culprit, verdict: Verdict, home: Path) -> Iterator[str]:
         yield diagnostic("note", cap_sentence(cap, kernel.registers), where)
 
 
-def _share(amount: int, found: Culprit, verdict: Verdict) -> str:
+def _share(amount: int, found: Culprit, name: str, verdict: Verdict) -> str:
     """Word a line's amount. "It" is the failure's own figure, unless the kernel is named."""
     if found.measure.startswith("op."):
         whole, part = f"{found.total:,} {found.measure[3:]}", f"{amount:,} of them"
@@ -62,9 +60,6 @@ def _share(amount: int, found: Culprit, verdict: Verdict) -> str:
         part = f"{format_amount(amount, 'bytes')} of it"
     if (len(verdict.bodies), verdict.metric, verdict.value) == (1, found.measure, found.total):
         return part
-    name = short_name(found.kernel.name)
-    if len(name) > _LONGEST_NAME:
-        name = f"{name[:_LONGEST_NAME]}..."
     return f"{name} has {whole} for {found.kernel.arch}, {part}"
 
 

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from cudabloat.analysis.lint import Finding, LintResult, Unlinted
 from cudabloat.cliffs.catalog import RULES
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.names import short_name
 from cudabloat.render import junit, sarif
 from cudabloat.render.sheets import Printout, Sheet, display_all
@@ -22,6 +23,7 @@ _COLUMNS = ("rule", "kernel", "arch", "line", "source", "count", "message")
 class LintView(View):
     result: LintResult
     origin: str
+    short: ShortLabels
 
     longest_markdown = LONGEST_COMMENT
 
@@ -37,7 +39,9 @@ class LintView(View):
             headline = "not linted"
         elif result.unlinted:
             headline += ", and some code was not linted"
-        sheets = [_sheet(found, style) for found in self._by_rule(None).values() if found]
+        sheets = [
+            _sheet(found, style, self.short) for found in self._by_rule(None).values() if found
+        ]
         notes = [f"Rules: {', '.join(result.rules)}."]
         if not all(one.line for one in result.findings):
             notes.append("Compile with -lineinfo to see the lines.")
@@ -106,11 +110,11 @@ class LintView(View):
         return {rule: grouped[rule][:top] for rule in self.result.rules}
 
 
-def _sheet(findings: list[Finding], style: Style) -> Sheet:
+def _sheet(findings: list[Finding], style: Style, short: ShortLabels) -> Sheet:
     rule, shown = RULES[findings[0].rule], findings[: style.top_for_people]
     sheet = Sheet(["kernel", "arch", "line", "detail"], ["count"])
     sheet.title, sheet.footer = f"{rule.name}: {rule.summary}", f"{rule.cost} {rule.cure}"
-    names = display_all(KERNEL, [one.kernel for one in shown], style.full_names)
+    names = display_all(KERNEL, [one.kernel for one in shown], style.full_names, short)
     for name, one in zip(names, shown):
         sheet.rows.append([name, one.arch, one.line or "", one.message, f"{len(one.offsets):,}"])
     sheet.drop("detail" if shown and shown[0].message == rule.summary else "count")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sized
 from dataclasses import replace
 
-from cudabloat.render.labels import fitted
+from cudabloat.render.cutting import fitted
 from cudabloat.render.sheets import Printout, Sheet
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

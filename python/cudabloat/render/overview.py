@@ -14,6 +14,7 @@ from cudabloat.render.opacity import absence_of_code, opaque_code
 from cudabloat.render.sheets import Printout, Sheet, display_all, figure
 from cudabloat.render.targets import target_sheets, targets_of
 from cudabloat.render.view import Style
+from cudabloat.table.bodies import short_labels
 from cudabloat.table.compile_times import has_compile_times
 from cudabloat.table.copied_members import copied_members, rows_of_copies
 from cudabloat.table.dimensions import (
@@ -146,7 +147,8 @@ class _Overview:
     def _largest(self, by: Dimension, rows: Mask, metrics: Sequence[Metric], top: int) -> Sheet:
         groups = self._groups(by, rows, metrics)
         shown = groups[: self._top(top)]
-        labels = display_all(by, [node.label for node in shown], self.style.full_names)
+        short = self.table.cached(short_labels)
+        labels = display_all(by, [node.label for node in shown], self.style.full_names, short)
         return self._sheet(by.name, labels, shown, metrics).cut_from(len(groups))
 
     def _slowest_sources(self) -> Sheet:
@@ -217,7 +219,8 @@ class _Overview:
     def _names(self, copies: list[Copy]) -> list[str]:
         if self.focus.mangled:
             return [printable(copy.symbol) for copy in copies]
-        return display_all(KERNEL, [copy.kernel for copy in copies], self.style.full_names)
+        short = self.table.cached(short_labels)
+        return display_all(KERNEL, [copy.kernel for copy in copies], self.style.full_names, short)
 
     def _top(self, usual: int) -> int:
         return usual if self.style.top is None else self.style.top

@@ -43,7 +43,7 @@ def _tables(groups: Groups, by: Sequence[str], top: int, full_names: bool) -> Pr
     """ncu's names are too long to be columns, so each group has a table of its own."""
     sheets = []
     shown = list(groups.items())[:top]
-    kernels = [label for labels, _ in shown for name, label in zip(by, labels) if name == "kernel"]
+    kernels = [label for labels in groups for name, label in zip(by, labels) if name == "kernel"]
     short = dict(zip(kernels, display_all(KERNEL, kernels, full_names)))
     for labels, group in shown:
         names = (

@@ -12,6 +12,7 @@ from cudabloat.render.html.document import HtmlPage, library_page
 from cudabloat.render.overview import Focus, overview
 from cudabloat.render.sheets import Printout, tree_sheet
 from cudabloat.render.view import Rows, Style, View
+from cudabloat.table.bodies import short_labels
 from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL, Dimension
 from cudabloat.table.metrics import METRICS, Metric
 from cudabloat.table.query import Node, query
@@ -31,7 +32,8 @@ class ReportView(View):
     def printout(self, style: Style) -> Printout:
         if self.by:
             tree, top = self._tree(), style.top_for_people
-            sheet = tree_sheet(tree, self._grouping, self._shown, top, style.full_names)
+            short = self.library.table.cached(short_labels)
+            sheet = tree_sheet(tree, self._grouping, self._shown, top, style.full_names, short)
             printout = Printout([], [sheet], tree.unknown_notes())
         else:
             printout = overview(self.library.table, self.focus, style)

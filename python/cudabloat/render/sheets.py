@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from itertools import compress
 
 from cudabloat.files import printable
-from cudabloat.render.labels import short_labels
+from cudabloat.labels import ShortLabels
 from cudabloat.table.dimensions import INLINED, KERNEL, Dimension
 from cudabloat.table.metrics import Metric
 from cudabloat.table.query import Node
 from cudabloat.units import format_amount
 
 NO_LABEL = "(none)"
+NO_SOURCE = "(no known source)"
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Sheet:
     rows: list[list[str]] = field(default_factory=list)
     title: str = ""
     footer: str = ""
+    causes: list[list[str]] = field(default_factory=list)
+    """For each row of a diff, a sentence on each of its unknown figures."""
 
     def drop(self, *names: str) -> None:
         """Remove the columns that have nothing to say."""
@@ -67,11 +70,14 @@ def figure(node: Node, metric: Metric) -> str:
     return f">= {format_amount(least, metric.unit)}" if least else "unknown"
 
 
-def display_all(by: Dimension, labels: Sequence[str | None], full_names: bool) -> list[str]:
-    """Return the labels of one list, as they are shown."""
-    is_function = by in (KERNEL, INLINED) and not full_names
-    short = short_labels(filter(None, labels)) if is_function else {}
-    return [printable(short.get(label, label)) if label else NO_LABEL for label in labels]
+def display_all(
+    by: Dimension, labels: Sequence[str | None], full_names: bool, among: ShortLabels | None = None
+) -> list[str]:
+    """Return the labels of one list, as they are shown. `among` has all kernels of the input."""
+    if by in (KERNEL, INLINED) and not full_names:
+        short = among if among and by is KERNEL else ShortLabels(labels)
+        labels = [label and short[label] for label in labels]
+    return [printable(label) if label else NO_LABEL for label in labels]
 
 
 def tree_sheet(
@@ -80,13 +86,15 @@ def tree_sheet(
     metrics: Sequence[Metric],
     top: int | None,
     full_names: bool,
+    among: ShortLabels,
 ) -> Sheet:
     """An indented tree, with the `top` largest of each level."""
     sheet = Sheet([" / ".join(one.name for one in by)], [metric.name for metric in metrics])
 
     def add(parent: Node, depth: int) -> None:
         shown, indent = parent.children[:top], "  " * depth
-        for label, node in zip(display_all(by[depth], [n.label for n in shown], full_names), shown):
+        labels = display_all(by[depth], [node.label for node in shown], full_names, among)
+        for label, node in zip(labels, shown):
             sheet.rows.append([indent + label, *(figure(node, metric) for metric in metrics)])
             if node.children:
                 add(node, depth + 1)

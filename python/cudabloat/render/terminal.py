@@ -11,7 +11,7 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from cudabloat.render.labels import fitted
+from cudabloat.render.cutting import fitted
 from cudabloat.render.sheets import Printout, Sheet
 
 _WIDTH_OF_A_PIPE = 120

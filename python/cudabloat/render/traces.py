@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TypeVar
 
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.events import Call, Copy, Launch, Range, Scope, Trace
@@ -52,6 +53,7 @@ def _totals(trace: Trace, scope: Scope, top: int, full_names: bool) -> Printout:
         rows = [[label, *figures] for label, figures in zip(shorten(names[:top]), cells)]
         return Sheet([title], list(columns), rows).cut_from(len(names))
 
+    short = ShortLabels(launch.kernel for launch in scope.launches)
     ranges: dict[str, list[Range]] = defaultdict(list)
     for path, one in _paths(scope):
         ranges[path].append(one)
@@ -60,7 +62,7 @@ def _totals(trace: Trace, scope: Scope, top: int, full_names: bool) -> Printout:
             "kernel",
             _grouped(scope.launches, lambda launch: launch.kernel),
             {"in graphs": lambda launches: f"{sum(one.in_graph for one in launches):,}"},
-            lambda names: display_all(KERNEL, names, full_names),
+            lambda names: display_all(KERNEL, names, full_names, short),
         ),
         sheet("API call", _grouped(scope.api_calls, lambda call: call.name), {}),
         sheet(

@@ -10,6 +10,7 @@ from cudabloat.render.advice import Advisor, advice_of
 from cudabloat.render.html.document import HtmlPage, library_page
 from cudabloat.render.sheets import Printout, Sheet, figure, tree_sheet
 from cudabloat.render.view import Rows, Style, View
+from cudabloat.table.bodies import short_labels
 from cudabloat.table.dimensions import KERNEL, LAUNCHED, SOURCE, TEMPLATE, Dimension
 from cudabloat.table.metrics import METRICS, Metric
 from cudabloat.table.query import Node, query
@@ -47,7 +48,8 @@ class UnusedView(View):
         for by in [self.by] if self.by else [[TEMPLATE], [SOURCE]]:
             if never:
                 tree, top = self._tree(by), style.top_for_people
-                sheets.append(tree_sheet(tree, by, self._metrics, top, style.full_names))
+                short = library.table.cached(short_labels)
+                sheets.append(tree_sheet(tree, by, self._metrics, top, style.full_names, short))
                 sheets[-1].title = "Never launched"
         gpus = " and ".join(self.unused.gpus)
         files = ", ".join(item.artifact.file for item in library.inputs)

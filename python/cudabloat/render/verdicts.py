@@ -12,13 +12,14 @@ from cudabloat.budgets.audit import is_left_to_one_note
 from cudabloat.budgets.result import CheckResult, Outcome, severity_of
 from cudabloat.errors import CudaBloatError
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Contributor, Verdict
 from cudabloat.program import diagnostic
-from cudabloat.render.labels import short_labels
 from cudabloat.render.opacity import opaque_code
 from cudabloat.render.sheets import figure
 from cudabloat.render.sizes import sizes_line
+from cudabloat.table import bodies
 from cudabloat.table.dimensions import ARCH
 from cudabloat.table.metrics import METRICS
 from cudabloat.units import Unit, format_amount, plural
@@ -58,13 +59,13 @@ def summary_after_sizes(library: Library, outcome: Outcome) -> str:
 def diagnostics(result: CheckResult, reader: Reader) -> Iterator[str]:
     """Yield the lines for all that is not a pass."""
     noted: set[str] = set()
-    failures = 0
+    failures, short = 0, labels_in(result)
     for library, outcome in result.targets:
         # The one problem says why no budget can be judged on a damaged file.
         verdicts = [] if library.problems else outcome.verdicts
         verdicts = [replace(one, target=_name_in(result, outcome)) for one in verdicts]
         # The bounds of one budget may all lack the same baseline.
-        messages = {"\n".join(_lines(one, reader)): one for one in verdicts}
+        messages = {"\n".join(_lines(one, reader, short)): one for one in verdicts}
         messages.pop("", None)
         for message, verdict in messages.items():
             yield message
@@ -83,13 +84,20 @@ def full_message(verdict: Verdict) -> str:
     return printable(f"{verdict.target}: {verdict.message}{reason}")
 
 
-def contributor_lines(verdict: Verdict) -> Iterator[str]:
-    rows = contributor_labels([one.labels for one in verdict.contributors])
+def labels_in(result: CheckResult) -> ShortLabels:
+    tables = (library.table for library, _ in result.targets)
+    return ShortLabels(name for table in tables for name in table.cached(bodies.kernels).present())
+
+
+def contributor_lines(verdict: Verdict, short: ShortLabels) -> Iterator[str]:
+    rows = contributor_labels([one.labels for one in verdict.contributors], short)
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     amounts = [contributor_amount(contributor, verdict) for contributor in verdict.contributors]
-    for row, amount in zip(rows, amounts):
+    for contributor, row, amount in zip(verdict.contributors, rows, amounts):
         cells = (cell.ljust(width) for cell, width in zip(chain(row, repeat("")), widths))
         yield f"{'  '.join(cells)}  {amount.rjust(max(map(len, amounts)))}".rstrip()
+        if contributor.more:
+            yield f"and {contributor.more:,} more"
 
 
 def unit_of(verdict: Verdict) -> Unit:
@@ -101,9 +109,8 @@ def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:
     return " -> ".join(format_amount(amount, unit) for amount in amounts if amount is not None)
 
 
-def contributor_labels(every: Sequence[dict[str, str]]) -> list[list[str]]:
+def contributor_labels(every: Sequence[dict[str, str]], short: ShortLabels) -> list[list[str]]:
     """Return the labels of each contributor, with kernels' names that can be told apart."""
-    short = short_labels(labels["kernel"] for labels in every if "kernel" in labels)
 
     def shown(labels: dict[str, str]) -> list[str]:
         if labels.keys() == {"kind", "part"}:
@@ -149,7 +156,7 @@ def _line_notes(library: Library, verdict: Verdict, reader: Reader) -> list[str]
         return [diagnostic("note", f"could not tell the source lines: {cause}")]
 
 
-def _lines(verdict: Verdict, reader: Reader) -> Iterator[str]:
+def _lines(verdict: Verdict, reader: Reader, short: ShortLabels) -> Iterator[str]:
     if is_left_to_one_note(verdict):
         return
     if verdict.status == "skipped":
@@ -158,7 +165,7 @@ def _lines(verdict: Verdict, reader: Reader) -> Iterator[str]:
         )
     elif verdict.status in ("failed", "unknown"):
         yield diagnostic(severity_of(verdict), full_message(verdict), verdict.place)
-        details = list(contributor_lines(verdict))
+        details = list(contributor_lines(verdict, short))
         if verdict.acceptable:
             details.append(f"to accept this build as the baseline: {reader.accept}")
         if reader.manifest:

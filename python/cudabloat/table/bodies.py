@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from cudabloat.labels import ShortLabels
 from cudabloat.model import Artifact, Contents, Role
 from cudabloat.names import CALLS, kernel_label, signatures, template_of
 from cudabloat.symbols import source_of
@@ -87,6 +88,11 @@ def kernels(table: Table) -> Labels[str]:
         return labels
     renamed = Labels.of(name and table.new_names.get(name, name) for name in labels.names)
     return Labels(renamed.names, renamed.codes[labels.codes])
+
+
+def short_labels(table: Table) -> ShortLabels:
+    """Unlike the columns, it is read by a function's name."""
+    return ShortLabels(table.cached(kernels).present())
 
 
 def _stable_names(table: Table) -> Labels[str]:

@@ -1,6 +1,8 @@
 """The arguments that select and group rows."""
 
 import argparse
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cudabloat.cli.options.values import assignment, names
@@ -10,6 +12,8 @@ if TYPE_CHECKING:
     from cudabloat.table.dimensions import Dimension
     from cudabloat.table.metrics import Metric
     from cudabloat.table.rows import Mask, Table
+
+_WORDS = re.compile(r"…|^\w+(?: +\w+)+$")
 
 
 class Where:
@@ -68,7 +72,8 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
         "-r",
         "--filter",
         metavar="REGEX",
-        help="keep the functions whose name or symbol has a match, in any case",
+        help="keep the functions whose name or symbol has a match, in any case; or else those with "
+        "this label, or with all of these words",
     )
 
 
@@ -87,7 +92,7 @@ def filtered_rows(table: "Table", options: Filters) -> "tuple[Mask, Mask]":
     """Return what `--where` and `--arch` select, and those of them that `--filter` leaves."""
     from cudabloat.arch import arch_order
     from cudabloat.patterns import Pattern
-    from cudabloat.table.dimensions import ARCH, KERNEL, SYMBOL
+    from cudabloat.table.dimensions import ARCH, KERNEL
     from cudabloat.table.query import parse_filter, select
 
     rows = select(table, parse_filter(options.patterns))
@@ -101,7 +106,27 @@ def filtered_rows(table: "Table", options: Filters) -> "tuple[Mask, Mask]":
         rows &= of_arch
     if not options.filter:
         return rows, rows
-    matches = Pattern(f"re:{options.filter}", ignore_case=True).matches
+    if names := names_as_shown(table, options.filter):
+        return rows, rows & KERNEL.labels(table).where(names.__contains__)
+    return rows, rows & _matching(table, options.filter)
+
+
+def names_as_shown(table: "Table", text: str) -> set[str]:
+    """Return the functions that `--filter` finds as a label or as words, if not as a regex."""
+    from cudabloat.table.bodies import short_labels
+
+    with suppress(QueryError):
+        if _matching(table, text).any():
+            return set()
+    short = table.cached(short_labels)
+    return set(short.find(text) or (short.search(text) if _WORDS.search(text) else ()))
+
+
+def _matching(table: "Table", regex: str) -> "Mask":
+    from cudabloat.patterns import Pattern
+    from cudabloat.table.dimensions import KERNEL, SYMBOL
+
+    matches = Pattern(f"re:{regex}", ignore_case=True).matches
     # cubloaty's names start with the return type.
     by_name = KERNEL.labels(table).where(lambda name: matches(name) or matches(f"void {name}"))
-    return rows, rows & (by_name | SYMBOL.labels(table).where(matches))
+    return by_name | SYMBOL.labels(table).where(matches)

@@ -7,23 +7,24 @@ on those. A warning is a test that was skipped.
 from xml.etree.ElementTree import Element
 
 from cudabloat.budgets.result import CheckResult, Problem
+from cudabloat.labels import ShortLabels
 from cudabloat.model import Verdict
 from cudabloat.render.gauges import gauge_of
 from cudabloat.render.junit import Case, Ending, report_of
-from cudabloat.render.verdicts import contributor_lines, full_message
+from cudabloat.render.verdicts import contributor_lines, full_message, labels_in
 
 
 def junit_report(result: CheckResult) -> Element:
-    suites = []
+    suites, short = [], labels_in(result)
     for _, outcome in result.targets:
         name = f"{outcome.target} ({outcome.config})" if outcome.config else outcome.target
-        suites.append((name, list(map(_of_verdict, outcome.verdicts))))
+        suites.append((name, [_of_verdict(one, short) for one in outcome.verdicts]))
     if result.problems:
         suites.append(("cudabloat", list(map(_of_problem, result.problems))))
     return report_of(suites)
 
 
-def _of_verdict(verdict: Verdict) -> Case:
+def _of_verdict(verdict: Verdict, short: ShortLabels) -> Case:
     ending: Ending | None = None if verdict.status == "passed" else "skipped"
     message = full_message(verdict)
     if verdict.status in ("failed", "unknown"):
@@ -31,7 +32,9 @@ def _of_verdict(verdict: Verdict) -> Case:
             ending = "failure" if verdict.status == "failed" else "error"
         else:
             message = f"warning: {message}"
-    return Case(gauge_of(verdict).name, verdict.place, ending, message, contributor_lines(verdict))
+    return Case(
+        gauge_of(verdict).name, verdict.place, ending, message, contributor_lines(verdict, short)
+    )
 
 
 def _of_problem(problem: Problem) -> Case:

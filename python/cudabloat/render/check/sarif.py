@@ -4,16 +4,16 @@ from cudabloat.budgets.result import CheckResult, severity_in
 from cudabloat.files import printable
 from cudabloat.render.gauges import gauge_of
 from cudabloat.render.sarif import Object, entry, log_of, message
-from cudabloat.render.verdicts import contributor_lines, full_message
+from cudabloat.render.verdicts import contributor_lines, full_message, labels_in
 
 
 def sarif_log(result: CheckResult) -> Object:
     bounds: dict[str, dict[str, None]] = {}
-    results, notifications = [], []
+    results, notifications, short = [], [], labels_in(result)
     for verdict in result.verdicts:
         bounds.setdefault(verdict.budget, {})[gauge_of(verdict).name] = None
         if verdict.status in ("failed", "unknown"):
-            text = "\n".join([full_message(verdict), *contributor_lines(verdict)])
+            text = "\n".join([full_message(verdict), *contributor_lines(verdict, short)])
             finding = entry(severity_in(verdict.mode), text, verdict.place)
             results.append({"ruleId": verdict.budget, **finding})
     for problem in result.problems:

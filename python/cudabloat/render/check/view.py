@@ -13,7 +13,7 @@ from cudabloat.render.check.junit import junit_report
 from cudabloat.render.check.sarif import sarif_log
 from cudabloat.render.gauges import STATUS_WORDS, gauge_of, urgency
 from cudabloat.render.sheets import Printout, Recipe, Sheet
-from cudabloat.render.verdicts import contributor_lines, full_message, summary_lines
+from cudabloat.render.verdicts import contributor_lines, full_message, labels_in, summary_lines
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.units import format_amount, plural
 
@@ -52,8 +52,9 @@ class CheckView(View):
             target = f"{verdict.target} ({verdict.config})" if has_configs else verdict.target
             cells = target, gauge.name, STATUS_WORDS[verdict.status], verdict.place, gauge.usage
             sheet.rows.append([*map(printable, cells), _judged(verdict)])
+        short = labels_in(self.result)
         failures = [
-            Recipe(full_message(verdict), list(contributor_lines(verdict)), "")
+            Recipe(full_message(verdict), list(contributor_lines(verdict, short)), "")
             for verdict in verdicts
             if verdict.status in ("failed", "unknown")
         ]

@@ -15,9 +15,9 @@ import numpy as np
 
 from cudabloat.analysis.counterparts import Side
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.model import HOST_KINDS
-from cudabloat.render.labels import short_labels
-from cudabloat.table.bodies import combine
+from cudabloat.table.bodies import combine, kernels
 from cudabloat.table.compile_times import has_compile_times
 from cudabloat.table.dimensions import (
     ARCH,
@@ -47,7 +47,7 @@ def _content(table: Table) -> Labels[str]:
     others = [name and names.get(name, f"common device {name}") for name in parts.names]
     codes = np.where(table.body >= 0, len(others), parts.codes)
     codes[KIND.labels(table).equal(*HOST_KINDS)] = len(others) + 1
-    return Labels([*others, "device functions", "host code and data"], codes)
+    return Labels([*others, "kernels and functions", "host code and data"], codes)
 
 
 CONTENT = Dimension("content", "functions, and the kinds of bytes around them", _content)
@@ -60,6 +60,9 @@ class Cube:
     ) -> None:
         """`by` and `metrics` are wanted beside the usual ones."""
         self._tables = [side.table for side in sides]
+        self.short_labels = ShortLabels(
+            name for table in self._tables for name in table.cached(kernels).present()
+        )
         traced = [LAUNCHED] * all(table.launched for table in self._tables)
         self._by = list(dict.fromkeys([*_DIMENSIONS, *traced, *by]))
         timed = [COMPILE_TIME] * all(map(has_compile_times, self._tables))
@@ -114,9 +117,8 @@ class Cube:
         lowest = Labels.of(chain(*map(_lowest_occupancies, self._tables, self._sides)))
         columns["occupancy"] = lowest.codes
         columns["is part"] = np.concatenate(list(map(_are_parts, self._tables, self._sides)))
-        short = short_labels(filter(None, labels["kernel"].names))
         header = {
-            "shortLabels": [name and short[name] for name in labels["kernel"].names],
+            "shortLabels": [name and self.short_labels[name] for name in labels["kernel"].names],
             "labels": {name: one.names for name, one in labels.items()},
             "metrics": metrics,
             "sides": self._starts,

@@ -15,7 +15,7 @@ from cudabloat.render.html.cube import Cube
 from cudabloat.render.html.failures import bodies_behind, failed_metrics
 from cudabloat.render.html.frame import asset, framed
 from cudabloat.render.html.sources import annotated_sources
-from cudabloat.render.sheets import Printout, Sheet
+from cudabloat.render.sheets import NO_SOURCE, Printout, Sheet
 from cudabloat.render.targets import Target, targets_of
 from cudabloat.render.verdicts import contributor_amount, contributor_labels
 from cudabloat.table.dimensions import Dimension
@@ -73,6 +73,8 @@ def library_page(library: Library, rows: Mask | None, advice: Printout) -> HtmlP
 def _coded_changes(changes: Changes, codes: dict[str, dict[str, int]]) -> dict[str, object]:
     """Give each label that the cube has as its code, by which the page links and shortens it."""
 
+    codes = {**codes, "source": {**codes["source"], NO_SOURCE: 0}}
+
     def coded(sheet: Sheet) -> dict[str, object]:
         columns = [codes.get(name, {}) for name in sheet.labels] + [{}] * len(sheet.figures)
         rows = [[known.get(cell, cell) for known, cell in zip(columns, row)] for row in sheet.rows]
@@ -93,12 +95,13 @@ def _html(page: HtmlPage) -> str:
 
     def gauge(target: Target, one: Gauge) -> dict[str, object]:
         verdict = one.verdict
-        shown = contributor_labels([one.labels for one in verdict.contributors])
+        shown = contributor_labels([one.labels for one in verdict.contributors], cube.short_labels)
         contributors = [
             {
                 "labels": labels,
                 "amount": contributor_amount(c, verdict),
                 "codes": [codes.get(by, {}).get(printable(name)) for by, name in c.labels.items()],
+                "more": c.more,
                 "dimensions": list(c.labels),
             }
             for c, labels in zip(verdict.contributors, shown)

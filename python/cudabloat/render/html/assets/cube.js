@@ -143,6 +143,13 @@ class Cube {
     return { value, cause: culprit === undefined ? null : causes[unknown[culprit]] };
   }
 
+  /** The distinct causes for which a metric is unknown among `cells`. */
+  causes(cells, name) {
+    const unknown = this.columns[`cause ${name}`];
+    const codes = unknown ? new Set(cells.map((cell) => unknown[cell])) : [];
+    return [...codes].filter(Boolean).map((code) => this.metrics.get(name).causes[code]);
+  }
+
   /** The distinct results among `cells`, the lowest first. */
   occupancy(cells) {
     const found = new Set(cells.map((cell) => this.occupancies[this.columns.occupancy[cell]]));

@@ -71,7 +71,7 @@ function kernelView(state) {
     ),
     card(
       "By architecture",
-      table(
+      foldingTable(
         [
           h("th", "arch"),
           ARCH_METRICS.map((metric) => h("th.number", metric)),
@@ -91,7 +91,8 @@ function kernelView(state) {
 }
 
 function occupancyText({ label, cells }) {
-  const [, now] = cube.split(cells),
+  const [before, now] = cube.split(cells),
+    [former] = cube.occupancy(before),
     [worst] = cube.occupancy(now);
   if (!label.startsWith("sm_")) return h("span.muted", "decided when the driver compiles it");
   if (!isKernel(now)) return null;
@@ -101,6 +102,7 @@ function occupancyText({ label, cells }) {
   const limit = worst.percent < 100 ? `limited by ${limits}` : "not limited";
   return [
     h(".meter", h(".used", { style: { width: `${worst.percent}%` } })),
+    former && former.percent !== worst.percent && `${former.percent}% ${SIGNS.arrow} `,
     h("b", `${worst.percent}%`),
     ` ${limit} `,
     h(

@@ -74,7 +74,7 @@ function kernelsView(state) {
         `${scope.gauge.message}. The figures are those of the copies behind it.`,
       ),
     results,
-    unknownNotes(scope.cells, metrics),
+    unknownNotes(cube.where(scope.cells, "kernel", 0), metrics),
   ];
 }
 
@@ -156,7 +156,11 @@ function kernelPage(groups, sort, metrics, state) {
       ),
       controls,
     ),
-    withFittedNames(table(["name", ...metrics].map(heading), shown.map(row))),
+    withFittedNames(foldingTable(["name", ...metrics].map(heading), shown.map(row))),
+    ...unknownNotes(
+      shown.flatMap((group) => group.cells),
+      metrics,
+    ),
   ];
 }
 

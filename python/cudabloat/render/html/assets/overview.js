@@ -1,5 +1,7 @@
 // The first screen: the totals, the failures, and every target with its budgets.
 
+const MOST_CONTRIBUTORS = 4;
+
 function overviewView() {
   const gauges = report.targets.flatMap((target, t) =>
     target.gauges.map((gauge, g) => ({ target, gauge, id: `${t}.${g}` })),
@@ -44,7 +46,7 @@ function overviewView() {
         largestCard(scope, "template"),
         cube.metrics.has("compile_time") ? costliestSources(scope) : largestCard(scope, "source"),
       ),
-    unknownNotes(scope.cells, ["kernels", "spills"]),
+    unknownNotes(scope.cells, cube.isDiff ? ["kernels"] : ["kernels", "spills"]),
   ];
 }
 
@@ -113,12 +115,15 @@ function failureCard({ target, gauge, id }) {
       h("td.number", figure.replace("->", SIGNS.arrow)),
     );
   };
+  const listed = gauge.contributors.slice(0, MOST_CONTRIBUTORS);
+  const rest = gauge.contributors.reduce((sum, { more }) => sum + 1 + more, -listed.length);
   return h(
     `section.card.failure.${gauge.status}`,
     h("h2", badge(gauge.status), h("span", `${target.name}: ${gauge.message}`)),
     h("p.note", [gauge.reason, gauge.scope, gauge.place].filter(Boolean).join(` ${SIGNS.dot} `)),
     gauge.contributors.length > 0 &&
-      withFittedNames(h("table", h("tbody", gauge.contributors.slice(0, 4).map(contributor)))),
+      withFittedNames(h("table", h("tbody", listed.map(contributor)))),
+    rest > 0 && h("p.note", `and ${WHOLE.format(rest)} more`),
     gauge.cells.length > 0 &&
       h("a.button", { href: failureLink(gauge, id) }, `Show the kernels behind it ${SIGNS.arrow}`),
   );
@@ -268,7 +273,7 @@ function costliestSources(scope) {
     h(
       "section.card.costs",
       h("h2", "Sources that cost most in size and compile time"),
-      withFittedNames(table(header, sources.slice(0, FIRST_ROWS).map(row))),
+      withFittedNames(foldingTable(header, sources.slice(0, FIRST_ROWS).map(row))),
       moreLink(
         sources.length - FIRST_ROWS,
         freshLink({ view: "treemap", by: "source", metric: "compile_time" }),

@@ -8,6 +8,8 @@ const STATUS_WORDS = {
   unmatched: "selects nothing",
 };
 
+const MOST_CAUSES = 4;
+
 const unitOf = (metric) => cube.metrics.get(metric).unit;
 const card = (title, ...content) => h("section.card", title && h("h2", title), ...content);
 const empty = (text) => h("p.empty", text);
@@ -48,12 +50,18 @@ const measureCell = (cells, metric) =>
 
 /** The causes of what is unknown among `metrics`, since a tooltip is not open to the keyboard. */
 function unknownNotes(cells, metrics) {
-  const notes = metrics.flatMap((metric) => {
-    const { now, before } = cube.measure(cells, metric),
-      cause = now.cause ?? before.cause;
-    return cause ? [`Unknown ${metric}: ${cause}.`] : [];
-  });
-  return notes.map((note) => h("p.note", badge("unknown", note)));
+  return causeNotes(
+    metrics.flatMap((metric) =>
+      cube.causes(cells, metric).map((cause) => `Unknown ${metric}: ${cause}.`),
+    ),
+  );
+}
+
+function causeNotes(sentences) {
+  const notes = [...new Set(sentences)].map((note) => h("p.note", badge("unknown", note)));
+  if (notes.length <= MOST_CAUSES) return notes;
+  const rest = notes.splice(MOST_CAUSES - 1);
+  return [...notes, h("details.note", h("summary", `and ${plural(rest.length, "more cause")}`), rest)];
 }
 
 /** Groups with their measures: the unknown first, then the worst; in a diff, the largest change. */
@@ -182,10 +190,31 @@ function uncomparedNote(scope) {
     archs.length > 0 &&
     h(
       "p.note.uncompared",
-      "Sources, templates and kernels are compared on the architectures of both sides, without ",
+      `${comparedSentence()} Unlike the rows of diff --by, they leave out `,
       archs.map(chip),
     )
   );
+}
+
+function comparedSentence() {
+  const archs = [...cube.comparedArchs].map((code) => ({ label: cube.labels.arch[code] }));
+  const names = archs.sort(byArchitecture).map(({ label }) => label);
+  return `Sources, templates and kernels count only the architectures of both sides: ${names.join(", ")}.`;
+}
+
+/** In a narrow window, a row's figures go below its name, each with its column's title. */
+function foldingTable(header, rows) {
+  const element = table(header, rows);
+  const [titles, ...others] = element.querySelectorAll("tr");
+  for (const row of others) {
+    [...row.cells].forEach((cell, n) => {
+      cell.dataset.title = titles.cells[n].textContent;
+      cell.classList.toggle("sorted", titles.cells[n].hasAttribute("aria-sort"));
+      cell.classList.toggle("blank", !cell.textContent);
+    });
+  }
+  element.classList.add("folding");
+  return element;
 }
 
 function table(header, rows) {

@@ -1,6 +1,7 @@
 // The command line's tables: see Sheet in sheets.py. A cell that is a number is a label's code.
 
 const FIRST_ROWS = 8;
+const MOST_COLUMNS_OF_A_HALF = 5;
 
 function sheetTitle({ title, labels }) {
   const dimensions = labels.filter((name) => name !== "status").map(titleOf);
@@ -9,7 +10,7 @@ function sheetTitle({ title, labels }) {
 
 function sheetTable({ labels, figures }, rows) {
   const label = (cell, dimension) => {
-    if (typeof cell === "string") return h("td", { title: cell.length > 40 && cell }, cell);
+    if (typeof cell === "string") return h("td", { title: cell.length > 30 && cell }, cell);
     const group = { dimension, code: cell, label: cube.labels[dimension][cell] };
     const metric = cube.metrics.has(figures[0]) ? figures[0] : null;
     const href =
@@ -17,7 +18,7 @@ function sheetTable({ labels, figures }, rows) {
         ? freshLink({ view: "kernel", kernel: token(group.label) })
         : freshLink({ view: "treemap", in: step(group), metric });
     if (dimension !== labels[0]) return h("td", labelText(group));
-    return h("td.wide", h("a", { href, title: group.label.slice(0, 1000) }, nameElement(group)));
+    return h("td.wide", h("a", { href, title: group.label?.slice(0, 1000) }, nameElement(group)));
   };
   // Occupancy gets worse by falling.
   const worse = figures[0] === "occupancy" ? "-" : "+";
@@ -35,15 +36,28 @@ function sheetTable({ labels, figures }, rows) {
       cells.slice(labels.length).map(figure),
     );
   const header = [labels.map((name) => h("th", name)), figures.map((name) => h("th.number", name))];
-  return withFittedNames(table(header, rows.map(row)));
+  return withFittedNames(foldingTable(header, rows.map(row)));
 }
 
 function sheetCard(sheet, rows = sheet.rows, ...below) {
+  const { labels, figures, causes } = sheet;
+  const isBroad =
+    labels.length + figures.length > MOST_COLUMNS_OF_A_HALF || labels.includes("formerly");
+  const leavesOutArchs =
+    OF_FUNCTIONS.includes(labels[0]) &&
+    cube.isDiff &&
+    cube.comparedArchs.size < cube.labels.arch.length - 1;
+  const first = sheet.rows.indexOf(rows[0]);
   return h(
-    "section.card.sheet",
-    h("h2", sheetTitle(sheet)),
+    `section.card.sheet${isBroad ? ".broad" : ""}`,
+    h(
+      "h2",
+      sheetTitle(sheet),
+      leavesOutArchs && h("small", { title: comparedSentence() }, " on the architectures of both sides"),
+    ),
     sheetTable(sheet, rows),
     below,
+    causeNotes(causes.slice(first, first + rows.length).flat()),
     Boolean(sheet.footer) && h("p.note", sheet.footer),
   );
 }

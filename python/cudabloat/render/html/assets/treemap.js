@@ -93,7 +93,7 @@ function treemapView(state) {
           "Area",
           byChange ? "change" : "size",
           [
-            ["size", "size"],
+            ["size", "larger of old and new"],
             ["change", "change"],
           ],
           (value) => ({ area: value }),

@@ -1,4 +1,4 @@
-"""Short names that can be told apart: each keeps what differs from its neighbours in a list.
+"""Short names that can be told apart: each keeps what differs from its namesakes in the input.
 
     cub::BlockSortKernel<…, int*, …, lambda0>
 
@@ -6,14 +6,13 @@ A name is a tree of brackets, and its atoms are the stretches of text between th
 template are compared atom by atom, by the atoms' paths in the tree.
 """
 
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, lru_cache
-from itertools import chain, count, groupby
+from itertools import chain, groupby
 
-from cudabloat.names import is_of_library, short_name
+from cudabloat.names import is_of_library, short_name, template_of
 
 ELLIPSIS = "…"
 
@@ -21,7 +20,8 @@ Path = tuple[int, ...]
 """At each depth, the number of the bracket and that of the argument in it."""
 
 _ROOM, _LONGEST = 50, 75
-_NARROWEST, _SAMPLE = 12, 200
+_SAMPLE, _CROWD = 200, 300
+_GAP = re.compile(rf"(?:{ELLIPSIS}(?:\(\d+\))?)+")
 _ANONYMOUS = "(anonymous namespace)::"
 _MARKS = re.compile(r"(operator(?:\(\)|\[\]|[<>=-]+)|->|[<>()\[\],])")
 _SCOPE = re.compile(r"(?<!\w)\w*::")
@@ -34,8 +34,78 @@ _BUILT_IN = re.compile(
 )
 
 
-def short_labels(names: Iterable[str]) -> dict[str, str]:
-    """Map each of a list's function names to a label that no other of them has."""
+class ShortLabels:
+    """A label for each of an input's functions, which no other of them has.
+
+    `names` is read when the first label is asked for, and only that name's namesakes are parsed.
+    """
+
+    def __init__(self, names: Iterable[str | None]) -> None:
+        self._names = names
+        self._namesakes: dict[str, _Namesakes] = {}
+
+    def __getitem__(self, name: str) -> str:
+        stem = _stem(name)
+        if name not in self._by_stem.get(stem, ()):
+            return _short_labels([name])[name]
+        if stem not in self._namesakes:
+            self._namesakes[stem] = _Namesakes(sorted(self._by_stem[stem]))
+        return self._namesakes[stem].label(name)
+
+    def find(self, shown: str) -> list[str]:
+        """List the names that a label stands for, also if it was cut to fit a column."""
+        pieces = _GAP.split(shown.strip())
+        labels = {name: self[name] for name in self.search(shown)}
+        cut = re.compile(".*".join(map(re.escape, pieces)))
+        exact = [name for name, label in labels.items() if label == shown.strip()]
+        return exact or [name for name, label in labels.items() if cut.fullmatch(label)]
+
+    def search(self, text: str) -> list[str]:
+        """List the names that have every word of a text, in any case."""
+        words = re.findall(r"\w+", _GAP.sub(" ", text).lower())
+        folded = ((name, name.lower()) for name in chain(*self._by_stem.values()))
+        return [name for name, low in folded if words and all(word in low for word in words)]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, dict[str, None]]:
+        found = defaultdict[str, dict[str, None]](dict)
+        for name in filter(None, self._names):
+            found[_stem(name)][name] = None
+        return found
+
+
+class _Namesakes:
+    """The functions whose labels could be equal. A crowd is labelled one functor at a time."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+        self._labels = _short_labels(names) if len(names) <= _CROWD else {}
+        self._trees: dict[str, _Tree] = {}
+
+    def label(self, name: str) -> str:
+        if name not in self._labels:
+            functor = self._tree(name).functor
+            word = max(re.findall(r"\w+", functor), key=len, default="")
+            alike = [one for one in self._names if word in one]
+            self._labels |= _short_labels(
+                [one for one in alike if self._tree(one).functor == functor], self._tree
+            )
+        return self._labels[name]
+
+    def _tree(self, name: str) -> "_Tree":
+        if name not in self._trees:
+            self._trees[name] = _Tree(short_name(name))
+        return self._trees[name]
+
+
+def _stem(name: str) -> str:
+    return template_of(name, is_kernel=True).rpartition("::")[2]
+
+
+def _short_labels(
+    names: Iterable[str], parse: "Callable[[str], _Tree]" = lambda name: _Tree(short_name(name))
+) -> dict[str, str]:
+    """Map each name to a label that no other of them has. `parse` leaves out the parameters."""
     plain = {name: short_name(name) for name in names}
     families = defaultdict(list)
     for name, short in plain.items():
@@ -43,9 +113,9 @@ def short_labels(names: Iterable[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for family in families.values():
         if len({plain[name] for name in family}) < len(family):
-            labels |= _shortened({name: name for name in family})
+            labels |= _shortened({name: name for name in family}, _Tree)
         else:
-            labels |= _shortened({name: plain[name] for name in family})
+            labels |= _shortened({name: plain[name] for name in family}, parse)
     labels = _where_unique(
         {name: _without_inner_scopes(one) for name, one in labels.items()}, labels
     )
@@ -70,44 +140,11 @@ def _without_inner_scopes(label: str) -> str:
     return _INNER_SCOPES.sub(rf"\1{ELLIPSIS}::", label, 1) if len(label) > _LONGEST else label
 
 
-def fitted(cells: Sequence[str], width: int) -> list[str]:
-    """Cut a column to a width, so that cells which differ still do."""
-    alike = defaultdict(set)
-    for cell in cells:
-        if len(cell) > width:
-            alike[cell[: width - 1]].add(cell)
-    cut = {}
-    for start, family in alike.items():
-        if len(family) == 1:
-            cut[family.pop()] = start + ELLIPSIS
-        else:
-            cut |= _from_the_difference(sorted(family), width)
-    uses, numbers = Counter([*cut.values(), *(set(cells) - set(cut))]), count(1)
-    for cell, text in cut.items():
-        if uses[text] > 1:
-            mark = f"{ELLIPSIS}({next(numbers)})"
-            cut[cell] = text[: max(width - len(mark), 0)] + mark
-    return [cut.get(cell, cell) for cell in cells]
-
-
-def _from_the_difference(cells: list[str], width: int) -> dict[str, str]:
-    """Keep the start of each cell, and go on at the word where they part."""
-    shared = os.path.commonprefix(cells)  # noqa: RUF071
-    head = width // 3
-    resume = max(len(shared.rstrip("0123456789").rstrip("_abcdefghijklmnopqrstuvwxyz")), head)
-    resume = max(resume, len(shared) - head // 2)
-    resume = min(resume, max(head, max(map(len, cells)) - (width - head - 1)))
-    if width - head < _NARROWEST:
-        return dict.fromkeys(cells, shared[: width - 1] + ELLIPSIS)
-    rests = fitted([cell[resume:] for cell in cells], width - head - 1)
-    return {cell: f"{cell[:head]}{ELLIPSIS}{rest}" for cell, rest in zip(cells, rests)}
-
-
-def _shortened(texts: dict[str, str]) -> dict[str, str]:
+def _shortened(texts: dict[str, str], parse: "Callable[[str], _Tree]") -> dict[str, str]:
     """Shorten the names of one template, by the first way that leaves room and tells them apart."""
     if all(len(text) <= _ROOM for text in texts.values()):
         return texts
-    trees = {name: _Tree(text) for name, text in texts.items()}
+    trees = {name: parse(name) for name in texts}
     if unscoped := _if_they_will_do((name, tree.whole()) for name, tree in trees.items()):
         return unscoped
 
@@ -216,6 +253,10 @@ class _Tree:
 
     def _spelled(self, path: Path) -> str:
         return self.atoms[path].replace("'", "") if self.keeps_scopes else _bare(self.atoms[path])
+
+    @cached_property
+    def functor(self) -> str:
+        return "".join(_bare(self.atoms[path]) for path in self._functor)
 
     @cached_property
     def _functor(self) -> list[Path]:
