@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import forge, released, samples
+from support import forge, pages, released, samples
 from support.cli import cudabloat, output, records, refusal
 from support.toolchain import KERNELS, compiled, gencode, nvcc, source
 
@@ -226,3 +226,22 @@ def test_a_damaged_side_is_refused(tmp_path):
     (tmp_path / "cut.cubin").write_bytes(scale(2).read_bytes()[:-100])
     status, out, err = cudabloat("diff", scale(2), tmp_path / "cut.cubin")
     assert (status, out, "cut.cubin" in err) == (2, "", True)
+
+
+@pytest.mark.download
+def test_the_lists_account_for_unknown_sources_and_figures():
+    old, new = map(released.library, ("nvjpeg11.so", "nvjpeg12.so"))
+    text = output("diff", old, new, "--where=arch=sm_86")
+    assert "(no known source)" in text
+    assert "unknown old spills: it uses local memory, and CUDA before 12.6" in text
+    lists = json.loads(output("diff", old, new, "--where=arch=sm_86", "--format=json"))
+    assert None in (row["source"] for row in lists["source"])
+
+
+@pytest.mark.nvcc
+def test_rows_say_when_they_count_an_architecture_of_one_side(library):
+    sides = library, pages.next_release()
+    assert "add --where arch=sm_90 --where arch=compute_90" in output("diff", *sides, "--by=source")
+    assert "count all architectures" in cudabloat("diff", *sides, "--by=source", "-fcsv").err
+    for options in (["--by=arch"], ["--by=source", "--where=arch=sm_90"]):
+        assert "count all architectures" not in output("diff", *sides, *options)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
 
-from cudabloat.names import is_of_library, short_name, template_of
+from cudabloat.names import is_of_library, short_name
 
 ELLIPSIS = "…"
 
@@ -24,6 +24,7 @@ _SAMPLE, _CROWD = 200, 300
 _GAP = re.compile(rf"(?:{ELLIPSIS}(?:\(\d+\))?)+")
 _ANONYMOUS = "(anonymous namespace)::"
 _MARKS = re.compile(r"(operator(?:\(\)|\[\]|[<>=-]+)|->|[<>()\[\],])")
+_STEM_END = re.compile(r"[<( ]")
 _SCOPE = re.compile(r"(?<!\w)\w*::")
 _INNER_SCOPES = re.compile(r"^(\w+::)(?:\w+::)+")
 _FUNCTOR = re.compile(r"(?:Functor|_functor|Op|_op|_f)$")
@@ -99,7 +100,7 @@ class _Namesakes:
 
 
 def _stem(name: str) -> str:
-    return template_of(name, is_kernel=True).rpartition("::")[2]
+    return _STEM_END.split(name.replace(_ANONYMOUS, ""), 1)[0].rpartition("::")[2]
 
 
 def _short_labels(

@@ -73,3 +73,31 @@ def test_a_list_leads_on_to_all_its_rows(show):
     first.click()
     total = shown_change(rows[50].old["file_size"], rows[50].new["file_size"], "file_size")
     expect(page.locator(".total [data-metric=file_size]")).to_have_text(total)
+
+
+def test_a_kernel_shows_its_old_occupancy(show):
+    text = "__global__ void __launch_bounds__(64) stage(int* x) {"
+    text += "__shared__ volatile int s[SIZE]; s[*x] = 1; *x = s[x[1]]; }"
+    sides = [
+        compiled("stage.cubin", "-cubin", f"-DSIZE={n}", source("stage.cu", text))
+        for n in (8, 12_000)
+    ]
+    (step,) = api.diff(*sides).occupancy_steps
+    page = show("diff", *sides)
+    page.locator(".sheet", has_text="Occupancy steps").locator("td a").click()
+    pair = f"{step.old['occupancy']}% → {step.new['occupancy']}%"
+    expect(page.locator("td.occupancy")).to_contain_text(pair)
+
+
+@pytest.mark.parametrize("width", [1280, 400])
+def test_no_figure_is_off_the_screen(show, library, tmp_path, width):
+    page = show("diff", next_release(), measured(library, tmp_path / "new", "small"))
+    page.set_viewport_size({"width": width, "height": 700})
+    hidden = """cells => cells.filter(cell => {
+        const box = cell.closest(".card").getBoundingClientRect();
+        return cell.getBoundingClientRect().right > box.right;
+    }).map(cell => cell.textContent)"""
+    for link, view in (("#tab-overview", "overview"), (".failure .button", "kernels")):
+        page.locator(link).first.click()
+        page.locator(f".{view}-view td.number").first.wait_for()
+        assert page.locator("td.number").evaluate_all(hidden) == []

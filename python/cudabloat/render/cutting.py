@@ -34,7 +34,7 @@ def fitted(cells: Sequence[str], width: int) -> list[str]:
 
 
 def differences(old: str, new: str) -> list[str]:
-    """Return the stretch of each of two names in which they differ, after the argument before it."""
+    """Return the stretch in which each of two names differs, with the argument before it."""
     names = [short_name(old), short_name(new)]
     phrases = [_PHRASE.findall(name) for name in (names if len(set(names)) > 1 else (old, new))]
     start = _shared_length(phrases)

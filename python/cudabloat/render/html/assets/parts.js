@@ -9,6 +9,7 @@ const STATUS_WORDS = {
 };
 
 const MOST_CAUSES = 4;
+const SORT_SIGN = new RegExp(` [${SIGNS.up}${SIGNS.down}]$`);
 
 const unitOf = (metric) => cube.metrics.get(metric).unit;
 const card = (title, ...content) => h("section.card", title && h("h2", title), ...content);
@@ -61,7 +62,8 @@ function causeNotes(sentences) {
   const notes = [...new Set(sentences)].map((note) => h("p.note", badge("unknown", note)));
   if (notes.length <= MOST_CAUSES) return notes;
   const rest = notes.splice(MOST_CAUSES - 1);
-  return [...notes, h("details.note", h("summary", `and ${plural(rest.length, "more cause")}`), rest)];
+  const summary = h("summary", `and ${plural(rest.length, "more cause")}`);
+  return [...notes, h("details.note", summary, rest)];
 }
 
 /** Groups with their measures: the unknown first, then the worst; in a diff, the largest change. */
@@ -208,7 +210,7 @@ function foldingTable(header, rows) {
   const [titles, ...others] = element.querySelectorAll("tr");
   for (const row of others) {
     [...row.cells].forEach((cell, n) => {
-      cell.dataset.title = titles.cells[n].textContent;
+      cell.dataset.title = titles.cells[n].textContent.replace(SORT_SIGN, "");
       cell.classList.toggle("sorted", titles.cells[n].hasAttribute("aria-sort"));
       cell.classList.toggle("blank", !cell.textContent);
     });

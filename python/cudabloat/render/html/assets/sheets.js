@@ -44,6 +44,7 @@ function sheetCard(sheet, rows = sheet.rows, ...below) {
   const isBroad =
     labels.length + figures.length > MOST_COLUMNS_OF_A_HALF || labels.includes("formerly");
   const leavesOutArchs =
+    !sheet.title &&
     OF_FUNCTIONS.includes(labels[0]) &&
     cube.isDiff &&
     cube.comparedArchs.size < cube.labels.arch.length - 1;
@@ -53,7 +54,8 @@ function sheetCard(sheet, rows = sheet.rows, ...below) {
     h(
       "h2",
       sheetTitle(sheet),
-      leavesOutArchs && h("small", { title: comparedSentence() }, " on the architectures of both sides"),
+      leavesOutArchs &&
+        h("small", { title: comparedSentence() }, " on the architectures of both sides"),
     ),
     sheetTable(sheet, rows),
     below,
