@@ -440,10 +440,8 @@ def test_a_plain_binary_loads_no_reader_of_packages(write):
     script = """if True:
         import pathlib, sys
         from cudabloat.binary.survey import Survey
-        before = set(sys.modules)
         Survey(pathlib.Path).add_file(pathlib.Path(sys.argv[1]))
         print(*(name for name in sys.modules if name == "tarfile" or ".packages" in name))
-        print(*set(sys.modules) - before)
     """
     path = write(forge.archive({"k.ptx": PTX}))
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).split() == []

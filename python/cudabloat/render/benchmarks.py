@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass, fields
 
 from cudabloat.analysis.bench import Bench, BenchRow
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.launches import launch_label, notes_by_kernel, tells_apart
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
@@ -24,7 +25,8 @@ class BenchView(View):
         rows = self._ranked(style)
         shown = rows[: style.top_for_people]
         sheet = Sheet(["kernel", "launch", "GPU"], _FIGURES + _SPEEDS)
-        names = display_all(KERNEL, [row.kernel for row in shown], style.full_names)
+        short = ShortLabels(row.kernel for row in rows)
+        names = display_all(KERNEL, [row.kernel for row in shown], style.full_names, short)
         for name, row in zip(names, shown):
             launch = launch_label(Setup(row.grid, row.block, row.registers, row.shared))
             sheet.rows.append([name, launch, printable(row.gpu or ""), *_figures(row)])

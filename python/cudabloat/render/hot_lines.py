@@ -36,7 +36,7 @@ class HotLinesView(View):
 
     def printout(self, style: Style) -> Printout:
         every, top = self._kernels(), style.top_for_people
-        names = display_all(KERNEL, [kernel.name for _, kernel in every[:top]], style.full_names)
+        names = display_all(KERNEL, [kernel.name for _, kernel in every], style.full_names)[:top]
         sheets = []
         for name, (labels, kernel) in zip(names, every):
             outer = [f"{by} {label or NO_LABEL}" for by, label in zip(self.by, labels)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cudabloat.analysis.profiles import Group
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.launches import launch_label
 from cudabloat.render.sheets import NO_LABEL, Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
@@ -38,7 +39,8 @@ class ProfileView(View):
         sheets: list[Sheet] = []
         shown = self.groups[:top]
         kernels = [group.profile.launches[0].kernel for group in shown]
-        for group, kernel in zip(shown, display_all(KERNEL, kernels, style.full_names)):
+        short = ShortLabels(launch.kernel for launch in self.profile.launches)
+        for group, kernel in zip(shown, display_all(KERNEL, kernels, style.full_names, short)):
             names = [
                 kernel if name == "kernel" else f"{name} {label or NO_LABEL}"
                 for name, label in zip(self.by, group.labels)

@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from cudabloat.analysis.run_diff import KernelRun, RunChange, RunDiff
 from cudabloat.analysis.significance import FigureChange
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.launches import launch_label, notes_by_kernel, tells_apart
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import LONGEST_COMMENT, Rows, Style, View
@@ -31,7 +32,8 @@ class RunDiffView(View):
     def printout(self, style: Style) -> Printout:
         diff, top = self.diff, style.top_for_people
         shown = diff.kernels[:top]
-        names = display_all(KERNEL, [one.kernel for one in shown], style.full_names)
+        short = ShortLabels(one.kernel for one in diff.kernels)
+        names = display_all(KERNEL, [one.kernel for one in shown], style.full_names, short)
         sheets = [self._overview(names, shown).cut_from(len(diff.kernels))]
         sheets += filter(None, (_counters(name, one, top) for name, one in zip(names, shown)))
         notes = notes_by_kernel(

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from cudabloat.files import printable
+from cudabloat.labels import ShortLabels
 from cudabloat.render.sheets import Printout, Sheet, display_all
 from cudabloat.render.view import Rows, Style, View
 from cudabloat.runtime.events import Call, Copy, Launch, Scope, Setup
@@ -81,7 +82,9 @@ class TraceView(View):
             sums[name] = time, count + total.events, amount + share
         ranked = sorted(sums, key=lambda name: sums[name][:2], reverse=True)
         names = ranked[: style.top_for_people]
-        labels = display_all(KERNEL, names, style.full_names or title != "kernel")
+        labels = display_all(
+            KERNEL, names, style.full_names or title != "kernel", ShortLabels(ranked)
+        )
         sheet = Sheet([title], ["count", column, "time"])
         for label, (time, count, amount) in zip(labels, map(sums.__getitem__, names)):
             sheet.rows.append([label, f"{count:,}", shown(amount), format_duration(time)])
