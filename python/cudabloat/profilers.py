@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cudabloat.analysis import bench as benching
 from cudabloat.analysis.bench import Bench, BenchRow
-from cudabloat.analysis.compiled import Compiled
+from cudabloat.analysis.compiled import CodeFinder, Compiled
 from cudabloat.analysis.run_diff import KernelRun, RunChange, RunDiff
 from cudabloat.analysis.significance import FigureChange
 from cudabloat.api import Source, load
@@ -116,19 +116,21 @@ def bench(
     env: Mapping[str, str] | None = None,
     inputs: Sequence[_Path] = (),
     cache: bool = True,
+    save: _Path | None = None,
 ) -> Bench:
     """Time each kernel of a command or a trace, beside its code, as `cudabloat bench` does.
 
     The code is that in `binaries`, or else in the program and the libraries that it links. `bytes`
     maps patterns of kernels to what one launch moves. `measure_bytes` takes the others' bytes from
     a run under ncu, or from a profile with the set `memory`. Only that run is ever cached.
+    `save` keeps the command's trace.
 
     >>> (row,) = cudabloat.bench("run.sqlite", kernel="saxpy", bytes={"saxpy": "192MiB"}).rows
     >>> row.launches, row.median_ns, row.percent_of_peak
     (2, 63424.0, 65.9)
     """
     sizes = [(Pattern(text), parse_amount(size, "bytes")) for text, size in (bytes or {}).items()]
-    wanted = Pattern(f"re:{kernel}") if kernel else None
+    wanted = Pattern.of_regex(kernel) if kernel else None
     workload = None
     if not isinstance(command, str | os.PathLike | Trace):
         workload = Workload.of(command, cwd, env, inputs)
@@ -137,7 +139,7 @@ def bench(
         raise CudaBloatError("--measure-bytes needs a command after --")
     library = load(*binaries) if binaries else None
     if not isinstance(command, Trace):
-        command = trace(command, cwd=cwd, env=env, inputs=inputs, cache=False)
+        command = trace(command, cwd=cwd, env=env, inputs=inputs, cache=False, save=save)
 
     found = timings(command, warmup, wanted, range)
     moved = benching.declared_bytes(found, sizes)
@@ -150,4 +152,4 @@ def bench(
         inside = measure_bytes.range(range) if range else measure_bytes
         measured = benching.measured_bytes(found, inside, warmup)
         moved = [theirs if ours.size is None else ours for ours, theirs in zip(moved, measured)]
-    return benching.joined(found, library, moved)
+    return benching.joined(found, CodeFinder(library, command.origin) if library else None, moved)

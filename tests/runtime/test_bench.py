@@ -85,6 +85,13 @@ def test_the_traffic_of_other_chips(counters, size):
     assert row.bytes == size
 
 
+def test_one_size_for_two_grids_is_pointed_out(edited):
+    script = "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET gridX = 64 WHERE rowid % 8 < 4"
+    text = output("bench", edited(script, "planted"), "--kernel=calling", "--bytes=*=1")
+    assert "calling (64 of 256)" in text and "several shapes" in text
+    assert "'*call*' is not a regular expression" in refusal("bench", PLANTED, "--kernel=*call*")
+
+
 def test_a_copy_that_fits_in_l2_says_so():
     def row(size):
         return api.bench(PLANTED, kernel="copy_in_l2", bytes={"*": size}).rows[0]
@@ -118,7 +125,9 @@ def test_a_binary_that_did_not_run_gives_no_figures():
 
 
 @pytest.mark.nvcc
-@pytest.mark.parametrize("check, is_known", [("assert(n);", True), ("", False)])
+@pytest.mark.parametrize(
+    "check, is_known", [("assert(n);", True), ("", False), ("n = (size_t)out / n;", False)]
+)
 def test_the_driver_adds_the_registers_of_its_own_functions(edited, check, is_known):
     text = f"#include <cassert>\n__global__ void calling(float* out, int n) {{ {check} *out = n; }}"
     cubin = compiled("calling.cubin", "-cubin", "-arch=sm_90", source("calling.cu", text))

@@ -45,8 +45,9 @@ def test_each_fault_is_at_its_line_and_its_twin_is_clean():
 
 
 def test_a_fault_is_shown_though_its_samples_lie_at_another_line():
-    text = output("profile", PLANTED, "--by=line", "--kernel=strided", "--top=1")
-    assert "long_scoreboard" in text and f"{line_of('stride')} " in text and "8.0x" in text
+    text = output("profile", PLANTED, "--by=line", "--lines=1")
+    assert text.count(" registers") == 7
+    assert "long_scoreboard 100%" in text and f"{line_of('stride')} " in text and "8.0x" in text
 
 
 @pytest.mark.parametrize("name", ["planted", "linked", "triton"])
@@ -109,6 +110,10 @@ def test_explain_ranks_by_what_ran(nvdisasm):
     first, *_, last = spill.findings
     assert (first.rule, first.line) == ("spill-in-loop", line_of("spill"))
     assert (last.rule, last.line, last.activity.executed) == ("div64", line_of("division"), 0)
+
+    assert [(one.rule, one.line) for one in conflict.findings] == [
+        ("bank-conflict", line_of("conflict"))
+    ]
 
     command = ("explain", code, "--profile", PLANTED)
     assert faults(records(*command)) == FAULTS

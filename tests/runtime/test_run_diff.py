@@ -141,3 +141,50 @@ def test_what_is_within_the_spread(metric, unit, old, new, status):
 )
 def test_refusals(arguments, cause):
     assert cause in refusal("diff", *arguments)
+
+
+@pytest.mark.ncu_report
+def test_a_profile_knows_which_code_ran():
+    wrong = samples.profiled_code("mended")
+    diff = api.diff(REPORTS / "mended.ncu-repz", PROFILE, binaries=(wrong, wrong))
+    assert [one.same_code for one in diff.kernels] == [None] * 3 + [True] * 5
+    assert all("is not the code that ran" in one.notes[0] for one in diff.changed)
+
+
+def test_one_kernel_of_another_build_casts_doubt_on_the_rest():
+    wrong = samples.profiled_code("mended")
+    diff = api.diff(REPORTS / "mended.sqlite", TRACE, binaries=(wrong, wrong))
+    assert "is not the build that ran" in diff.notes[0]
+    conflict = api.bench(TRACE, wrong).rows[1]
+    assert conflict.code_size and "is not the build that ran" in conflict.notes[0]
+    assert not api.bench(TRACE, samples.profiled_code("planted")).rows[1].notes
+
+
+def test_retuned_launches_of_two_sizes(edited):
+    old = f"UPDATE {LAUNCHES} SET gridX = 64 WHERE {IS_CALLING} AND rowid % 8 < 4;"
+
+    def retuned(shape):
+        runs = (old, f"{old} UPDATE {LAUNCHES} SET {shape} WHERE {IS_CALLING}")
+        paths = [edited(script, "planted") for script in runs]
+        return output("diff", *paths, "--where=kernel=calling")
+
+    assert "2 kernels: 2 with no change" in retuned("gridX = 2 * gridX, blockX = 128")
+    ambiguous = retuned("gridX = 3 * gridX")
+    assert "4 kernels: 2 added, 2 removed" in ambiguous and "--range" in ambiguous
+
+
+def test_a_kernel_with_other_template_arguments(edited):
+    runs = [
+        edited(f"UPDATE StringIds SET value = '{name}' WHERE value LIKE '%calling%'", "planted")
+        for name in ("_Z4copyIfEvPT_", "_Z4copyI6float4EvPT_")
+    ]
+    (copy,) = api.diff(*runs, where={"kernel": "copy"}).kernels
+    assert "float4" in copy.kernel and "copy<float>" in copy.notes[0]
+
+
+def test_an_output_never_replaces_a_run(edited):
+    trace = edited("", "planted")
+    before = trace.read_bytes()
+    assert "is a trace" in refusal("diff", TRACE, trace, "-o", trace)
+    assert "only the report of a command" in refusal("bench", trace, "-o", trace)
+    assert trace.read_bytes() == before

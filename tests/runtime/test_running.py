@@ -185,8 +185,8 @@ def test_a_set_has_the_names_of_the_chip_and_a_fresh_duration(tools, monkeypatch
 
 @pytest.mark.nvcc
 @pytest.mark.ncu_report
-def test_a_profile_is_saved_compressed(tools, tmp_path):
-    output("profile", "-o", "kept.ncu-repz", "--", "./app")
+def test_a_profile_is_saved_compressed_even_if_nothing_matches(tools, tmp_path):
+    assert cudabloat("profile", "--kernel=nosuch", "-o", "kept.ncu-repz", "--", "./app").status == 2
     packed = (tmp_path / "kept.ncu-repz").read_bytes()
     assert zstandard.decompress(packed) == (REPORTS / "workload.ncu-rep").read_bytes()
 
@@ -196,7 +196,8 @@ def test_a_cached_trace_is_not_timed(tools):
     kept = [api.trace(["./app"]) for _ in range(2)][1]
     with pytest.raises(api.NotMeasured, match="cache=False"):
         api.bench(kept)
-    assert api.bench(["./app"]).rows[0].median_ns
+    assert "saxpy" in output("bench", "-o", "kept.sqlite", "--", "./app")
+    assert api.bench("kept.sqlite").rows[0].median_ns
 
 
 @pytest.mark.nvcc

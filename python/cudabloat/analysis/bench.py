@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cudabloat.analysis.compiled import CodeFinder
 from cudabloat.errors import NotMeasured, QueryError
-from cudabloat.library import Library
 from cudabloat.patterns import Pattern
 from cudabloat.runtime.counter_sets import ALL_TRAFFIC
 from cudabloat.runtime.counters import Profile, ProfiledLaunch
-from cudabloat.runtime.events import Gpu
+from cudabloat.runtime.events import Gpu, Launch
 from cudabloat.runtime.sample import TRAFFIC_NOISE, Sample, doubt_of_times
 from cudabloat.runtime.timing import Timing
 from cudabloat.units import format_amount
@@ -58,7 +57,7 @@ class Bench:
 
 
 class Moved(NamedTuple):
-    """The bytes of one launch, or why they are not known."""
+    """The bytes of one launch, and why they are unknown or doubtful."""
 
     size: int | None = None
     doubt: str | None = None
@@ -76,10 +75,17 @@ def declared_bytes(found: Sequence[Timing], declared: Sequence[tuple[Pattern, in
     for pattern, _ in declared:
         if not any(map(pattern.matches_any, names)):
             raise QueryError(f"--bytes: no kernel that ran matches '{pattern.text}'")
-    return [
-        Moved(next((size for pattern, size in declared if pattern.matches_any(one)), None))
-        for one in names
-    ]
+    shapes = defaultdict(set)
+    for timing in found:
+        shapes[timing.example.symbol].add((timing.example.grid, timing.example.block))
+
+    def moved(launch: Launch) -> Moved:
+        size = next((size for pattern, size in declared if pattern.matches_any(launch.names)), None)
+        if size is not None and len(shapes[launch.symbol]) > 1:
+            return Moved(size, "its launches have several shapes, and one size may not fit all")
+        return Moved(size)
+
+    return [moved(timing.example) for timing in found]
 
 
 def measured_bytes(found: Sequence[Timing], profile: Profile, warmup: int) -> list[Moved]:
@@ -100,10 +106,14 @@ def measured_bytes(found: Sequence[Timing], profile: Profile, warmup: int) -> li
     return [moved(traffic[one.example.symbol, one.example.setup]) for one in found]
 
 
-def joined(found: Sequence[Timing], library: Library | None, moved: Sequence[Moved]) -> Bench:
-    """Join the timings with the library's code, and with the bytes of one launch of each."""
-    finder = CodeFinder(library) if library else None
+def joined(found: Sequence[Timing], finder: CodeFinder | None, moved: Sequence[Moved]) -> Bench:
+    """Join the timings with their code, and with the bytes of one launch of each."""
     rows = [_row(timing, finder, size) for timing, size in zip(found, moved)]
+    if finder and finder.doubt:
+        rows = [
+            row if row.code_size is None else replace(row, notes=(*row.notes, finder.doubt))
+            for row in rows
+        ]
     return Bench(rows, list(dict.fromkeys(filter(None, (one.example.gpu for one in found)))))
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
 
 from cudabloat.analysis.compiled import CodeFinder, Compiled
@@ -11,7 +12,7 @@ from cudabloat.analysis.profiles import grouped
 from cudabloat.analysis.significance import FigureChange, judged, unpaired
 from cudabloat.errors import InputError, NotMeasured, QueryError
 from cudabloat.library import Library
-from cudabloat.names import short_name
+from cudabloat.names import short_name, template_of
 from cudabloat.patterns import Pattern
 from cudabloat.runtime.counter_sets import DURATION
 from cudabloat.runtime.counters import Profile
@@ -50,7 +51,7 @@ class RunChange:
     same_code: bool | None
     """It is None unless both sides have their `code`."""
     notes: tuple[str, ...]
-    """Why a side has no `code`."""
+    """Why a side has no `code`, and the old name if that differs."""
 
 
 @dataclass(frozen=True)
@@ -113,9 +114,18 @@ def compare_runs(
     pairs = [pair for pair in _paired(*sides) if not choice.kernels or any(map(is_chosen, pair))]
     if not pairs:
         raise QueryError(f"no kernel that ran matches '{choice.kernels[0].text}'")
-    finders = [CodeFinder(library) for library in libraries] if libraries else [None, None]
+    finders: list[CodeFinder | None] = [None, None]
+    if libraries:
+        finders = [CodeFinder(library, run.origin) for library, run in zip(libraries, (old, new))]
     changes = [_change(pair, units, finders) for pair in pairs]
     changes.sort(key=lambda change: (not _has_changed(change), -_weight(change)))
+    notes += dict.fromkeys(f"{one.doubt}." for one in finders if one and one.doubt)
+    added = {one.kernel for one in changes if not one.old}
+    if any(one.kernel in added for one in changes if not one.new):
+        notes.append(
+            "A kernel that is both added and removed has several launches that could be paired; "
+            "--range takes those of one NVTX range."
+        )
     old_gpus, new_gpus = (", ".join(sorted({one.gpu[0] for one in side})) for side in sides)
     if old_gpus != new_gpus:
         notes.append("The runs are from different GPUs, so a change need not be the code's.")
@@ -164,15 +174,21 @@ def _common_metrics(old: Profile, new: Profile) -> tuple[dict[str, str], list[st
     return {name: new.launches[0].reading(name).unit for name in kept}, notes
 
 
-# An edit may change a kernel's registers, shared memory, grid or parameters. So what is left after
-# each of these is paired by the next, wherever that leaves no choice.
+def _threads(setup: Setup) -> int:
+    return prod(map(int, f"{setup.grid}x{setup.block}".split("x")))
+
+
+# An edit may change a kernel's registers, shared memory, grid, parameters or template arguments. So
+# what is left after each of these is paired by the next, wherever that leaves no choice.
 _LIKENESSES: tuple[Callable[[str, Setup], Hashable], ...] = (
     lambda name, setup: (name, setup),
     lambda name, setup: (name, setup.grid, setup.block, setup.shared),
     lambda name, setup: (name, setup.grid, setup.block),
+    lambda name, setup: (name, _threads(setup)),
     lambda name, setup: name,
     lambda name, setup: (short_name(name), setup.grid, setup.block),
     lambda name, setup: short_name(name),
+    lambda name, setup: template_of(name, is_kernel=True),
 )
 
 
@@ -211,6 +227,8 @@ def _change(
     old, new = pair
     either = new or old
     assert either
+    if old and new and (was := short_name(old.example.kernel)) != short_name(new.example.kernel):
+        notes.append(f"it is compared with {was}")
     figures = [
         judged(name, unit, old.samples[name], new.samples[name])
         if old and new

@@ -142,6 +142,11 @@ def count_marked_pointer_calls(branches: Iterable[memoryview]) -> int:
     return int(np.count_nonzero((words[1:] == _BRANCH_IS_CALL) & (words[:-1] >= _FIRST_OLD_OFFSET)))
 
 
+def count_inner_calls(code: Buffer, sm: int) -> int:
+    """Count the calls that stay within the code's own section."""
+    return len(list(_relative_calls(code, sm)))
+
+
 def recurses_inside(code: Buffer, sm: int, callee_starts: Iterable[int]) -> bool:
     """Tell whether a function leads into a cycle among the callees that lie inside its code."""
     starts = sorted({0, *callee_starts})

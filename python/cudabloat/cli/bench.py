@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: Options) -> int:
     from cudabloat import profilers
     from cudabloat.render.benchmarks import BenchView
+    from cudabloat.runtime import nsys
 
     running.expect_one_source(options)
     binaries = options.input
@@ -67,6 +68,7 @@ def run(options: Options) -> int:
         measure_bytes=options.measure_bytes,
         env=dict(options.env),
         inputs=options.depends,
+        save=running.take_report_path(options, nsys.SUFFIXES),
     )
     writing.write(BenchView(bench), options)
     return Exit.FINE

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from cudabloat.cli.options import reading, running, values, writing
-from cudabloat.errors import Exit
+from cudabloat.errors import CudaBloatError, Exit
 from cudabloat.render import formats
 
 
@@ -17,6 +17,7 @@ class Options(running.Profiling, reading.Caching):
     range: str | None
     count: int | None
     clock_control: str
+    lines: int | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODE",
         help="for ncu, such as base (default: none)",
     )
+    parser.add_argument(
+        "--lines",
+        type=values.count,
+        metavar="N",
+        help="with --by line, the N worst lines of each kernel (default: as --top)",
+    )
     running.add_command(parser)
     reading.add_cache(parser)
     writing.add_output(parser, Options.offered)
@@ -60,6 +67,8 @@ def run(options: Options) -> int:
 
     running.expect_one_source(options)
     by, sets = parse_groupings(options.by), options.set
+    if options.lines is not None and LINE not in by:
+        raise CudaBloatError("--lines needs --by line")
     if not options.report and LINE in by:
         sets = ["lines", *(sets or ["access"])]
     elif not (options.report or sets or options.metrics):
@@ -80,7 +89,7 @@ def run(options: Options) -> int:
     if LINE in by:
         outer = [name for name in by if name not in (LINE, "kernel")]
         groups = profilers.hot_lines_by(profile, outer, options.metrics)
-        writing.write(HotLinesView(groups, outer, options.metrics), options)
+        writing.write(HotLinesView(groups, outer, options.metrics, options.lines), options)
     else:
         writing.write(ProfileView(profile, grouped(profile, by), by), options)
     return Exit.FINE

@@ -3,18 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 
 from cudabloat.binary.line_table import Frame
-from cudabloat.binary.scan import ScanOptions
-from cudabloat.errors import InputError, NotMeasured
+from cudabloat.errors import NotMeasured
 from cudabloat.explanation.record import Activity
-from cudabloat.inputs import open_bytes
-from cudabloat.library import Library
 from cudabloat.runtime import counter_sets as sets
 from cudabloat.runtime.counters import Profile, ProfiledLaunch
 from cudabloat.symbols import comparable
-from cudabloat.table import bodies
 from cudabloat.table.code import Code
 from cudabloat.table.lines import own_frame
 
@@ -70,10 +65,12 @@ class Ran:
             for name, count in sorted(counts.items())
             if count and _is_stall(name)
         }
+        stall = max(stalls, key=stalls.__getitem__, default=None)
         return Activity(
             executed=known(sets.EXECUTED),
             samples=known(sets.SAMPLES),
-            stall=max(stalls, key=stalls.__getitem__, default=None),
+            stall=stall,
+            stall_percent=round(100 * stalls[stall] / sum(stalls.values()), 1) if stall else None,
             executed_spills=counts[_SPILLS]
             if has_spills and sets.EXECUTED in self.counters
             else None,
@@ -117,26 +114,6 @@ def by_frame(code: Code, body: int, counts: dict[int, Counts]) -> dict[Frame, Co
             frame = Frame("", 0, inside[max(start for start in inside if start <= offset)])
         found[frame].update(own)
     return found
-
-
-class ProfiledCode:
-    """The cubins that a report holds, each of which is read once."""
-
-    def __init__(self, origin: str) -> None:
-        self._origin, self._opened = origin, cache(self._open)
-
-    def functions(self, ran: Ran) -> tuple[Code, dict[str, int]] | None:
-        """Return a kernel's cubin, and the bodies in that by their comparable symbols."""
-        return self._opened(ran.example.cubin) if ran.example.cubin else None
-
-    def _open(self, cubin: bytes) -> tuple[Code, dict[str, int]]:
-        try:
-            library = Library([open_bytes(cubin, "cubin", ScanOptions(1))])
-            library.refuse_damage()
-        except InputError as error:
-            raise InputError(f"{self._origin}: its code cannot be read: {error}") from None
-        symbols = library.table.cached(bodies.symbols).tolist()
-        return library.code, {comparable(one or ""): body for body, one in enumerate(symbols)}
 
 
 def _added_up(launches: list[ProfiledLaunch], more: Sequence[str]) -> Ran:

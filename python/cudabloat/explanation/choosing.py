@@ -11,7 +11,7 @@ from cudabloat.errors import QueryError
 from cudabloat.library import Library
 from cudabloat.model import Artifact, Verdict
 from cudabloat.table import bodies
-from cudabloat.table.calls import reach
+from cudabloat.table.calls import with_callees
 from cudabloat.table.metrics import METRICS, Metric, metric
 from cudabloat.table.rows import Ints, Table
 
@@ -69,12 +69,6 @@ def explainable(table: Table, found: Ints) -> list[int]:
         if body is not None:
             firsts.setdefault(int(identities[body]), body)
     return list(firsts.values())
-
-
-def with_callees(table: Table, body: int) -> list[int]:
-    """List a body and the functions that it certainly calls, but for those inside its code."""
-    called, roles = table.cached(reach).get(body), table.cached(bodies.roles)
-    return [body, *(one for one in (called.certain if called else ()) if roles[one] != "callee")]
 
 
 def of_bodies(table: Table, by: Metric) -> Ints:

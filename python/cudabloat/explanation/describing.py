@@ -8,7 +8,6 @@ import numpy as np
 from cudabloat.arch import arch_order
 from cudabloat.binary import opcodes
 from cudabloat.errors import ToolError
-from cudabloat.explanation.choosing import with_callees
 from cudabloat.explanation.locating import Copy, Located
 from cudabloat.explanation.record import Call, ExplainedKernel
 from cudabloat.explanation.register_cap import register_cap
@@ -17,7 +16,7 @@ from cudabloat.model import Resource
 from cudabloat.names import short_name
 from cudabloat.sass.listing import Listing
 from cudabloat.table import bodies
-from cudabloat.table.calls import reach
+from cudabloat.table.calls import reach, with_callees
 from cudabloat.table.code import Code
 from cudabloat.table.metrics import Metric
 from cudabloat.table.rows import Ints

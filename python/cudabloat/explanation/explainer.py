@@ -7,7 +7,7 @@ import numpy as np
 
 from cudabloat.errors import QueryError
 from cudabloat.explanation import choosing
-from cudabloat.explanation.choosing import Counterparts, with_callees
+from cudabloat.explanation.choosing import Counterparts
 from cudabloat.explanation.describing import describe
 from cudabloat.explanation.growth import kernel_change
 from cudabloat.explanation.locating import Compiling, Located, Locator
@@ -18,6 +18,7 @@ from cudabloat.library import Library
 from cudabloat.names import short_name
 from cudabloat.runtime.counters import Profile
 from cudabloat.table import bodies
+from cudabloat.table.calls import with_callees
 from cudabloat.table.metrics import Metric
 from cudabloat.table.query import Filter, select
 from cudabloat.table.rows import Ints

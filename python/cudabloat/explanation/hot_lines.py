@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cudabloat.analysis.profiled_code import ProfiledCode
 from cudabloat.analysis.profiles import grouped
 from cudabloat.errors import NotMeasured, QueryError
 from cudabloat.explanation.activity import (
     Counts,
-    ProfiledCode,
     Ran,
     added,
     by_frame,
@@ -77,7 +77,7 @@ def hot_lines_by(
 
 
 def _kernel(ran: Ran, held: ProfiledCode, metrics: Sequence[str], made: int | None) -> HotKernel:
-    code, numbers = held.functions(ran) or (None, {})
+    code, numbers = held.functions(ran.example) or (None, {})
     parts: dict[tuple[str, int, str | None, str | None], list[Counts]] = defaultdict(list)
     known = [numbers[symbol] for symbol in ran.functions if symbol in numbers]
     for symbol, counts in ran.functions.items():

@@ -2,34 +2,38 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from cudabloat.analysis.launched import bodies_of
 from cudabloat.analysis.lint import lint_rows
+from cudabloat.analysis.profiled_code import ProfiledCode
 from cudabloat.cliffs.catalog import chosen_rules
 from cudabloat.errors import InputError
 from cudabloat.explanation.activity import (
     Counts,
-    ProfiledCode,
     Ran,
     added,
     by_frame,
     heat,
     what_ran,
 )
-from cudabloat.explanation.choosing import with_callees
 from cudabloat.explanation.locating import Located
-from cudabloat.explanation.record import ExplainedKernel, Explanation, HotFinding
+from cudabloat.explanation.record import (
+    Activity,
+    ExplainedKernel,
+    Explanation,
+    HotFinding,
+    SourceLine,
+)
 from cudabloat.explanation.tally import bare_name
 from cudabloat.library import Library
 from cudabloat.names import short_name
 from cudabloat.runtime.counters import Profile
-from cudabloat.symbols import comparable
-from cudabloat.table import bodies
 from cudabloat.table.rows import Mask
 from cudabloat.units import some
 
 _NOTABLE_SHARE = 0.05
+_NOTABLE_EXCESS = 1.5
 
 
 def profiled_bodies(
@@ -47,7 +51,7 @@ def profiled_bodies(
         if not named.any():
             strangers.append(short_name(name))
         elif candidates := (named & is_selected).nonzero()[0].tolist():
-            same = (body for body in candidates if _is_code_of(ran, held, library, body))
+            same = (body for body in candidates if held.has_run(ran.example, library, body))
             if (body := next(same, None)) is not None:
                 found.setdefault(body, ran)
             elif ran.example.cubin:
@@ -91,12 +95,13 @@ def add_activity(
         kernel.notes += (f"it was not linted: {one.cause}" for one in linted.unlinted)
 
     kernel.activity = ran.activity(ran.total, has_spills)
-    kernel.findings.sort(
-        key=lambda one: (-(one.activity.executed or 0), -(one.activity.samples or 0))
-    )
     kernel.lines.sort(key=lambda line: heat(of_lines[line.file, line.line, line.function]))
     for line in kernel.lines:
         line.activity = ran.activity(of_lines[line.file, line.line, line.function], has_spills)
+        kernel.findings += _slow_accesses(line, line.activity)
+    kernel.findings.sort(
+        key=lambda one: (-(one.activity.executed or 0), -(one.activity.samples or 0))
+    )
     if kernel.lines and (samples := kernel.activity.samples):
         placed = sum(line.activity.samples or 0 for line in kernel.lines if line.activity)
         if (share := 1 - placed / samples) >= _NOTABLE_SHARE:
@@ -105,12 +110,13 @@ def add_activity(
     return None
 
 
-def _is_code_of(ran: Ran, held: ProfiledCode, library: Library, body: int) -> bool:
-    if not (functions := held.functions(ran)):
-        return False
-    code, numbers = functions
-    ours, theirs = (table.cached(bodies.digests) for table in (library.table, code.table))
-    kernel, *callees = with_callees(library.table, body)
-    twins = {part: numbers.get(comparable(library.code.symbol(part))) for part in callees}
-    twins[kernel] = numbers.get(comparable(ran.example.symbol))
-    return all(twin is not None and ours[part] == theirs[twin] for part, twin in twins.items())
+def _slow_accesses(line: SourceLine, activity: Activity) -> Iterator[HotFinding]:
+    """Only the counters know the addresses, so no lint rule finds these."""
+    if (factor := activity.bank_conflicts or 0) >= _NOTABLE_EXCESS:
+        message = f"its accesses to shared memory take {factor:.1f} times the fewest wavefronts"
+        cure = "Pad or swizzle the array, so that the threads of a warp use different banks."
+        yield HotFinding("bank-conflict", line.label, message, cure, activity)
+    if (factor := activity.uncoalesced or 0) >= _NOTABLE_EXCESS:
+        message = f"its accesses to global memory take {factor:.1f} times the fewest sectors"
+        cure = "Let neighbouring threads use neighbouring addresses."
+        yield HotFinding("uncoalesced", line.label, message, cure, activity)

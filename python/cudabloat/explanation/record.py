@@ -18,6 +18,8 @@ class Activity:
     """How often a warp was found at them, which is in proportion to the time spent there."""
     stall: str | None
     """What the warps most often waited for, by ncu's name, such as `long_scoreboard`."""
+    stall_percent: float | None
+    """Its share of all their waits."""
     executed_spills: int | None
     """How many of the instructions that ran spill or reload a register."""
     bank_conflicts: float | None
@@ -28,7 +30,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class HotFinding:
-    """What a lint rule found at one line, with what those instructions did in a profile."""
+    """What a lint rule or a counter found at one line, with what those instructions did."""
 
     rule: str
     line: str | None

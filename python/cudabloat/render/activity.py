@@ -36,7 +36,7 @@ def activity_sheet(rows: Sequence[tuple[str, str | None, Activity]], total: Acti
     """Return a sheet of labels, texts and figures, without the columns that would be empty."""
     sheet = Sheet(["line", "text"], list(_FIGURES))
     for label, text, one in rows:
-        figures = share_of_samples(one, total), one.stall or "", count(one.executed)
+        figures = share_of_samples(one, total), _stall(one), count(one.executed)
         faults = map(_excess, (one.bank_conflicts, one.uncoalesced))
         spills = count(one.executed_spills or None)
         sheet.rows.append([label, shown_text(text), *figures, spills, *faults])
@@ -63,6 +63,10 @@ def stripped(text: str | None) -> str | None:
 
 def shown_text(text: str | None) -> str:
     return printable((stripped(text) or "")[:_LONGEST_TEXT])
+
+
+def _stall(one: Activity) -> str:
+    return f"{one.stall} {one.stall_percent:.0f}%" if one.stall else ""
 
 
 def _excess(factor: float | None) -> str:

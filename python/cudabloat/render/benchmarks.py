@@ -1,5 +1,6 @@
 """Each kernel's time beside what the compiler made of it."""
 
+from collections import Counter
 from dataclasses import astuple, dataclass, fields
 
 from cudabloat.analysis.bench import Bench, BenchRow
@@ -27,8 +28,8 @@ class BenchView(View):
         sheet = Sheet(["kernel", "launch", "GPU"], _FIGURES + _SPEEDS)
         short = ShortLabels(row.kernel for row in rows)
         names = display_all(KERNEL, [row.kernel for row in shown], style.full_names, short)
-        for name, row in zip(names, shown):
-            launch = launch_label(Setup(row.grid, row.block, row.registers, row.shared))
+        launches = [launch_label(Setup(r.grid, r.block, r.registers, r.shared)) for r in shown]
+        for name, launch, row in zip(names, launches, shown):
             sheet.rows.append([name, launch, printable(row.gpu or ""), *_figures(row)])
         if all(row.bytes is None for row in rows):
             sheet.drop(*_SPEEDS)
@@ -37,8 +38,11 @@ class BenchView(View):
         if len(self.bench.gpus) < 2:
             sheet.drop("GPU")
 
+        rows_of = Counter(names)
         notes = notes_by_kernel(
-            (name, note) for name, row in zip(names, shown) for note in row.notes
+            (name if rows_of[name] == 1 else f"{name} ({launch})", note)
+            for name, launch, row in zip(names, launches, shown)
+            for note in row.notes
         )
         if any(row.launches and row.median_ns is None for row in shown):
             notes.append("Where a kernel has several sizes, --range takes one NVTX range of them.")

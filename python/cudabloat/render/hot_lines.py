@@ -25,6 +25,7 @@ class HotLinesView(View):
     groups: Mapping[tuple[str, ...], Sequence[HotKernel]]
     by: Sequence[str]
     metrics: Sequence[str]
+    most_lines: int | None = None
 
     @property
     def caveats(self) -> list[str]:
@@ -42,7 +43,7 @@ class HotLinesView(View):
             outer = [f"{by} {label or NO_LABEL}" for by, label in zip(self.by, labels)]
             ran = launches_and_time(kernel.launches, kernel.duration_ns)
             title = f"{', '.join([*outer, name])}: {ran}, {kernel.registers} registers"
-            sheets.append(self._sheet(kernel, top))
+            sheets.append(self._sheet(kernel, top if self.most_lines is None else self.most_lines))
             sheets[-1].title = printable(title)
         notes = self.caveats
         if len(every) > top:
@@ -52,7 +53,7 @@ class HotLinesView(View):
     def rows(self, style: Style) -> Rows:
         header = [*self.by, "kernel", "registers", "launches", "line", "function"]
         header += [*ACTIVITY_COLUMNS, *self.metrics, "file", "text"]
-        return Rows(header, self._cells(style.top))
+        return Rows(header, self._cells(style.top if self.most_lines is None else self.most_lines))
 
     def _cells(self, top: int | None) -> Iterator[list[str | float | None]]:
         for labels, kernel in self._kernels():

@@ -1,5 +1,6 @@
 """The view of a diff of two traces or two profiles."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, fields
 
@@ -92,10 +93,15 @@ class RunDiffView(View):
 
 
 def _summary(diff: RunDiff) -> str:
-    changed = len(diff.changed)
-    is_unknown = (one.figures[0].status == "unknown" for one in diff.kernels[changed:])
-    same = len(diff.kernels) - changed - (unknown := sum(is_unknown))
-    parts = {"changed": changed, "with no change": same, "that cannot be told": unknown}
+    statuses = Counter(one.figures[0].status for one in diff.changed)
+    rest = Counter(one.figures[0].status for one in diff.kernels[statuses.total() :])
+    parts = {
+        "changed": statuses.total() - statuses["added"] - statuses["removed"],
+        "added": statuses["added"],
+        "removed": statuses["removed"],
+        "with no change": rest["no change"],
+        "that cannot be told": rest["unknown"],
+    }
     counts = ", ".join(f"{number:,} {what}" for what, number in parts.items() if number)
     return f"{plural(len(diff.kernels), 'kernel')}: {counts}"
 
@@ -105,7 +111,8 @@ def _counters(name: str, change: RunChange, top: int) -> Sheet | None:
 
     def factor(one: FigureChange) -> float:
         low, high = sorted((abs(one.old or 0), abs(one.new or 0)))
-        return low / high
+        # What two runs differ by anyway keeps the growth of a tiny count from leading.
+        return (low + (one.spread or 0)) / (high + (one.spread or 0))
 
     others = change.figures[1:]
     moved = sorted((one for one in others if one.status in ("grew", "fell")), key=factor)

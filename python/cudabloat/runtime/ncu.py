@@ -52,7 +52,7 @@ class Request:
     def __post_init__(self) -> None:
         """Refuse a misspelt set or pattern before anything runs."""
         self.counters(())
-        Pattern(f"re:{self.kernel or ''}")
+        Pattern.of_regex(self.kernel or "")
 
     def counters(self, gpus: Iterable[int]) -> list[str]:
         """Name what is to be measured on the GPUs with these SM numbers."""
@@ -157,15 +157,16 @@ def _run(
                 time.sleep(wait)
             if status or "==ERROR==" in output or not report.exists():
                 raise workload.failure(_cause(status, output))
+            # A run may have taken hours, so it is kept even if reading it fails.
+            if save:
+                data, is_packed = report.read_bytes(), save.suffix == PACKED_NCU_SUFFIX
+                write_atomically(save, zstandard.compress(data) if is_packed else data)
 
         def read(is_fresh: bool) -> Profile:
             return request.narrow(read_report(report, str(workload), is_fresh))
 
         setup = identity_of(ncu), options
         profile = measured("profile", workload, setup, report, record, read, cached and not save)
-        if save:
-            data, is_packed = report.read_bytes(), save.suffix == PACKED_NCU_SUFFIX
-            write_atomically(save, zstandard.compress(data) if is_packed else data)
     times = (path.stat().st_mtime_ns for path in workload.device_binaries())
     return replace(profile, made=max(times, default=None))
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cudabloat.arch import Arch, arch_order
 from cudabloat.model import POINTER, Contents
 from cudabloat.names import signatures
+from cudabloat.table import bodies
 from cudabloat.table.rows import Place, Table
 
 
@@ -46,6 +47,12 @@ def reach(table: Table) -> dict[int, Reach]:
     for one in found.values():
         one.missing[:] = sorted(names[symbol] for symbol in one.missing)
     return found
+
+
+def with_callees(table: Table, body: int) -> list[int]:
+    """List a body and the functions that it certainly calls, but for those inside its code."""
+    called, roles = table.cached(reach).get(body), table.cached(bodies.roles)
+    return [body, *(one for one in (called.certain if called else ()) if roles[one] != "callee")]
 
 
 def _linked_together(table: Table) -> Iterator[list[_Image]]:

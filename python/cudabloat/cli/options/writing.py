@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cudabloat.cli.options.values import count
+from cudabloat.errors import InputError
 from cudabloat.files import write_atomically
 from cudabloat.program import complain
 from cudabloat.render import formats
@@ -70,11 +71,14 @@ def has_color(options: Output) -> bool:
 
 def write(view: "View", options: Output) -> None:
     from cudabloat.render.view import Style
+    from cudabloat.runtime.reports import kind_of_report
 
     chosen = chosen_format(options)
     style = Style(options.top, options.full_names, is_terminal(options), has_color(options))
     text = formats.render(view, chosen, style)
     if options.output:
+        if kind := kind_of_report(options.output):
+            raise InputError(f"{options.output} is a {kind}, which this output would replace")
         write_atomically(options.output, text.encode(errors="backslashreplace"))
         if not options.format and (meant := formats.format_of(options.output)) not in (
             None,
