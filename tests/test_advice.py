@@ -165,7 +165,7 @@ MMA = """asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 "
         ("*d += 2;", "__trap();", "has more traps"),
         ("*d += 2;", "assert(0);", "has more assertions"),
         (MMA, "*d += 1;", "lacks matrix instructions"),
-        ("*d = tgammaf(*d) + sinf(d[1]);", "", "is less than half as long"),
+        ("*d = tgammaf(*d) + sinf(d[1]) + y0f(d[2]);", "", "is less than half as long"),
         ("*d += 2;", "*d += 1;", None),
     ],
     ids=["trap", "assert", "matrix", "empty", "working"],

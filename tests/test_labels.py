@@ -132,7 +132,7 @@ def launches(*steps):
 @pytest.mark.nvcc
 def test_a_label_stands_for_one_kernel_of_the_input(tmp_path):
     old, new = launches("*x += 1"), launches("*x += 1", "*x = __sinf(*x)")
-    (tmp_path / "b.toml").write_text('[[budget]]\nforbid = ["MUFU"]\n')
+    (tmp_path / "b.toml").write_text('[[tool.cudabloat.budget]]\nforbid = ["MUFU"]\n')
     failure = run("check", new, "--config", tmp_path / "b.toml")
     label = "cub::each<…, scale lambda0>"
     for text in (output(new, "--by=kernel", "--top=2"), output("diff", old, new), failure.err):
@@ -157,7 +157,9 @@ def test_a_label_finds_its_kernel():
 def test_a_failure_counts_what_it_does_not_list(tmp_path):
     cubin = launches(*(f"*x += {n}" for n in range(12)))
     for budget, rest in (("", 7), ('each = ["kernel"]', 2)):
-        (tmp_path / "b.toml").write_text(f"[[budget]]\nmax.registers = 1\n{budget}\n")
+        (tmp_path / "b.toml").write_text(
+            f"[[tool.cudabloat.budget]]\nmax.registers = 1\n{budget}\n"
+        )
         assert f"and {rest} more" in run("check", cubin, "--config", tmp_path / "b.toml").err
 
 

@@ -4,7 +4,7 @@ It is a script of its own, and imports next to nothing:
 
     python -S companion.py JOB
 
-A check that lets the build go on lists its files in `<job>.done`, each with its size and time.
+A check that lets the build go on lists its files in `<job>.done`, each with its size and times.
 Unless all of them are still like that, this starts the analyzer.
 """
 
@@ -15,7 +15,11 @@ import sys
 def stamps_of(paths: "list[bytes]") -> bytes:
     """Return what `<job>.done` says of these files."""
     statuses = zip(paths, map(os.stat, paths))
-    return b"\0".join(b"%d %d %s" % (one.st_size, one.st_mtime_ns, path) for path, one in statuses)
+    # A compiler's launcher may give every object the same mtime, but cannot set the ctime.
+    return b"\0".join(
+        b"%d %d,%d %s" % (one.st_size, one.st_mtime_ns, one.st_ctime_ns, path)
+        for path, one in statuses
+    )
 
 
 def is_done(job: str) -> bool:

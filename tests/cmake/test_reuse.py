@@ -100,3 +100,18 @@ def test_targets_share_what_they_have_read(project, build):
     build()
     assert read_manifest(second).contents == read_manifest(first).contents
     assert entry.read_bytes() == whole
+
+
+def test_objects_that_keep_their_size_and_time(project):
+    launcher = project.source / "launcher.sh"
+    script = '"$@" && while [ "$1" != -o ]; do shift; done && touch -d @1 "$2"'
+    code = f'set(CMAKE_CUDA_COMPILER_LAUNCHER sh "{launcher}")\nadd_library(parts OBJECT k.cu)'
+    project.create(code, toml=f'{BUDGET}forbid = "FMUL"\n')
+    text = "__global__ void k(float* x) { *x += x[1]; }"
+    project.write({launcher.name: script, "k.cu": text})
+    project.configure()
+    project.build()
+    size = project.find("k.cu.o").stat().st_size
+    project.write({"k.cu": text.replace("+=", "*=")})
+    assert "FMUL is forbidden" in project.build(succeeds=False)
+    assert project.find("k.cu.o").stat().st_size == size

@@ -230,7 +230,10 @@ class Job:
             yield
 
     def is_done(self) -> bool:
-        return self.is_host_only or companion.is_done(str(self.state / self.name))
+        if not self.is_host_only:
+            return companion.is_done(str(self.state / self.name))
+        looked = self._file("host").stat().st_mtime_ns
+        return all(file.stat().st_ctime_ns <= looked for file in self.files)
 
     def mark(self, done: bool) -> None:
         if done:
