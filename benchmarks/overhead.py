@@ -57,8 +57,8 @@ def rebuilds(build, source, repeats, beside=lambda: 0):
     commands, text = rebuild_commands(build, source), source.read_bytes()
     try:
         for edit, addition in (
-            ("the same device code", "// {}\n"),
-            ("other device code", "__global__ void added(float* x) {{ *x *= {}; }}\n"),
+            ("a comment added", "// {}\n"),
+            ("a kernel added", "__global__ void added(float* x) {{ *x *= {}; }}\n"),
         ):
             runs = []
             for _ in range(repeats):

@@ -162,6 +162,8 @@ class _Pairing:
 
     def _buckets(self, key: Callable[[Portrait], Hashable]) -> list[tuple[list[str], list[str]]]:
         """Group the unpaired names that have an equal key, unless that is None."""
+        if not all(self._sides):
+            return []  # Keys take long to work out, and most builds have lost no kernel.
         buckets: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for index, side in enumerate(self._sides):
             for name, portrait in side.items():
