@@ -41,7 +41,13 @@ def reading(slow, tmp_path):
     command = (*COMMAND, slow, "--manifest", tmp_path / "m.json")
     environment = {**os.environ, "CUDABLOAT_JOBS": "2"}
     process = psutil.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=environment, start_new_session=True
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment,
+        start_new_session=True,
+        # A shell's background job hands down an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while len(workers := process.children()) < 2 or not all(w.cpu_times().user for w in workers):
         assert process.poll() is None
