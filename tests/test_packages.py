@@ -22,6 +22,7 @@ from support import forge, packing, released, samples
 from support.cli import COMMAND, cudabloat, output, refusal, table
 from support.invariants import check_reading
 from support.packing import COMPRESSORS, PACKAGES, tarred, wheel, zipped
+from support.programs import required
 from support.toolchain import run
 from test_properties import mutated
 
@@ -335,12 +336,13 @@ def test_a_tar_or_deb_that_ends_or_breaks_between_members(write):
     assert "no data.tar" in refusal(write(forge.archive({"debian-binary": b"2.0\n"})))
 
 
+@pytest.mark.programs
 def test_a_bomb_is_refused_in_little_memory(write, scratch):
     """No level is over the limit by itself."""
     zeros = zstandard.compress(bytes(64 * 1024**2))
     member = zstandard.compress(tarred({"notes": TEXT})) + zeros * 6
     path = write(wheel(dict.fromkeys("abcd", member)))
-    command = ("prlimit", f"--as={512 * 1024**2}", *COMMAND, path)
+    command = (required("prlimit"), f"--as={512 * 1024**2}", *COMMAND, path)
     environment = {**os.environ, "TMPDIR": str(scratch)}
     result = subprocess.run(command, capture_output=True, text=True, env=environment)
     limit = 1024**3 + 200 * path.stat().st_size

@@ -82,7 +82,7 @@ class Service:
         manifest(self.folder / "build/kernels.cudabloat.json", growth)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         variables = {**os.environ, "PATH": path, "no_proxy": "*", **variables}
-        command = ["bash", "-eo", "pipefail", "-c", script]
+        command = [required("bash"), "-eo", "pipefail", "-c", script]
         result = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True)
         assert not (self.folder / "ran").exists()
         sys.stderr.write(result.stderr.decode())

@@ -17,6 +17,7 @@ MARKERS_OF_FIXTURES = {
     "nvdisasm": ["nvcc"],
     "detected": ["cmake", "nvcc"],
     "engine": ["browser"],
+    "service": ["programs"],
 }
 
 # None outside pytest: the benchmarks and the scripts may use anything.
