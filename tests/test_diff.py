@@ -110,7 +110,7 @@ def test_another_architecture_leaves_a_cub_kernel_unchanged():
         void run(size_t size, int* x) { cub::DeviceReduce::Sum(x, size, x, x, 9); }
     """
     old, new = (
-        compiled("cub.fatbin", "-fatbin", *gencode(*archs), source("cub.cu", text))
+        compiled("cub.fatbin", "-fatbin", "-std=c++17", *gencode(*archs), source("cub.cu", text))
         for archs in (["sm_90", "compute_90"], ["sm_80", "sm_90", "compute_90"])
     )
     assert statuses(old, new, "arch") == {"sm_80": "added"}

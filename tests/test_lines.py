@@ -35,12 +35,14 @@ MARKER = re.compile(r'//## File "([^"]+)", line (\d+)')
 
 
 def with_cub(*options):
-    return compiled("arrange.cubin", "-cubin", *options, source("arrange.cu", WITH_CUB))
+    return compiled(
+        "arrange.cubin", "-cubin", "-std=c++17", *options, source("arrange.cu", WITH_CUB)
+    )
 
 
 def linked():
     parts = [
-        compiled(f"{path.stem}.o", "-dc", "-lineinfo", "-arch=sm_90", path)
+        compiled(f"{path.stem}.o", "-dc", "-std=c++17", "-lineinfo", "-arch=sm_90", path)
         for path in (KERNELS / "first.cu", source("arrange.cu", WITH_CUB))
     ]
     return compiled("linked.cubin", "-dlink", "-cubin", "-arch=sm_90", *parts)

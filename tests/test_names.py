@@ -131,7 +131,7 @@ def test_cub_names_do_not_depend_on_the_architectures():
         void run() { int version; cub::PtxVersion(version); }
     """
     one, two = (
-        compiled("cub.fatbin", "-fatbin", *gencode(*archs), source("cub.cu", text))
+        compiled("cub.fatbin", "-fatbin", "-std=c++17", *gencode(*archs), source("cub.cu", text))
         for archs in (["sm_90"], ["sm_80", "sm_90"])
     )
     assert set(table(one, by="symbol", show="kernels")) != set(

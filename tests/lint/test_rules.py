@@ -15,7 +15,7 @@ HERE = ROOT / "tests" / "lint"
 
 def built(text, *options):
     path = source("linted.cu", text)
-    return compiled("linted.cubin", "-cubin", *options, path)
+    return compiled("linted.cubin", "-cubin", "-std=c++17", *options, path)
 
 
 PAIRS = (HERE / "pairs.cuh").read_text() + (HERE / "pairs.cu").read_text().partition("\n")[2]

@@ -14,7 +14,7 @@ from filelock import FileLock
 from cudabloat.manifest import SUFFIX, read_manifest
 from support import ROOT, released
 from support.needs import need
-from support.toolchain import NVCC, run
+from support.toolchain import NVCC, STANDARD, run
 
 OLDEST, NEWEST = "3.21.4", "newest"
 GENERATORS = ("Ninja", "Unix Makefiles", "Ninja Multi-Config")
@@ -78,6 +78,7 @@ class Project:
         self._options = [
             *COMPILER,
             "-DCMAKE_CUDA_ARCHITECTURES=90-real",
+            f"-DCMAKE_CUDA_STANDARD={STANDARD}",
             f"-DCMAKE_MODULE_PATH={ROOT / 'cmake'}",
             "-DCMAKE_POSITION_INDEPENDENT_CODE=ON",
             "-DCMAKE_CONFIGURATION_TYPES=Release;Debug"

@@ -15,6 +15,8 @@ from support.needs import need
 CUDA = Path(sysconfig.get_path("purelib"), "nvidia", "cu13")
 NVCC, CUOBJDUMP, NVDISASM = (CUDA / "bin" / name for name in ("nvcc", "cuobjdump", "nvdisasm"))
 KERNELS = ROOT / "tests" / "kernels"
+# A small source spends most of its time in the standard headers, which are shorter before C++17.
+STANDARD = 14
 
 
 def run(*command, cwd=None, env=None):
@@ -39,6 +41,8 @@ def run(*command, cwd=None, env=None):
 
 
 def nvcc(*arguments, cwd=None):
+    if not any(str(argument).startswith("-std=") for argument in arguments):
+        arguments = (f"-std=c++{STANDARD}", *arguments)
     return run(NVCC, f"-L{CUDA / 'lib'}", *arguments, cwd=cwd)
 
 
