@@ -59,7 +59,7 @@ def compiled(name, *arguments, compiler=None):
     """The output of nvcc, or of another compiler, made once for all tests. See `log_of`."""
     need("nvcc")
     kernels = [path.read_bytes() for path in sorted(KERNELS.iterdir())]
-    path = _folder(name, arguments, compiler, kernels) / name
+    path = _folder(name, arguments, compiler, STANDARD, kernels) / name
     with FileLock(f"{path}.lock"):
         if not log_of(path).exists():
             command = partial(run, compiler) if compiler else nvcc
