@@ -54,8 +54,6 @@ def _parse_percent(text: str) -> int:
 
 def parse_growth(value: object, unit: Unit) -> int | Fraction:
     """Return the amount that `value` states, or the fraction if it is a percentage."""
-    if unit == "percent":
-        raise ConfigError("it gets worse by falling, so bound it with min, and not with growth")
     match = _PERCENT.fullmatch(str(value).strip()) if unit != "ms" else None
     return Fraction(match[1]) / 100 if match else parse_amount(value, unit)
 

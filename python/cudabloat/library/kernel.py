@@ -74,6 +74,8 @@ class Kernel:
     spills: int | None
     launch_bounds: int | None
     """The most threads per block, or None where the kernel declares no bound."""
+    max_block: int | None
+    """The most threads that it can launch with, given its registers and its launch bounds."""
     occupancy: int | None
     """The theoretical occupancy in per cent, before any dynamic shared memory."""
     opcodes: Opcodes | None

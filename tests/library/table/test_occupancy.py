@@ -4,8 +4,10 @@ import pytest
 from msgspec import structs
 
 from cudabloat import load
+from cudabloat.base.arch import Arch
 from cudabloat.binary.manifest import read_manifest, write_manifest
-from cudabloat.library.table.occupancy import Demand, occupancy
+from cudabloat.binary.model import Contents
+from cudabloat.library.occupancy import Demand, max_block_of, occupancy
 from support import ROOT
 from support.cli import cudabloat, records, table
 from support.toolchain import compiled, gencode, run, source
@@ -132,6 +134,7 @@ def test_a_minimum_names_the_kernels_below_it(kernels, check, each):
     ("bound", "words"),
     [
         ("growth.occupancy = 0", "bound it with min"),
+        ("growth.max_block = 0", "bound it with min"),
         ("min.occupancy = 101", "up to 100"),
         ("min.occupancy = 0.5", "whole percentage"),
     ],
@@ -174,3 +177,19 @@ def test_a_relocatable_caller_waits_for_its_link():
     assert by_name["plain"].occupancy == 100
     assert by_name["caller"].occupancy is None
     assert "device link" in by_name["caller"].unknown["occupancy"]
+
+
+@pytest.mark.parametrize("registers", [8, 64, 65, 72, 73, 128, 129, 168, 169, 255])
+def test_max_block_is_the_largest_block_of_which_one_fits(registers):
+    contents = Contents("sm_90", {}, [0], ["kernel"], [False], [""], {}, [None])
+    contents.resources["registers"] = [registers]
+    fitting = (n for n in range(1, 1025) if occupancy(Demand(90, registers, 0, n, 1)).blocks)
+    assert max_block_of(Arch.parse("sm_90"), contents, 0) == max(fitting)
+
+
+@pytest.mark.nvcc
+def test_max_block_is_at_most_the_launch_bounds(kernels, check):
+    by_name = {kernel.name: kernel.max_block for kernel in load(kernels).kernels(arch="sm_90")}
+    assert by_name == {"named": 128, "plain": 1024, "caller": 1024}
+    assert check(kernels, "min.max_block = 128").status == 0
+    assert check(kernels, "min.max_block = 129").status == 1

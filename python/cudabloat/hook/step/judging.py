@@ -5,11 +5,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from cudabloat.base.program import print_line
+from cudabloat.base.program import diagnostic_detail, print_line
 from cudabloat.binary.manifest import write_manifest
 from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
+from cudabloat.hook.step.edit_effects import worse_kernel_lines
 from cudabloat.hook.step.outcomes import (
     KEEPING_PIPS_FOLDER,
     audit_step,
@@ -62,6 +63,9 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
 
     for line in summary_lines(result, previous):
         print_line(line)
+    if previous:
+        for line in worse_kernel_lines(target_build, previous, artifact):
+            print_line(diagnostic_detail(line))
     manifest = str(target_build.relative_to_top(target_build.manifests[-1]))
     reader = DiagnosticContext(
         Path(target_build.plan["top"]),

@@ -7,5 +7,6 @@ functions   the criteria that pair the SASS functions of two builds
 alignment   gives the old build the new one's names for its kernels, sources and members
 sides       the selected rows of each build, and the rows that both have
 changes     one query on two aligned builds, group by group
+resources   the kernels that got worse since the last link, for the build's line
 settings    the differences of toolkit, configuration and compression
 """

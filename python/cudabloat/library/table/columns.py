@@ -11,10 +11,11 @@ import numpy as np
 
 from cudabloat.base.units import apportion
 from cudabloat.binary.model import HOST_KINDS, Contents, Resource
+from cudabloat.library.occupancy import Occupancy
 from cudabloat.library.table import bodies, variables
 from cudabloat.library.table.copies import rows_of_copied_members
 from cudabloat.library.table.dimensions import KERNEL, KIND, PART, ROLE, SOURCE
-from cudabloat.library.table.occupancy import Occupancy, occupancies
+from cudabloat.library.table.occupancy import max_blocks, occupancies
 from cudabloat.library.table.rows import (
     NO_VALUE,
     Column,
@@ -112,13 +113,24 @@ def launch_bounds(table: Table) -> Column:
 
 
 def occupancy(table: Table) -> Column:
-    """Return the occupancy in per cent. Damage to an image comes before any other cause."""
-    results = [*table.cached(occupancies), None]
-    percents = [result.percent if isinstance(result, Occupancy) else NO_VALUE for result in results]
+    """Return the occupancy in per cent."""
+    results = table.cached(occupancies)
+    percents = [result.percent if isinstance(result, Occupancy) else result for result in results]
+    return _from_figures_or_causes(table, percents)
+
+
+def max_block(table: Table) -> Column:
+    return _from_figures_or_causes(table, max_blocks(table))
+
+
+def _from_figures_or_causes(table: Table, of_bodies: list[int | str | None]) -> Column:
+    """Make a column from each body's figure, or why it is unknown. Damage goes before any cause."""
+    results = [*of_bodies, None]
+    figures = [result if isinstance(result, int) else NO_VALUE for result in results]
     causes = Labels.of(result if isinstance(result, str) else None for result in results)
     causes, damage = causes.take(table.body), table.cached(damaged_rows)
     codes = np.where(damage.codes > 0, damage.codes + len(causes.names) - 1, causes.codes)
-    return Column(np.array(percents)[table.body], Labels([*causes.names, *damage.names[1:]], codes))
+    return Column(np.array(figures)[table.body], Labels([*causes.names, *damage.names[1:]], codes))
 
 
 def compile_time(table: Table) -> Column:

@@ -263,6 +263,15 @@ METRICS = {
             is_of_some_kernels=True,
         ),
         _of_sass(
+            "max_block",
+            "the most threads that a kernel can launch with",
+            unit="count",
+            rollup="minimum",
+            compute=columns.max_block,
+            is_of_some_kernels=True,
+            awaits_link=occupancy.awaits_link,
+        ),
+        _of_sass(
             "occupancy",
             "theoretical occupancy, in per cent",
             unit="percent",

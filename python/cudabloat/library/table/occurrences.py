@@ -13,10 +13,11 @@ import numpy as np
 
 from cudabloat.base.errors import CudaBloatError
 from cudabloat.binary.model import UNKNOWN_OPCODE, Contents, Resource
+from cudabloat.library.occupancy import Occupancy, occupancy
 from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.code import Code, code_of
-from cudabloat.library.table.occupancy import Occupancy, occupancies, occupancy
+from cudabloat.library.table.occupancy import occupancies
 from cudabloat.library.table.rows import Column, Labels, Mask, Table, WeightedOffsets
 from cudabloat.library.table.unknowns import damaged_rows
 from cudabloat.sass.lint.function import Function, is_toolkit_routine

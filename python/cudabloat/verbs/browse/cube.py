@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from cudabloat.base.program import escape_message
 from cudabloat.binary.model import HOST_KINDS
 from cudabloat.library.match.sides import Side
+from cudabloat.library.occupancy import Occupancy
 from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.bodies import kernels
 from cudabloat.library.table.columns import has_compile_times
@@ -43,7 +44,7 @@ from cudabloat.library.table.dimensions import (
 from cudabloat.library.table.host import divided_by_symbol
 from cudabloat.library.table.host_sizes import SMALLER_SYMBOLS
 from cudabloat.library.table.metrics import COMPILE_TIME, METRICS, Metric
-from cudabloat.library.table.occupancy import Occupancy, occupancies
+from cudabloat.library.table.occupancy import occupancies
 from cudabloat.library.table.query import Cells, cells, unknown_label_notes
 from cudabloat.library.table.rows import NO_VALUE, Ints, Labels, Table, combine
 

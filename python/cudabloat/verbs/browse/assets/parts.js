@@ -34,16 +34,16 @@ function figureElement(figure, metric) {
   );
 }
 
-function changeElement(growth, unit) {
-  // Occupancy, the zoom percentage, gets worse by falling.
-  const isWorse = unit === "percent" ? growth < 0 : growth > 0;
+function changeElement(growth, unit, isWorseIfLower = false) {
+  const isWorse = isWorseIfLower ? growth < 0 : growth > 0;
   return growth ? h(`span.change.${isWorse ? "grew" : "shrank"}`, changeText(growth, unit)) : null;
 }
 
 /** Show a metric over some cells, and in a diff its change too. */
 function measureElements(cells, metric) {
   const { now, growth } = cube.measure(cells, metric);
-  return [figureElement(now, metric), changeElement(growth, unitOf(metric))];
+  const isWorseIfLower = cube.metrics.get(metric).rollup === "minimum";
+  return [figureElement(now, metric), changeElement(growth, unitOf(metric), isWorseIfLower)];
 }
 
 const measureCell = (cells, metric) =>

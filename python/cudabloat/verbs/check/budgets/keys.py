@@ -133,7 +133,7 @@ def _flattened(prefix: str, table: Mapping[str, object]) -> Iterator[tuple[str, 
 
 
 def _amounts(
-    words: str, parse: Callable[[object, Unit], T], suffixes: str = ""
+    words: str, parse: Callable[[object, Metric], T], suffixes: str = ""
 ) -> Value[list[tuple[Metric, T]]]:
     """Define a table from metrics to amounts. `suffixes` may follow a number, beside its unit."""
 
@@ -150,7 +150,7 @@ def _amounts(
         for name, amount in amounts.items():
             bounded = metric(name)
             try:
-                parsed.append((bounded, parse(amount, bounded.unit)))
+                parsed.append((bounded, parse(amount, bounded)))
             except ConfigError as error:
                 raise ConfigError(f"{bounded.name}: {error}") from None
         return parsed
@@ -185,6 +185,12 @@ def _amounts(
     return Value(words, parse_all, _table_of(named, other_spellings))
 
 
+def _allowance(amount: object, bounded: Metric) -> int | Fraction:
+    if bounded.rollup == "minimum":
+        raise ConfigError("it gets worse by falling, so bound it with min, and not with growth")
+    return parse_growth(amount, bounded.unit)
+
+
 _STRING: Schema = {"type": "string"}
 
 FLAG = Value("true or false", lambda value: _expect(value, bool), {"type": "boolean"})
@@ -204,9 +210,9 @@ RULE_NAMES = Value(
     _one_or_more({"enum": [*RULES, *RULE_GROUPS]}),
 )
 DIMENSION_NAMES = _list_of("dimensions", dimension, {"enum": list(DIMENSIONS)})
-AMOUNTS = _amounts("metrics to amounts", parse_amount)
+AMOUNTS = _amounts("metrics to amounts", lambda amount, bounded: parse_amount(amount, bounded.unit))
 ALLOWANCES: Value[list[tuple[Metric, int | Fraction]]] = _amounts(
-    "metrics to amounts or percentages", parse_growth, "%"
+    "metrics to amounts or percentages", _allowance, "%"
 )
 FILTER = Value(
     "dimensions to patterns",
