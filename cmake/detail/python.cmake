@@ -41,7 +41,7 @@ function(_cudabloat_probe out_metrics out_cause python)
   set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "${python}")
   # The number is PROTOCOL of `hook/__main__.py`. It changes with the files and the arguments that
   # pass between this module and Python.
-  _cudabloat_run_hook(metrics errors probe 7 ${ARGN})
+  _cudabloat_run_hook(metrics errors probe 8 ${ARGN})
   set(cause "")
   if(NOT errors STREQUAL "")
     set_property(GLOBAL PROPERTY _CUDABLOAT_PYTHON "")

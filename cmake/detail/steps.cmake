@@ -1,12 +1,11 @@
 # Adds the build steps that Python has planned for the targets.
 #
-# POST_BUILD makes `--target foo` enforce foo's budgets. A companion target, foo_cudabloat, does
-# what POST_BUILD cannot: it checks again without a link, brings back a deleted manifest, and covers
-# the targets that have no POST_BUILD (see post_build.cmake). After a link both run, and the second
-# finds its work done.
+# Every step runs one small script, which starts the analyzer only for device code that has changed.
 #
-# A target that does not look like CUDA before it is built gets only a quick scan after its link.
-# All such targets share one companion, cudabloat_patterns, which also runs the final audit.
+# POST_BUILD makes `--target foo` enforce foo's budgets. The last step of `all`, cudabloat_patterns,
+# does what POST_BUILD cannot: it checks a file that has changed since its link, brings back a deleted
+# manifest, and audits all targets together. A companion, foo_cudabloat, does the first two for foo
+# alone. It is in `all` only if nothing else there would check foo (see post_build.cmake).
 #
 # All that a verdict depends on must be known to the build tool, or a failed build could pass
 # without a change. So budgets arrive in files and on the command line, never in the environment.
@@ -109,27 +108,26 @@ function(_cudabloat_set_token target expressions)
   set_property(TARGET ${target} PROPERTY _CUDABLOAT_TOKEN "${expressions}")
 endfunction()
 
-# Make the step of <target> run the check. post_build.cmake or cudabloat_add_file() has added that
+function(_cudabloat_set_script script)
+  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
+  set_property(GLOBAL PROPERTY _CUDABLOAT_SCRIPT "${python}" -S "${script}")
+endfunction()
+
+# Make the step of <target> run the script. post_build.cmake or cudabloat_add_file() has added that
 # step, with an empty command.
 function(_cudabloat_set_check_command target)
-  _cudabloat_hook_command(command check ${ARGN})
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${command})
+  get_property(script GLOBAL PROPERTY _CUDABLOAT_SCRIPT)
+  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND ${script} ${ARGN})
 endfunction()
 
-# Make the step of <target> run the quick scan <script>, which starts the check only if need be.
-function(_cudabloat_set_quick_scan_command target script)
-  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
-  set_property(TARGET ${target} PROPERTY _CUDABLOAT_COMMAND "${python}" -S "${script}" ${ARGN})
-endfunction()
-
-# Add <name>, the companion of <target>. It runs <script> when the <files>, the budgets or the
+# Add <name>, the companion of <target>. It runs when the <files>, the budgets or the
 # manifest change. $<TARGET_FILE> is not allowed in OUTPUT, so the manifest is named in a DEPFILE.
-function(_cudabloat_add_companion name target in_all files script)
+function(_cudabloat_add_companion name target in_all files)
   get_property(state GLOBAL PROPERTY _CUDABLOAT_STATE)
-  get_property(python GLOBAL PROPERTY _CUDABLOAT_PYTHON)
+  get_property(script GLOBAL PROPERTY _CUDABLOAT_SCRIPT)
   set(state_name "${target}.$<CONFIG>")
   _cudabloat_add_stamp_target(${name} ${in_all} "${state_name}"
-    COMMAND "${python}" -S "${script}" "${state_name}"
+    COMMAND ${script} "--stamp=${state_name}" "${state_name}"
     DEPENDS "${files}" "${state}/${state_name}.request" "${state}/${target}.plan"
     COMMENT "Checking the CUDA budgets of ${target}")
   add_dependencies(${name} ${target})
@@ -201,13 +199,11 @@ endfunction()
 # when all are built.
 function(_cudabloat_add_final_audit name inputs checking_targets)
   set(state_name "cudabloat_patterns.$<CONFIG>")
-  _cudabloat_hook_command(command audit "--config=$<CONFIG>")
-  _cudabloat_touch_command(touch "${state_name}")
+  get_property(script GLOBAL PROPERTY _CUDABLOAT_SCRIPT)
   _cudabloat_add_stamp_target(${name} ON "${state_name}"
-    COMMAND ${command}
-    COMMAND ${touch}
+    COMMAND ${script} "--stamp=${state_name}" "--audit=$<CONFIG>"
     DEPENDS ${inputs}
-    COMMENT "Checking that each CUDA budget has judged something")
+    COMMENT "Checking the CUDA budgets of all targets")
   if(NOT checking_targets STREQUAL "")
     add_dependencies(${name} ${checking_targets})
   endif()

@@ -5,9 +5,8 @@
 0
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+# The script of every build step imports this package too, and must wait for nothing.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cudabloat.api import *  # noqa: F403
 
@@ -15,12 +14,11 @@ __version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:
-    # Every build step imports this package too, and must not wait for numpy.
     if name == "__all__":
         return _public_names()
     if name.startswith("_") or name not in _public_names():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("cudabloat.api"), name)
+    return _api()[name]
 
 
 def __dir__() -> list[str]:
@@ -28,4 +26,10 @@ def __dir__() -> list[str]:
 
 
 def _public_names() -> list[str]:
-    return sorted(name for name in vars(import_module("cudabloat.api")) if not name.startswith("_"))
+    return sorted(name for name in _api() if not name.startswith("_"))
+
+
+def _api() -> dict[str, object]:
+    from importlib import import_module
+
+    return vars(import_module("cudabloat.api"))

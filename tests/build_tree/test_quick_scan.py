@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from cudabloat.build_tree import quick_scan
 from cudabloat.build_tree.quick_scan import may_have_fatbin_section, may_hold_device_code
+from cudabloat.hook.configure.steps import SCRIPT
 from support import forge, samples
 from support.found import measured, written
 from support.toolchain import compiled, source
@@ -71,18 +71,11 @@ def test_the_fatbin_section_of_an_object(tmp_path):
 
 def test_a_no_imports_nothing_costly(tmp_path):
     path = written(tmp_path, forge.elf_object({".rodata": b"text" * 99}))
-    (tmp_path / "foo.Release.request").write_text(f"files={path}\n")
-    command = [
-        sys.executable,
-        "-S",
-        "-X",
-        "importtime",
-        quick_scan.__file__,
-        "--token=t",
-        "foo.Release",
-    ]
+    request = f"target=foo\nfiles={path}\nmust_measure=OFF\nbinary_dir=.\n"
+    (tmp_path / "foo.Release.request").write_text(request)
+    command = [sys.executable, "-S", "-X", "importtime", SCRIPT, "--token=t", "foo.Release"]
     log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "mmap" in imported
-    assert not imported & {"re", "typing", "pathlib", "subprocess", "numpy", "cudabloat"}
+    assert not imported & {"re", "typing", "pathlib", "subprocess", "numpy", "site"}
     assert (tmp_path / "foo.Release.host").exists()

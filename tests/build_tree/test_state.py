@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from cudabloat.base.errors import Exit, InputError
-from cudabloat.build_tree import quick_scan
 from cudabloat.build_tree.state import STATE_FOLDER, Plan, Project, read_plan, read_request
 from cudabloat.build_tree.tree import BuildTree
+from cudabloat.hook.configure.steps import SCRIPT
 
 REQUEST = "target=foo\nconfig=Release\nfiles=/b/foo\nmanifest=/b/foo.json\nbinary_dir=/b\n"
 PLAN = json.dumps(
@@ -51,7 +51,7 @@ def test_an_empty_list_of_manifests_is_not_a_tree_without_targets(tmp_path):
 @pytest.mark.parametrize("text", ["", "target=foo\nfiles="])
 def test_the_quick_scan_leaves_a_damaged_request_to_the_analyzer(text, tmp_path):
     (tmp_path / "foo.Release.request").write_text(text)
-    command = [sys.executable, "-S", quick_scan.__file__, "--token=", "foo.Release"]
+    command = [sys.executable, "-S", SCRIPT, "--token=", "foo.Release"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == Exit.COULD_NOT_TELL
-    assert result.stderr.endswith("configure again\n")
+    assert "configure again\n" in result.stderr

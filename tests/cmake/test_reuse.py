@@ -36,26 +36,26 @@ def afresh(project):
     """Return the manifest that a step writes which remembers nothing."""
     state = project.build_dir / STATE_FOLDER
     shutil.rmtree(state / "store", ignore_errors=True)
-    for path in (*state.glob("*.verdicts"), project.find(MANIFEST)):
+    for path in (*state.glob("*.relink"), project.find(MANIFEST)):
         path.unlink()
     project.build()
     return project.find(MANIFEST).read_bytes()
 
 
-def test_verdicts_are_repeated_only_while_they_hold(project, build):
+def test_the_analyzer_starts_only_when_a_verdict_may_change(project, build):
     on_kernels = f'{BUDGET}max = {{ shared = 256, device_size = "1 MB" }}\nrequire = "BAR"\n'
     project.create("add_library(mixed SHARED alpha.cu host.cpp)", "alpha", toml=on_kernels)
     project.write(host(100))
     project.configure()
     first = build()
     assert has_judged(first)
-    assert first.count("cudabloat.hook.step.checking") == 1
+    assert first.count("cudabloat.hook.step.analyzer.entry") == 1
     for unneeded in ("sass.operands", "table.code", "gate.growth", "records.git", "argparse"):
         assert unneeded not in first
 
     project.write({**host(50_000), "alpha.cu": f"{kernel('alpha')}// a remark"})
     log = build()
-    assert "numpy" not in log
+    assert "msgspec" not in log
     assert "(+" in log
     assert "1 kernel for sm_90, 3 budgets met" in log
     assert project.find(MANIFEST).read_bytes() == afresh(project)
@@ -67,7 +67,7 @@ def test_verdicts_are_repeated_only_while_they_hold(project, build):
     on_file = f"{BUDGET}max.file_size = {size + 20_000}"
     project.write({"pyproject.toml": on_file})
     assert has_judged(build())
-    project.write(host(50_000))
+    project.write(host(60_000))
     assert not has_judged(build())
     project.write(host(90_000))
     assert "file_size" in build(succeeds=False)
@@ -100,6 +100,7 @@ def test_targets_share_what_they_have_read(project, build):
     whole = entry.read_bytes()
     entry.write_bytes(whole[:-9])
     second.unlink()
+    project.find("second.*.relink").unlink()
     build()
     assert read_manifest(second).contents == read_manifest(first).contents
     assert entry.read_bytes() == whole
@@ -118,3 +119,23 @@ def test_objects_that_keep_their_size_and_time(project):
     project.write({"k.cu": text.replace("+=", "*=")})
     assert "FMUL is forbidden" in project.build(succeeds=False)
     assert project.find("k.cu.o").stat().st_size == size
+
+
+def test_a_host_edit_starts_one_script_for_each_link_and_one_at_the_end(project, build):
+    code = """
+        add_library(objects OBJECT alpha.cu host.cpp)
+        add_library(archive STATIC $<TARGET_OBJECTS:objects>)
+        add_library(mixed SHARED $<TARGET_OBJECTS:objects>)
+        add_library(other SHARED beta.cu host.cpp)
+    """
+    budgets = f"{BUDGET}where.kernel = 'alpha*'\nmax.shared = 256\n{BUDGET}max.file_size = '9 MB'"
+    project.create(code, "alpha", "beta", toml=budgets)
+    project.write(host(100))
+    project.configure()
+    project.build()
+
+    project.write(host(20_000))
+    log = build()
+    assert log.count("cudabloat.hook.step.script") == 4
+    assert "msgspec" not in log
+    assert project.find(MANIFEST).read_bytes() == afresh(project)

@@ -56,7 +56,7 @@ def test_a_stopped_build_is_never_taken_for_a_finished_one(stopped, tmp_path):
     for leftover in (*new.glob("libwhole*"), *new.glob("objects.cudabloat.json")):
         leftover.unlink()
     for leftover in new.glob("CMakeFiles/CudaBloat/objects.*"):
-        if leftover.suffix in (".done", ".outcome", ".verdicts"):
+        if leftover.suffix in (".done", ".outcome", ".relink"):
             leftover.unlink()
     _, out, err = cudabloat(new)
     assert "not built, so not counted: whole" in out

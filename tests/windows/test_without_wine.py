@@ -1,6 +1,7 @@
 """What Windows does differently, as far as any system can test it."""
 
 import ntpath
+import os
 import sys
 from pathlib import Path
 from subprocess import list2cmdline
@@ -10,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cudabloat.base import files, tools
+from cudabloat.base import files, replacing, tools
 from cudabloat.base.errors import CudaBloatError
 from cudabloat.build_tree import ninja_files, shell_words
 from cudabloat.build_tree.make_files import read_rules
-from cudabloat.hook.step.stamps import write_depfile
+from cudabloat.hook.step.analyzer.stamps import write_depfile
 
 WORDS = st.lists(st.text('a \t"\\&<%^é', max_size=6), min_size=1, max_size=4)
 
@@ -80,8 +81,8 @@ def test_the_rules_of_nmake_and_of_mingw(tmp_path):
 
 
 def refuse(monkeypatch, method, times):
-    """Make a method of `Path` fail as it does while another process has the file open."""
-    original, refusals = getattr(Path, method), iter(range(times))
+    """Make a function of `os` fail as it does while another process has the file open."""
+    original, refusals = getattr(os, method), iter(range(times))
 
     def in_use(*arguments, **options):
         if next(refusals, None) is None:
@@ -90,7 +91,7 @@ def refuse(monkeypatch, method, times):
         error.winerror = 5
         raise error
 
-    monkeypatch.setattr(Path, method, in_use)
+    monkeypatch.setattr(os, method, in_use)
 
 
 def test_a_write_waits_for_a_reader(tmp_path, monkeypatch):
@@ -102,13 +103,13 @@ def test_a_write_waits_for_a_reader(tmp_path, monkeypatch):
 def test_a_removal_waits_for_a_reader(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     refuse(monkeypatch, "unlink", 2)
-    files.remove_file(tmp_path / "file")
+    replacing.remove_file(tmp_path / "file")
     assert not list(tmp_path.iterdir())
 
 
 def test_a_file_that_stays_open_is_an_error(tmp_path, monkeypatch):
     refuse(monkeypatch, "replace", sys.maxsize)
-    monkeypatch.setattr(files, "_IN_USE_SECONDS", 0.05)
+    monkeypatch.setattr(replacing, "_IN_USE_SECONDS", 0.05)
     with pytest.raises(CudaBloatError, match="file: cannot write it: Access is denied"):
         files.write_atomically(tmp_path / "file", b"new")
     assert not list(tmp_path.iterdir())

@@ -1,26 +1,21 @@
 """Writes files whole or not at all, and makes their names safe to show."""
 
-import os
 import re
 import shlex
 import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from cudabloat.base.errors import CudaBloatError, InputError
 from cudabloat.base.lazy_regex import regex
+from cudabloat.base.replacing import replace_files
 
 _CONTROL = regex(
     r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 # cmd.exe and PowerShell both pass these characters on as they are.
 _PLAIN_ON_WINDOWS = regex(r"[\w+=:./\\~-]+")
-# Windows reports a file that is in use as ERROR_ACCESS_DENIED or as ERROR_SHARING_VIOLATION.
-_IN_USE_ERRORS = (5, 32)
-_IN_USE_SECONDS = 5
 
 
 def write_atomically(path: Path, *chunks: bytes) -> None:
@@ -30,47 +25,10 @@ def write_atomically(path: Path, *chunks: bytes) -> None:
 
 def write_together(contents: Mapping[Path, Sequence[bytes]]) -> None:
     """Replace several files, but none unless all of them could be written."""
-    temporaries: dict[Path, Path] = {}
     try:
-        for path, chunks in contents.items():
-            # A device such as /dev/stdout must not be replaced by a regular file.
-            if path.exists() and not path.is_file():
-                path.write_bytes(b"".join(chunks))
-                continue
-            final = path.resolve()
-            final.parent.mkdir(parents=True, exist_ok=True)
-            temporaries[path] = final.with_name(f".cudabloat-{os.urandom(8).hex()}.tmp")
-            with temporaries[path].open("xb") as file:
-                file.writelines(chunks)
-        for path, temporary in temporaries.items():
-            _retry_while_in_use(partial(temporary.replace, path.resolve()))
+        replace_files(contents.items())
     except OSError as error:
-        raise CudaBloatError(f"{path}: cannot write it: {error.strerror}") from None
-    finally:
-        for temporary in temporaries.values():
-            with suppress(OSError):
-                temporary.unlink()
-
-
-def remove_file(path: Path) -> None:
-    """Remove a file, if it is there, that another process may be reading."""
-    _retry_while_in_use(partial(path.unlink, missing_ok=True))
-
-
-def _retry_while_in_use(change: Callable[[], object]) -> None:
-    """Replace or remove a file, which Windows refuses while any program has it open.
-
-    That may be the build step of another target, a virus scanner, or an indexer.
-    """
-    deadline = time.monotonic() + _IN_USE_SECONDS
-    while True:
-        try:
-            change()
-            return
-        except PermissionError as error:
-            if getattr(error, "winerror", 0) not in _IN_USE_ERRORS or time.monotonic() > deadline:
-                raise
-        time.sleep(0.02)
+        raise CudaBloatError(f"{error.filename}: cannot write it: {error.strerror}") from None
 
 
 def read_head(path: Path, size: int = 8192) -> bytes:

@@ -10,7 +10,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TextIO
 
@@ -67,6 +67,11 @@ def write_stdout(text: str, as_utf8: bool = False) -> None:
 def print_line(line: str) -> None:
     """Escape one line for a terminal, and write it to stdout."""
     write_stdout(f"{printable(line)}\n")
+
+
+def as_printed(lines: Iterable[str]) -> bytes:
+    """Return the bytes that printing some lines gives, for a later process to print them again."""
+    return "".join(f"{line}\n" for line in lines).encode(sys.stderr.encoding, "backslashreplace")
 
 
 def escape_message(message: str) -> str:

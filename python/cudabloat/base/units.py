@@ -6,13 +6,13 @@ from typing import Literal
 
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.lazy_regex import regex
+from cudabloat.base.sizes import BINARY_UNITS, format_size
 
 Unit = Literal["bytes", "count", "percent", "ms"]
 
 _SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%", "ms": " ms"}
-_BINARY = {"GiB": 1024**3, "MiB": 1024**2, "KiB": 1024}
 _DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
-_FACTORS = {name.lower(): factor for name, factor in {**_BINARY, **_DECIMAL, "B": 1}.items()}
+_FACTORS = {name.lower(): factor for name, factor in {**BINARY_UNITS, **_DECIMAL, "B": 1}.items()}
 _PERCENT = regex(r"([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*%")
 _AMOUNT = regex(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.IGNORECASE)
 
@@ -66,17 +66,13 @@ def format_amount(amount: int, unit: Unit) -> str:
     """Format an amount exactly while that is short, and else to a tenth of a larger unit."""
     if unit == "ms" and abs(amount) >= 1000:
         return f"{amount / 1000:,.1f} s"
-    if unit == "bytes" and abs(amount) >= 10_000:
-        for name, factor in _BINARY.items():
-            if abs(amount) >= factor:
-                return f"{amount / factor:,.1f} {name}"
-    return format_exact(amount, unit)
+    return format_size(amount) if unit == "bytes" else format_exact(amount, unit)
 
 
 def format_like(size: int, example: str) -> str:
     """Format a size in the unit of `example`, which is a size such as `100MB`."""
     match = _AMOUNT.fullmatch(example.strip())
-    units = {name.lower(): name for name in (*_BINARY, *_DECIMAL)}
+    units = {name.lower(): name for name in (*BINARY_UNITS, *_DECIMAL)}
     if not match or not (unit := units.get(match[3].lower())):
         return format_exact(size, "bytes")
     amount = size / _FACTORS[unit.lower()]
@@ -86,7 +82,7 @@ def format_like(size: int, example: str) -> str:
 def format_for_option(size: int) -> str:
     """Spell a size exactly and without a space, in the unit that it is roundest in: `100MB`."""
     spellings = []
-    for name, factor in (_DECIMAL | _BINARY).items():
+    for name, factor in (_DECIMAL | BINARY_UNITS).items():
         hundredths, rest = divmod(size * 100, factor)
         if size >= factor and not rest:
             number = f"{hundredths // 100}.{hundredths % 100:02}".rstrip("0").rstrip(".")

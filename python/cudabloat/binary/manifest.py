@@ -18,6 +18,7 @@ from cudabloat import __version__
 from cudabloat.base.errors import InputError
 from cudabloat.base.files import write_atomically
 from cudabloat.base.lazy_regex import regex
+from cudabloat.binary.checksum import checksum_line
 from cudabloat.binary.model import POINTER, RESOURCES, Artifact, Contents, ManifestPart
 
 SUFFIX = ".cudabloat.json"
@@ -79,11 +80,15 @@ def is_manifest(head: bytes) -> bool:
 
 
 def write_manifest(artifact: Artifact, *paths: Path) -> None:
-    manifest = Manifest(1, f"cudabloat {__version__}", reader_digest(), artifact)
-    body = msgspec.json.encode(manifest)[:-1]
-    checksum_line = f',\n"checksum":"{xxh3_64_hexdigest(body)}"}}\n'.encode()
+    body = manifest_body(artifact)
     for path in paths:
-        write_atomically(path, body, checksum_line)
+        write_atomically(path, body, checksum_line(body))
+
+
+def manifest_body(artifact: Artifact) -> bytes:
+    """Return the text of a manifest up to its checksum."""
+    manifest = Manifest(1, f"cudabloat {__version__}", reader_digest(), artifact)
+    return msgspec.json.encode(manifest)[:-1]
 
 
 def read_manifest(path: Path, like: Sequence[Artifact] = ()) -> Artifact:

@@ -13,6 +13,7 @@ The configure step writes:
     venv/                       the private environment, if no interpreter has the package
     ninja/                      the earlier Ninja files that targets were built with
     all.<config>.manifests      the build folder, and then the path of each manifest
+    in_all.txt                  the watched targets that are in `all`
     audit_plan.json             what is left to check at the end of the build
     <target>.plan               what was decided for a watched target
     <target>.<config>.request   what only generator expressions know, such as the target's files
@@ -23,8 +24,9 @@ The build steps write:
     warned                      a mark that the build has warned of a manifest that may ship
     <target>.<config>.host      a mark that the target's files show no device code
     <target>.<config>.outcome   the last verdicts, for the budgets that cover other targets too
-    <target>.<config>.verdicts  the last verdicts, cached for as long as they would be the same
+    <target>.<config>.relink    what the script needs to follow a change of host code by itself
     <target>.<config>.placed    the paths of its manifests in folders that the user has named
     <target>.<config>.<n>.link  a symbolic link to a manifest whose path a depfile cannot spell
     <target>.<config>.done      the inputs of the last check that let the build go on
+    <name>.<config>.audited     the inputs of the last final audit, and what it has printed
 """

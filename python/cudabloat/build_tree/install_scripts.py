@@ -48,6 +48,7 @@ class InstallRules:
         self._build, self._original = build, original
         self._files_by_name: dict[str, list[str]] = defaultdict(list)
         self._folders: list[tuple[Path, str]] = []
+        self.scripts: list[Path] = []
         for kind, names, options in self._rules_in(build / "cmake_install.cmake"):
             # Older releases of CMake name an OBJECT library's files from their folder.
             base = re.search(_BASE_FOLDER, options)
@@ -70,6 +71,7 @@ class InstallRules:
 
     def _rules_in(self, script: Path) -> Iterator[tuple[str, str, str]]:
         """Yield the type, the files and the options of each rule, in this script and below it."""
+        self.scripts.append(script)
         try:
             text = script.read_text("utf-8", "surrogateescape")
         except OSError:

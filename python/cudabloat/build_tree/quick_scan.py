@@ -1,18 +1,12 @@
 """Tells quickly whether a linked file may hold device code.
 
-This runs after every link of a project, so it is a script of its own, and imports next to nothing:
-
-    python -S quick_scan.py --token=TOKEN <target>.<config>...
-
-It says yes to all that the readers in `binary` would find, and to a little more. For a yes it
-starts the analyzer, which has the last word. For a no it leaves the file `<target>.<config>.host`.
-It runs in the state folder, whose files `cudabloat.build_tree` describes.
+It says yes to all that the readers in `binary` would find, and to a little more, and then the
+analyzer has the last word. The script of a build step imports this, so it imports next to nothing.
 """
 
 import mmap
 import os
 import struct
-import sys
 
 TYPE_CHECKING = False  # To import typing would double the cost.
 if TYPE_CHECKING:
@@ -38,47 +32,59 @@ _CONTAINER_MAGICS = (
 )
 # COFF cuts the name of a section to eight bytes, so only those are compared.
 _FATBIN_SECTIONS = (b".nv_fatb", b"__nv_rel")
-_DEVICE_SECTIONS = (
-    *(*_FATBIN_SECTIONS, b".nvFatBi"),
-    *(b".hip_fat", b".hipFatB", b".llvm.of", b"__CLANG_OFFLOAD_BUNDLE__"),
-)
-_LOADER_SYMBOLS = (
+IMAGE_SECTIONS = (*_FATBIN_SECTIONS, b".hip_fat", b".llvm.of", b"__CLANG_OFFLOAD_BUNDLE__")
+_DEVICE_SECTIONS = (*IMAGE_SECTIONS, b".nvFatBi", b".hipFatB")
+LOADER_SYMBOLS = (
     *(b"__cudaRegister", b"__hipRegister"),
     *(b"cuModuleLoad", b"cuLibraryLoad", b"cudaLibraryLoad"),
 )
 
 _HEADER = struct.Struct("<16xHH20xQ12xHH")
-_SECTION = struct.Struct("<IIQ8xQQI20x")
+SECTION = struct.Struct("<IIQ8xQQI20x")
 _RELOCATABLE, _EXECUTABLE_FLAG, _EXTENDED = 1, 4, 0xFFFF
 _PROGBITS, _SYMTAB, _DYNSYM = 1, 2, 11
 _SMALLEST_CODE = 16
-_UNREADABLE = (OSError, ValueError, LookupError, OverflowError, struct.error)
+UNREADABLE = (OSError, ValueError, LookupError, OverflowError, struct.error)
 _HEAD_SIZE = 8192
 _CHUNK, _OVERLAP = 1 << 18, 32
 
 
 def may_hold_device_code(path: "str | os.PathLike[str]") -> bool:
     try:
-        with _map_file(path) as data:
+        with map_file(path) as data:
             if data[:8] == b"!<arch>\n":
                 return any(_scan_file(data, start, end) for start, end in _archive_members(data))
             return _scan_file(data, 0, len(data))
-    except _UNREADABLE:
+    except UNREADABLE:
         return True  # The analyzer will say what is wrong with it.
 
 
 def may_have_fatbin_section(path: "str | os.PathLike[str]") -> bool:
     """Tell whether an object file may have been compiled as CUDA, from its section names alone."""
     try:
-        with _map_file(path) as data:
+        with map_file(path) as data:
             is_plain_elf = data[:6] == _ELF and data[18:20] not in _DEVICE_MACHINES
-            return not is_plain_elf or _has_any(_section_table(data, 0)[1], _FATBIN_SECTIONS)
-    except _UNREADABLE:
+            return not is_plain_elf or names_fatbins(section_table(data, 0)[1])
+    except UNREADABLE:
         return False
 
 
-def _map_file(path: "str | os.PathLike[str]") -> mmap.mmap:
-    with open(path, "rb") as file:  # noqa: PTH123
+def is_host_elf_with_sections(head: bytes) -> bool:
+    is_host_elf = head.startswith(_ELF) and not _is_device_elf(head)
+    return is_host_elf and _HEADER.unpack_from(head)[2] != 0
+
+
+def names_fatbins(section_names: bytes) -> bool:
+    return _has_any(section_names, _FATBIN_SECTIONS)
+
+
+def has_code_between(data: mmap.mmap, start: int, end: int) -> bool:
+    """Tell whether some host data shows a sign of an image."""
+    return _any_chunk(data, start, end, _has_code)
+
+
+def map_file(path: "str | os.PathLike[str]") -> mmap.mmap:
+    with open(path, "rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
@@ -101,17 +107,17 @@ def _scan_file(data: mmap.mmap, start: int, end: int) -> bool:
         return True
     if head.lstrip().startswith((b".version", b"//", b"/*")) and b".version" in head:
         return True
-    if not head.startswith(_ELF) or not _HEADER.unpack_from(head)[2]:
+    if not is_host_elf_with_sections(head):
         # Without ELF section headers, all of the file must be searched.
         has_names = _any_chunk(data, start, end, _has_symbol_or_section)
-        return has_names or _any_chunk(data, start, end, _has_code)
+        return has_names or has_code_between(data, start, end)
 
-    table, names = _section_table(data, start)
+    table, names = section_table(data, start)
     if _has_any(names, _DEVICE_SECTIONS):
         return True
     # A linked file names what it takes from other libraries in its dynamic symbols.
     imports = _SYMTAB if _HEADER.unpack_from(data, start)[0] == _RELOCATABLE else _DYNSYM
-    sections = list(_SECTION.iter_unpack(table))
+    sections = list(SECTION.iter_unpack(table))
     for name, kind, flags, offset, size, link in sections:
         if kind == imports:
             offset, size = sections[link][3:5]
@@ -129,15 +135,15 @@ def _scan_file(data: mmap.mmap, start: int, end: int) -> bool:
     return False
 
 
-def _section_table(data: mmap.mmap, start: int) -> "tuple[bytes, bytes]":
+def section_table(data: mmap.mmap, start: int) -> "tuple[bytes, bytes]":
     """Return the section headers of the ELF file at `start`, and the names of the sections."""
     _, _, table_at, count, names_index = _HEADER.unpack_from(data, start)
     table_at += start
     # A count or an index that is too large for the ELF header stands in the first section header.
-    first = _SECTION.unpack_from(data, table_at)
+    first = SECTION.unpack_from(data, table_at)
     count, names_index = count or first[4], first[5] if names_index == _EXTENDED else names_index
-    table = data[table_at : table_at + count * _SECTION.size]
-    offset, size = _SECTION.unpack_from(table, names_index * _SECTION.size)[3:5]
+    table = data[table_at : table_at + count * SECTION.size]
+    offset, size = SECTION.unpack_from(table, names_index * SECTION.size)[3:5]
     return table, data[start + offset : start + offset + size]
 
 
@@ -147,11 +153,11 @@ def _any_chunk(data: mmap.mmap, start: int, end: int, test: "Callable[[bytes], b
 
 
 def _has_symbol(data: bytes) -> bool:
-    return _has_any(data, _LOADER_SYMBOLS)
+    return _has_any(data, LOADER_SYMBOLS)
 
 
 def _has_symbol_or_section(data: bytes) -> bool:
-    return _has_any(data, _LOADER_SYMBOLS + _DEVICE_SECTIONS)
+    return _has_any(data, LOADER_SYMBOLS + _DEVICE_SECTIONS)
 
 
 def _has_code(data: bytes) -> bool:
@@ -180,31 +186,3 @@ def _occurrences(data: bytes, needle: bytes) -> "Iterator[bytes]":
 def _has_any(data: bytes, needles: "tuple[bytes, ...]") -> bool:
     # CPython's search skips further at each step when it starts from the end.
     return any(data.rfind(needle) >= 0 for needle in needles)
-
-
-def _needs_analyzer(name: str) -> bool:
-    """Tell whether `<target>.<config>` had device code at its last check, or may have some now."""
-    if os.path.exists(f"{name}.outcome"):  # noqa: PTH110
-        return True
-    try:
-        with open(f"{name}.request", encoding="utf-8", errors="surrogateescape") as request:  # noqa: PTH123
-            line = next(line for line in request if line.startswith("files=") and line[-1] == "\n")
-    except (OSError, StopIteration):
-        return True  # The analyzer will say that the request is damaged.
-    files = line.removeprefix("files=").removesuffix("\n").split(";")
-    return any(map(may_hold_device_code, filter(None, files)))
-
-
-def _main(token: str, *names: str) -> int:
-    if any(map(_needs_analyzer, names)):
-        import subprocess
-
-        return subprocess.call([sys.executable, "-m", "cudabloat.hook", "check", token, *names])
-    for name in names:
-        with open(f"{name}.host", "wb"):  # noqa: PTH123
-            pass
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))

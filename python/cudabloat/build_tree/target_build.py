@@ -3,13 +3,13 @@
 Every build step imports this module, so it must import quickly.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from cudabloat.base.files import shell_command, write_atomically
+from cudabloat.base.files import shell_command
+from cudabloat.build_tree import marks
 from cudabloat.build_tree.state import (
     STEP_MARKS,
     Plan,
@@ -134,21 +134,19 @@ class TargetBuild:
         marks = filter(Path.exists, map(self.state_file, STEP_MARKS))
         return max((mark.stat().st_mtime_ns for mark in marks), default=None)
 
-    def write_outcome(self, outcome: bytes) -> None:
-        write_atomically(self.state_file("outcome"), self._digest_of_inputs(), b"\n", outcome)
+    @property
+    def settings(self) -> bytes:
+        """Return its request and its plan, as they are now."""
+        return marks.settings_in(self.state_file("request"), self.plan_file)
 
     def read_outcome(self) -> bytes | None:
-        """Return the last outcome, unless the files or the budgets have changed since."""
+        """Return the last outcome as JSON, unless the files or the budgets have changed since."""
+        shared: marks.SharedOutcome | None = marks.read_mark(self.state_file("outcome"))
         try:
-            digest, _, outcome = self.state_file("outcome").read_bytes().partition(b"\n")
-            return outcome if digest == self._digest_of_inputs() else None
+            now = self.settings, marks.sizes_and_times(self.files)
         except OSError:
             return None
-
-    def _digest_of_inputs(self) -> bytes:
-        settings = self.state_file("request").read_bytes() + self.plan_file.read_bytes()
-        stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, self.files)]
-        return hashlib.sha256(settings + repr(stamps).encode()).hexdigest().encode()
+        return shared["json"] if shared and (shared["settings"], shared["files"]) == now else None
 
     # The other targets of its configuration
 

@@ -1,4 +1,4 @@
-"""Runs one verb of the hook. Each verb imports only its own code, as every link waits for one."""
+"""Runs one verb of the hook. Each verb imports only its own code."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from cudabloat import __version__
 from cudabloat.base.errors import ConfigError, CudaBloatError, Exit
 from cudabloat.base.program import print_line, run_program, write_stdout
 
-PROTOCOL = 7
+PROTOCOL = 8
 """The version of the files and arguments that pass to and from `cmake/detail/python.cmake`."""
 
 
@@ -34,36 +34,15 @@ def _plan() -> int:
     return Exit.FINE
 
 
-def _check(names: list[str]) -> int:
-    from cudabloat.build_tree.target_build import TargetBuild
-    from cudabloat.hook.step.checking import check_targets
-    from cudabloat.hook.step.shipping_warning import warn_of_shipping
-
-    target_builds = [TargetBuild(Path.cwd(), name) for name in names]
-    status = check_targets(target_builds)
-    warn_of_shipping(target_builds)
-    return status
-
-
 def _run() -> int:
-    """Parse the command line by hand, as only CMake writes it and argparse is slow to import.
-
-    `--config=` is for the verbs that concern all targets. `--token=` is not read: it only makes a
-    step's command change with its budgets.
-    """
+    """Parse the command line by hand, as only CMake writes it and argparse is slow to import."""
     verb, *words = sys.argv[1:]
-    names = [word for word in words if not word.startswith(("--config=", "--token="))]
+    names = [word for word in words if not word.startswith("--config=")]
     config = "".join(word[len("--config=") :] for word in words if word.startswith("--config="))
     if verb == "probe":
         return _probe(*names)
     if verb == "plan":
         return _plan()
-    if verb == "check":
-        return _check(names)
-    if verb == "audit":
-        from cudabloat.hook.step.final_audit import run_final_audit
-
-        return run_final_audit(Path.cwd(), config)
     if verb == "accept":
         from cudabloat.hook.accept import accept_targets
 

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import msgspec
 
+from cudabloat.build_tree.marks import AUDIT_PLAN_FILE
 from cudabloat.build_tree.state import reading_state
 from cudabloat.verbs.check.package_budgets import PackageBudgets
 from cudabloat.verbs.check.result import Problem
-
-AUDIT_PLAN_FILE = "audit_plan.json"
 
 
 class DeferredProblem(msgspec.Struct):
@@ -29,8 +28,6 @@ class AuditPlan(msgspec.Struct):
     """The top build folder, as CMake spells it."""
     targets: list[str]
     """The watched targets that are in `all`."""
-    without_step: list[str]
-    """Those of `targets` that have neither a POST_BUILD step nor a companion."""
     deferred_problems: list[DeferredProblem]
     package_budgets: list[PackageBudgets]
     has_budgets: bool

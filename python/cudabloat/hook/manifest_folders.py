@@ -9,7 +9,8 @@ import os
 from collections.abc import Container
 from pathlib import Path
 
-from cudabloat.base.files import remove_file, write_if_changed
+from cudabloat.base.files import write_if_changed
+from cudabloat.base.replacing import remove_file
 from cudabloat.binary.manifest import SUFFIX
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import TREE_POINTER

@@ -34,7 +34,7 @@ def _import_build_step() -> tuple[list[str], list[str]]:
 
         from cudabloat.base.names import signatures
         from cudabloat.binary.cubin.opcodes import TABLES, known_mnemonics
-        from cudabloat.hook.step import judging, measuring  # noqa: F401
+        from cudabloat.hook.step.analyzer import judging, measuring  # noqa: F401
         from cudabloat.library.table.metrics import METRICS
     except ImportError as error:
         raise CudaBloatError(str(error).strip().partition("\n")[0]) from None

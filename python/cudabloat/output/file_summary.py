@@ -1,20 +1,20 @@
 """Sums up a measured file in words: its sizes, and the device code that could not be read.
 
-A build step prints these even when it repeats stored verdicts, so they need no table and no numpy.
+They need no table and no numpy.
 """
 
 from collections.abc import Sequence
 
-from cudabloat.base.units import format_amount, format_change
+from cudabloat.base.sizes import format_size_and_change
 from cudabloat.binary.model import OPAQUE_KINDS, Artifact
 
 
 def sizes_line(artifact: Artifact, previous: Artifact | None = None, name: str = "") -> str:
     """Return the start of a target's line: its sizes, with their change since `previous`."""
     before = previous or artifact
-    size = _size_and_change(artifact.file_size, before.file_size)
+    size = format_size_and_change(artifact.file_size, before.file_size)
     if artifact.device_size:
-        device = f"device {_size_and_change(artifact.device_size, before.device_size)}"
+        device = f"device {format_size_and_change(artifact.device_size, before.device_size)}"
     else:
         device = describe_missing_code([artifact])
     return f"cudabloat: {name or artifact.target}: {size}, {device}"
@@ -39,8 +39,3 @@ def describe_opaque_code(artifacts: Sequence[Artifact]) -> list[str]:
     images = (image for artifact in artifacts for image in artifact.images)
     kinds = {image.kind for image in images if not image.damaged} - {"lto"}
     return [f"with {words}" for kind, words in OPAQUE_KINDS.items() if kind in kinds]
-
-
-def _size_and_change(size: int, before: int) -> str:
-    change = f" ({format_change(size - before, 'bytes')})" if size != before else ""
-    return format_amount(size, "bytes") + change

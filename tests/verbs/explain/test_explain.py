@@ -244,6 +244,6 @@ def test_the_notes_cannot_change_a_verdict(spilling, tmp_path, monkeypatch):
 
 
 def test_a_pass_does_not_import_the_notes():
-    code = "import sys, cudabloat.hook.step.judging; print(*sys.modules)"
+    code = "import sys, cudabloat.hook.step.analyzer.judging; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in modules if name.startswith("cudabloat.verbs.explain")] == []

@@ -121,7 +121,7 @@ def test_growth_forbids_only_new_findings():
 def test_a_gate_without_lint_does_not_import_the_rules():
     Path("pyproject.toml").write_text(BUDGET + "max.spills = 0")
     code = (
-        "import sys, cudabloat, cudabloat.hook.step.judging\n"
+        "import sys, cudabloat, cudabloat.hook.step.analyzer.judging\n"
         "assert cudabloat.check(sys.argv[1], config='pyproject.toml').status == 0\n"
         "print(*sorted(name for name in sys.modules if '.sass.lint.' in name))"
     )

@@ -8,6 +8,7 @@ from cudabloat.base.lazy_regex import regex
 from cudabloat.binary import elf
 from cudabloat.binary.bounds import FormatError, decode, string_at, take
 from cudabloat.binary.elf import Elf
+from cudabloat.binary.host.elf_sections import SHT_PROGBITS, merged_name, part_of
 from cudabloat.binary.host.layout import (
     DEVICE_CODE_FUNCTIONS,
     GCC_LTO_SECTION,
@@ -15,14 +16,11 @@ from cudabloat.binary.host.layout import (
     Span,
     lto_shows_device_code,
 )
-from cudabloat.binary.model import Cpu, Part
+from cudabloat.binary.model import Cpu
 
 NVCC_UNIT = regex(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
-# An object has a section per inline function; the linker would merge them under these names.
-_MERGED = regex(rb"(?:\.rela?)?\.(?:text|rodata|data\.rel\.ro|t?data|gcc_except_table)(?=\.)")
 _FATBIN_MARKER = b"fatbinData\0"
 _SLIM_MARKER = b"__gnu_lto_slim"
-_SHT_PROGBITS = 1
 _PF_X = 1
 _CPUS: dict[int, Cpu] = {3: "x86", 62: "x86", 40: "arm", 183: "arm", 21: "power"}
 """By the header's `e_machine`."""
@@ -47,10 +45,9 @@ def _from_sections(host: Elf) -> HostLayout:
     spans: dict[int, Span] = {}
     for index, (name_at, kind, flags, _, offset, size, _, _) in enumerate(host.sections):
         if size and kind not in (0, elf.SHT_NOBITS):
-            merged = _MERGED.match(names, name_at)
-            name = decode(merged[0] if merged else string_at(names, name_at))
+            name = decode(merged_name(names, name_at) or string_at(names, name_at))
             take(host.data, offset, size, f"the section {name}")
-            spans[index] = Span(offset, offset + size, name, _part(name, kind, flags))
+            spans[index] = Span(offset, offset + size, name, part_of(name, kind, flags))
     fatbin_sections = [index for index, span in spans.items() if span.holds_only_fatbins]
     return HostLayout(
         _format(host.type, any(span.section == ".interp" for span in spans.values())),
@@ -62,15 +59,6 @@ def _from_sections(host: Elf) -> HostLayout:
         _is_slim_lto_with_cuda(host, list(spans.values())),
         _CPUS.get(host.machine),
     )
-
-
-def _part(name: str, kind: int, flags: int) -> Part:
-    if flags & elf.SHF_EXECINSTR:
-        return "code"
-    if name.startswith((".debug", ".zdebug", ".rela.debug")):
-        return "debug"
-    unwinding = name.startswith((".eh_frame", ".gcc_except_table"))
-    return "data" if kind == _SHT_PROGBITS and not unwinding else "metadata"
 
 
 def _symbols(host: Elf, table: int) -> tuple[Iterator[elf.Symbol], bytes]:
@@ -100,7 +88,7 @@ def _symbol_sizes(host: Elf) -> dict[int, int]:
     for number, (name, _, _, section_index, address, size) in enumerate(symbols):
         section_index = host.symbol_section(table, number, section_index)
         section = host.sections[section_index] if 0 < section_index < len(host.sections) else None
-        if section and section[elf.TYPE] == _SHT_PROGBITS:
+        if section and section[elf.TYPE] == SHT_PROGBITS:
             offset = section[elf.OFFSET] + address - section[elf.ADDRESS]
             if size:
                 sizes[offset] = size

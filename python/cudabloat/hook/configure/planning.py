@@ -5,6 +5,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -14,6 +15,7 @@ from cudabloat.base.errors import ConfigError
 from cudabloat.base.files import relative_label, write_if_changed
 from cudabloat.base.program import print_diagnostic
 from cudabloat.binary.model import Declaration, Mode
+from cudabloat.build_tree.marks import AUDIT_PLAN_FILE, IN_ALL_FILE
 from cudabloat.build_tree.ninja_snapshots import take_snapshots
 from cudabloat.build_tree.state import (
     SHIPPING_WARNING_MARK,
@@ -24,10 +26,10 @@ from cudabloat.build_tree.state import (
     plan_path,
     watched_targets,
 )
-from cudabloat.hook.audit_plan import AUDIT_PLAN_FILE, AuditPlan, DeferredProblem
+from cudabloat.hook.audit_plan import AuditPlan, DeferredProblem
 from cudabloat.hook.configure.description import BuildDescription, read_description
 from cudabloat.hook.configure.link_graph import LINKED_TYPES
-from cudabloat.hook.configure.steps import TargetSteps, cmake_call, final_audit_call
+from cudabloat.hook.configure.steps import TargetSteps, cmake_call, final_audit_call, script_call
 from cudabloat.hook.configure.targets import ClassifiedTargets, TargetKind
 from cudabloat.hook.manifest_folders import remove_manifests_except
 from cudabloat.verbs.check.baseline.storage import folder_of
@@ -63,15 +65,20 @@ def plan_build(state: Path) -> Iterator[str]:
         )
     audit_plan = planner.audit_plan(list(baselines_of), digest.hexdigest())
     write_if_changed(state / AUDIT_PLAN_FILE, msgspec.json.encode(audit_plan))
+    write_if_changed(state / IN_ALL_FILE, planner.list_of_targets_in_all().encode())
 
-    for steps in steps_of.values():
-        yield from steps.calls(description.scopes[steps.target["BINARY_DIR"]], steps_of)
+    yield script_call()
+    covered = planner.covered_targets()
+    for name, steps in steps_of.items():
+        scope = description.scopes[steps.target["BINARY_DIR"]]
+        yield from steps.calls(scope, steps_of, name in covered)
     for name, folders in baselines_of.items():
         yield cmake_call("add_ratchet", name, *(folder.as_posix() for folder in folders))
-    has_work = audit_plan.has_budgets or audit_plan.without_step or audit_plan.deferred_problems
-    if has_work and not planner.has_single_target:
+    if (
+        steps_of or audit_plan.has_budgets or audit_plan.deferred_problems
+    ) and not planner.has_single_target:
         in_all = (steps_of[name] for name in audit_plan.targets)
-        yield final_audit_call(audit_plan.build, in_all, taken_names)
+        yield final_audit_call(audit_plan.build, in_all, covered, taken_names)
 
 
 def _clear_earlier_state(state: Path, watched: Collection[str]) -> None:
@@ -122,16 +129,10 @@ class _Planner:
         return len(self.watched) == 1 and is_expected and not needs_audit
 
     def audit_plan(self, with_baseline: list[str], digest: str) -> AuditPlan:
-        in_all = [target for target in self.watched if target in self.targets.in_all]
         configs = (config for settings in self._settings_of.values() for config in settings)
         return AuditPlan(
             build=self._build.name,
-            targets=[target.name for target in in_all],
-            without_step=[
-                target.name
-                for target in in_all
-                if not self._is_expected(target) and not target.flag("_CUDABLOAT_HAS_POST_BUILD")
-            ],
+            targets=[target.name for target in self._in_all],
             deferred_problems=self._deferred_problems,
             package_budgets=self._package_budgets,
             has_budgets=any(config.budgets for config in configs)
@@ -139,6 +140,28 @@ class _Planner:
             with_baseline=with_baseline,
             digest=digest,
         )
+
+    def list_of_targets_in_all(self) -> str:
+        """Return the text of `IN_ALL_FILE`."""
+
+        def is_only_scanned(target: KeyValues) -> bool:
+            return not self._is_expected(target) and bool(target.flag("_CUDABLOAT_HAS_POST_BUILD"))
+
+        return "".join(
+            f"{'scanned' if is_only_scanned(target) else 'always'} {target.name}\n"
+            for target in self._in_all
+        )
+
+    def covered_targets(self) -> set[str]:
+        """Name the targets that a build of `all` checks at a link, and again in the final audit.
+
+        Their companions would only find the work done. A single target has no final audit.
+        """
+        if self.has_single_target:
+            return set()
+        linked = [target for target in self._in_all if target.flag("_CUDABLOAT_HAS_POST_BUILD")]
+        libraries = map(self.targets.graph.object_libraries, linked)
+        return {target.name for target in chain(linked, *libraries)}
 
     def baseline_folders(self, target: KeyValues) -> list[Path]:
         """List the folders of the baselines that the target's verdicts depend on."""
@@ -258,6 +281,10 @@ class _Planner:
                 yield DeferredProblem(problem, candidates)
             else:
                 yield from _report_or_defer(problem)
+
+    @cached_property
+    def _in_all(self) -> list[KeyValues]:
+        return [target for target in self.watched if target in self.targets.in_all]
 
     @cached_property
     def _package_budgets(self) -> list[PackageBudgets]:

@@ -5,17 +5,14 @@ All that needs no command of CMake's is worked out here, as CMake's own language
 
 import hashlib
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from cudabloat.build_tree import quick_scan
+from cudabloat.build_tree.marks import AUDIT_PLAN_FILE
 from cudabloat.build_tree.state import STATE_FOLDER, KeyValues, Plan
-from cudabloat.hook import companion
-from cudabloat.hook.audit_plan import AUDIT_PLAN_FILE
 from cudabloat.verbs.check.budgets.cmake import budget_lines
 
-_COMPANION_SCRIPT = Path(companion.__file__).as_posix()
-_QUICK_SCAN_SCRIPT = Path(quick_scan.__file__).as_posix()
+SCRIPT = (Path(__file__).parents[1] / "step/__main__.py").as_posix()
 _GENERATOR_EXPRESSION = re.compile(r"\$<.*>")
 
 
@@ -60,8 +57,13 @@ class TargetSteps:
         self._has_token = plan["is_expected"] or had_device_code
         self._expressions = _GENERATOR_EXPRESSION.findall(self._budgets) if self._has_token else []
 
-    def calls(self, scope: KeyValues, steps_of: Mapping[str, "TargetSteps"]) -> Iterator[str]:
-        """Yield the calls that add the steps. `scope` has the variables of the directory."""
+    def calls(
+        self, scope: KeyValues, steps_of: Mapping[str, "TargetSteps"], is_covered: bool
+    ) -> Iterator[str]:
+        """Yield the calls that add the steps. `scope` has the variables of the directory.
+
+        A target `is_covered` if a build of `all` checks it without its companion.
+        """
         name, manifest = self._name, self._manifest
         yield cmake_call("write_request", name, manifest, self._request(scope))
         if self._expressions:
@@ -70,23 +72,19 @@ class TargetSteps:
 
         # An OBJECT library can have no POST_BUILD, so the targets that use it check it too.
         libraries = [steps_of[library] for library in self.plan["inputs"]]
-        if not self.plan["is_expected"]:
-            unexpected = (library for library in libraries if not library.plan["is_expected"])
-            arguments = _step_arguments([self, *unexpected])
-            yield cmake_call("set_quick_scan_command", name, _QUICK_SCAN_SCRIPT, *arguments)
-            return
-        arguments = _step_arguments([self, *libraries] if self._has_companion else [self])
-        yield cmake_call("set_check_command", name, *arguments)
+        checked = [*libraries, self]
+        token = "".join(steps.token for steps in checked)
+        names = (steps.state_name for steps in checked)
+        yield cmake_call("set_check_command", name, f"--token={token}", *names)
         if self._has_companion:
-            yield self._companion_call()
-        dump_folder = f"{self._path_in(self.target['BINARY_DIR'])}.dump"
-        yield cmake_call("add_dump", name, self.checking_target, manifest, dump_folder)
-
-    def _companion_call(self) -> str:
-        arguments = self.checking_target, self._name, "ON" if self.plan["is_in_all"] else "OFF"
-        if self._is_custom:
-            return cmake_call("add_custom_companion", *arguments)
-        return cmake_call("add_companion", *arguments, self.files, _COMPANION_SCRIPT)
+            in_all = "ON" if self.plan["is_in_all"] and not is_covered else "OFF"
+            if self._is_custom:
+                yield cmake_call("add_custom_companion", self.checking_target, name, in_all)
+            else:
+                yield cmake_call("add_companion", self.checking_target, name, in_all, self.files)
+        if self.plan["is_expected"]:
+            dump_folder = f"{self._path_in(self.target['BINARY_DIR'])}.dump"
+            yield cmake_call("add_dump", name, self.checking_target, manifest, dump_folder)
 
     @property
     def files(self) -> str:
@@ -123,11 +121,14 @@ class TargetSteps:
 
     def _request(self, scope: KeyValues) -> str:
         """Return the text of the `.request` file, whose generator expressions CMake evaluates."""
+        # The step of a build's only target must also report that the build has no device code.
+        must_measure = self.plan["is_always_measured"] or self.plan["is_alone"]
         lines = [
             f"target={self._name}",
             "config=$<CONFIG>",
             f"files={self.files}",
             f"manifest={self._manifest}",
+            f"must_measure={'ON' if must_measure else 'OFF'}",
         ]
         if not self.target["_CUDABLOAT_FILE"]:
             lines.append(f"objects=$<TARGET_OBJECTS:{self._name}>")
@@ -140,13 +141,14 @@ class TargetSteps:
         return "\n".join((*lines, self._budgets + last_line))
 
 
-def _step_arguments(checked: Sequence[TargetSteps]) -> list[str]:
-    """Return the arguments of one step that checks several targets."""
-    token = "".join(steps.token for steps in checked)
-    return [f"--token={token}", *(steps.state_name for steps in checked)]
+def script_call() -> str:
+    """Return the call that tells CMake which script its steps run."""
+    return cmake_call("set_script", SCRIPT)
 
 
-def final_audit_call(build: str, in_all: Iterable[TargetSteps], taken_names: Container[str]) -> str:
+def final_audit_call(
+    build: str, in_all: Iterable[TargetSteps], covered: Container[str], taken_names: Container[str]
+) -> str:
     """Return the call that adds the final audit, which follows the steps of all given targets.
 
     The audit depends on a companion's inputs, and not on its stamp. CMake would copy that stamp's
@@ -155,7 +157,8 @@ def final_audit_call(build: str, in_all: Iterable[TargetSteps], taken_names: Con
     state = f"{build}/{STATE_FOLDER.as_posix()}"
     inputs, checking_targets = [f"{state}/{AUDIT_PLAN_FILE}"], []
     for steps in in_all:
-        checking_targets.append(steps.checking_target)
+        name = steps.target.name
+        checking_targets.append(name if name in covered else steps.checking_target)
         if not steps.target["_CUDABLOAT_FILE"]:
             inputs += steps.files, f"{state}/{steps.state_name}.request"
         elif not steps.target.flag("_CUDABLOAT_ALWAYS_RUN"):

@@ -1,39 +1,46 @@
 """Keeps two steps from checking one target at the same time.
 
-An OBJECT library's companion and the targets that link it may all get to it at once.
+The targets that link one OBJECT library may all get to it at once.
 """
 
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from io import FileIO
-
-from cudabloat.build_tree.target_build import TargetBuild
 
 if sys.platform == "win32":
     import msvcrt
     import time
 
-    def _lock(file: FileIO) -> None:
+    def _lock(descriptor: int) -> None:
         # Nobody else could read a locked byte, so this one lies far beyond the end of the file.
-        file.seek(2**30)
+        os.lseek(descriptor, 2**30, os.SEEK_SET)
         # The waiting mode of this function tries only once a second, and gives up after ten.
         while True:
-            with suppress(PermissionError):
-                return msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            time.sleep(0.02)
+            try:
+                return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            except PermissionError:
+                time.sleep(0.02)
 
 else:
     import fcntl
 
-    def _lock(file: FileIO) -> None:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    def _lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
-@contextmanager
-def locked(target_build: TargetBuild) -> Iterator[None]:
-    """Wait for the target's lock. On a file system without locks, the work is merely done twice."""
-    with FileIO(target_build.state_file("request")) as file:
-        with suppress(OSError):
-            _lock(file)
-        yield
+class TargetLock:
+    """A context that waits for the lock of `<target>.<config>`."""
+
+    def __init__(self, name: str) -> None:
+        self._path = f"{name}.request"
+        self._descriptor: int | None = None
+
+    def __enter__(self) -> None:
+        try:
+            self._descriptor = os.open(self._path, os.O_RDONLY)
+            _lock(self._descriptor)
+        except OSError:
+            return  # On a file system without locks, the work is merely done twice.
+
+    def __exit__(self, *_: object) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)

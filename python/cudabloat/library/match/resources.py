@@ -98,7 +98,7 @@ def worse_kernels(
         (pair.new, changes)
         for pair in match(_versions(before - after), _versions(after - before), _CRITERIA)
         if pair.new and (pair.old or pair.new.measured.arch in old.archs)
-        if (changes := _changes(pair.old and pair.old.measured, pair.new.measured))
+        if (changes := _changes(pair.old.measured if pair.old else None, pair.new.measured))
     ]
     if not worse:
         return []

@@ -1,7 +1,6 @@
 """The records that `check` and `check --accept` return.
 
-Every build step imports this, even one that only repeats its last verdicts, so it must load
-neither numpy nor the table.
+The final audit of a build imports this, so it must load neither numpy nor the table.
 """
 
 from collections.abc import Sequence

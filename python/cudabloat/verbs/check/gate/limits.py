@@ -92,12 +92,17 @@ def _findings(selection: Selection, measured: Measurement, rule: Rule) -> list[C
     return first_of(contributors, len(findings))
 
 
+def smallest_tight_value(maximum: int) -> int:
+    """Return the least figure for which a `max` is not far too loose."""
+    return -(-maximum // _LOOSE_FACTOR)
+
+
 def _slack(limit: Limit, metric: Metric, value: int) -> str | None:
     """Describe a `max` that is far too loose.
 
     A bound on registers and the like comes from the hardware, so it is never too loose.
     """
-    if limit.kind != "max" or metric.is_extreme or value * _LOOSE_FACTOR >= limit.amount:
+    if limit.kind != "max" or metric.is_extreme or value >= smallest_tight_value(limit.amount):
         return None
     used, allowed = format_amount(value, metric.unit), format_amount(limit.amount, metric.unit)
     return f"{metric.name} is {used} of {allowed}"

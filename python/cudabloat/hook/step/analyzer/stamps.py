@@ -1,35 +1,28 @@
 """Writes the files that tell the build tool, and later steps, that a target's check is done."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cudabloat.base.files import remove_file, write_atomically
+from cudabloat.base.files import write_atomically
+from cudabloat.base.replacing import remove_file
+from cudabloat.build_tree import marks
 from cudabloat.build_tree.state import STATE_FOLDER
 from cudabloat.build_tree.target_build import TargetBuild
-from cudabloat.hook.companion import are_stamps_current, stamps_of
 
 # Ninja ends a path in a depfile at some of these characters, and before 1.12 at all of them. It
 # would then miss the file, and run the step in every build.
 _MISREAD_BY_OLD_NINJA = frozenset("'&\"?*^`|<>")
 
 
-def is_done(target_build: TargetBuild) -> bool:
-    """Tell whether a check of the target's present files has let the build go on."""
-    if not target_build.is_host_only:
-        return are_stamps_current(target_build.state_file("done"))
-    scanned_at = target_build.state_file("host").stat().st_mtime_ns
-    return all(file.stat().st_ctime_ns <= scanned_at for file in target_build.files)
-
-
 def mark_done(target_build: TargetBuild) -> None:
+    """Record that a check of the target's present files has let the build go on."""
     settings = target_build.state_file("request"), target_build.plan_file
-    paths = *settings, *target_build.files, *target_build.manifests
-    write_atomically(target_build.state_file("done"), stamps_of(list(map(os.fsencode, paths))))
+    stamps = marks.stamps_of([*settings, *target_build.files, *target_build.manifests])
+    marks.write_mark(target_build.state_file("done"), stamps)
 
 
 def mark_not_done(target_build: TargetBuild) -> None:
-    for suffix in ("done", "host"):
+    for suffix in ("done", "host", "relink"):
         remove_file(target_build.state_file(suffix))
 
 
@@ -38,6 +31,7 @@ def mark_host_only(target_build: TargetBuild) -> None:
     for path in (*target_build.manifests, target_build.state_file("outcome")):
         remove_file(path)
     target_build.state_file("host").write_bytes(b"")
+    mark_done(target_build)
 
 
 def manifests_to_watch(target_build: TargetBuild) -> list[Path]:

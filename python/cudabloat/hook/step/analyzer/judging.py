@@ -1,8 +1,6 @@
 """Runs the gate on a target that the build has measured, and prints the verdicts."""
 
-import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from cudabloat.base.program import diagnostic_detail, print_line
@@ -10,19 +8,19 @@ from cudabloat.binary.manifest import write_manifest
 from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
-from cudabloat.hook.step.edit_effects import worse_kernel_lines
-from cudabloat.hook.step.outcomes import (
+from cudabloat.hook.step.analyzer.edit_effects import worse_kernel_lines
+from cudabloat.hook.step.analyzer.outcomes import (
     KEEPING_PIPS_FOLDER,
     audit_step,
     cudabloat_command,
     how_to_accept,
 )
-from cudabloat.hook.step.verdict_cache import CachedVerdicts, CacheKey, store_verdicts
+from cudabloat.hook.step.analyzer.relink_record import Printed, write_relink_record
 from cudabloat.library.library import Input, Library
-from cudabloat.library.table.dimensions import OF_HOST
 from cudabloat.library.table.metrics import Metric
 from cudabloat.verbs.check.budgets.policy import Policies, Policy
 from cudabloat.verbs.check.gate import judge as gate
+from cudabloat.verbs.check.gate.host_bounds import size_bounds
 from cudabloat.verbs.check.per_target import (
     drop_slack_of_shared_caps,
     gather,
@@ -35,7 +33,6 @@ from cudabloat.verbs.check.size_advice import advice_requests
 from cudabloat.verbs.check.view.diagnostics import (
     DiagnosticContext,
     diagnostics,
-    summary_after_sizes,
     summary_lines,
 )
 
@@ -50,7 +47,8 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
     artifact.build.mode = target_build.plan["projects"][0]["mode"] or None
     library = Library([Input(target_build.files[0], artifact, target_build.files, target_build)])
     try:
-        result = _check(library, policy, policies, target_build)
+        target = gather(library, policy, policies, {})
+        result = _check(target, library, policy, target_build)
         artifact.verdicts = result.verdicts
         if result.status and any(metric.counts_host_bytes for metric in _metrics_of(policy)):
             # An accept needs the host symbols, and the binary may be gone by then.
@@ -76,56 +74,48 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
     advice = _advice_requests(result, target_build)
     for line in diagnostics(with_explained_failures(result), reader, advice):
         print(line, file=sys.stderr)
-    if _is_cacheable(result, artifact, policy):
-        (checked,) = result.targets
-        outcome = checked.outcome
-        notes = list(diagnostics(replace(result, problems=[]), reader))
-        cached = CachedVerdicts(artifact.build, outcome, summary_after_sizes(checked), notes)
-        store_verdicts(target_build, artifact, _cache_key(target_build, artifact, policy), cached)
+    if _is_repeatable(result, artifact):
+        bounds = size_bounds(target, artifact.verdicts)
+        if bounds is not None:
+            (line,) = summary_lines(result)
+            printed = Printed(line, list(diagnostics(result, reader)))
+            baselines = _baselines(target_build, policy)
+            write_relink_record(target_build, artifact, bounds, baselines, printed)
     return result.status
 
 
 def _check(
-    library: Library, policy: Policy, policies: Policies, target_build: TargetBuild
+    target: gate.Target, library: Library, policy: Policy, target_build: TargetBuild
 ) -> CheckResult:
     if policy.mode == "off":
         return CheckResult([MODE_IS_OFF])
-    outcome = gate.judge(gather(library, policy, policies, {}))
+    outcome = gate.judge(target)
     drop_slack_of_shared_caps(outcome, target_build.plan["shared"])
     problems = [*problems_of_input(library.input, policy), *audit_step(target_build, outcome)]
     return CheckResult(problems, [], summarize_targets([(library, outcome)]))
 
 
-def _is_cacheable(result: CheckResult, artifact: Artifact, policy: Policy) -> bool:
+def _is_repeatable(result: CheckResult, artifact: Artifact) -> bool:
     """Tell whether the same code will get the same verdicts, in the same words.
 
     A failure is explained from the sources, an unknown verdict may lack only a tool, and a deferred
-    one depends on other targets. Host symbols can change while every section keeps its size.
+    one depends on other targets.
     """
-    if any(by in OF_HOST for budget in policy.budgets for by in budget.dimensions):
-        return False
-    if not result.targets or artifact.problems:
+    if result.status or not result.targets or artifact.problems:
         return False
     return not any(
         verdict.status in ("failed", "unknown") or verdict.deferred for verdict in result.verdicts
     )
 
 
-def _cache_key(target_build: TargetBuild, artifact: Artifact, policy: Policy) -> CacheKey:
-    paths: list[str | Path] = [*target_build.plan["list_files"]]
-    paths += (file for project in target_build.plan["projects"] for file in project["config_files"])
-    paths += (file for key, file in target_build.request.lines if key == "budget")
-    for budget in (budget for budget in policy.budgets if budget.growths):
-        # Only a growth budget should pay for this import.
-        from cudabloat.verbs.check.baseline.storage import folder_of
+def _baselines(target_build: TargetBuild, policy: Policy) -> list[Path]:
+    """List the folders of the target's baselines."""
+    if not policy.baseline_folders:
+        return []
+    # Only a growth budget should pay for this import.
+    from cudabloat.verbs.check.baseline.storage import folder_of
 
-        paths.append(folder_of(budget.baseline, target_build.target))
-    # Whether a package's member is a copy depends on its host bytes too.
-    has_host_sizes = any(
-        metric.counts_host_bytes or metric.depends_on_other_images for metric in _metrics_of(policy)
-    )
-    has_host_sizes |= any(verdict.judged == artifact.file_size for verdict in artifact.verdicts)
-    return CacheKey(has_host_sizes, list(map(os.fsencode, dict.fromkeys(paths))))
+    return [folder_of(folder, target_build.target) for folder in policy.baseline_folders]
 
 
 def _metrics_of(policy: Policy) -> list[Metric]:

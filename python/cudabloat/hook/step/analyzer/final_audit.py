@@ -4,32 +4,32 @@ That is a budget that has judged nothing in any of its targets, for one. Most bu
 this step without importing numpy.
 """
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from cudabloat.base.errors import Exit
-from cudabloat.base.program import print_diagnostic
+from cudabloat.base.program import as_printed, diagnostic
 from cudabloat.build_tree.state import watched_targets
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.hook.audit_plan import AuditPlan, read_audit_plan
-from cudabloat.hook.step.checking import check_targets, say_how_to_turn_off
-from cudabloat.hook.step.outcomes import audit_among, cudabloat_command, how_to_accept, last_outcome
-from cudabloat.hook.step.stamps import manifests_to_watch, write_depfile
+from cudabloat.hook.step.analyzer.outcomes import (
+    audit_among,
+    cudabloat_command,
+    how_to_accept,
+    last_outcome,
+)
+from cudabloat.hook.step.analyzer.stamps import manifests_to_watch, write_depfile
+from cudabloat.hook.step.shortcuts import audit as shortcut
 from cudabloat.verbs.check.gate import audit
 from cudabloat.verbs.check.result import CheckResult, Outcome, Problem
 
 
 def run_final_audit(state: Path, config: str) -> int:
     audit_plan = read_audit_plan(state)
-    judged = [name for name in audit_plan.targets if (state / f"{name}.{config}.outcome").exists()]
-    names = dict.fromkeys(judged + audit_plan.without_step)
-    target_builds = [TargetBuild(state, f"{name}.{config}") for name in names]
-
-    # This step is also the companion of all targets that were not expected to have device code.
-    unexpected = [target for target in target_builds if not target.plan["is_expected"]]
-    if status := check_targets(unexpected):
-        return status
-    manifests = [path for target in unexpected for path in manifests_to_watch(target)]
+    inputs = shortcut.inputs_of_audit(config)
+    target_builds = [TargetBuild(state, name) for name in shortcut.targets_to_check(config)]
+    manifests = [path for target in target_builds for path in manifests_to_watch(target)]
     write_depfile(state, audit_plan.build, f"cudabloat_patterns.{config}", manifests)
 
     outcomes = list(filter(None, map(last_outcome, target_builds)))
@@ -47,11 +47,15 @@ def run_final_audit(state: Path, config: str) -> int:
     accept_hint = how_to_accept(target_builds[0]) if target_builds else ""
     program = cudabloat_command(state.parents[1])
     package_notes = (budgets.note(program) for budgets in audit_plan.package_budgets)
-    for problem in (*audit.with_final_note(problems, outcomes, accept_hint), *package_notes):
-        print_diagnostic(problem.severity, problem.message, problem.place)
+    lines = [
+        diagnostic(problem.severity, problem.message, problem.place)
+        for problem in (*audit.with_final_note(problems, outcomes, accept_hint), *package_notes)
+    ]
+    for line in lines:
+        print(line, file=sys.stderr)
     status = CheckResult(problems).status
-    if status != Exit.FINE:
-        say_how_to_turn_off()
+    if status == Exit.FINE:
+        shortcut.remember(config, inputs, as_printed(lines))
     return status
 
 

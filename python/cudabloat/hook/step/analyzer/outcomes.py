@@ -8,13 +8,13 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from cudabloat.base.files import shell_command
+from cudabloat.build_tree import marks
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.verbs.check.gate import audit
@@ -27,13 +27,35 @@ KEEPING_PIPS_FOLDER = "pip keeps that folder only with a setting such as -C buil
 def audit_step(target_build: TargetBuild, outcome: Outcome) -> list[Problem]:
     """Share the outcome of a step's target, and audit it among the other targets as they stand."""
     # Each step writes before it reads, so of two that end together at least one sees both.
-    verdicts = [replace(verdict, bodies=[], contributors=[]) for verdict in outcome.verdicts]
-    target_build.write_outcome(msgspec.json.encode(replace(outcome, verdicts=verdicts)))
+    _share(target_build, outcome)
     is_alone = target_build.plan["is_alone"]
     problems = audit_among([outcome], target_build.siblings, is_last=is_alone)
     if is_alone:
         return audit.with_final_note(problems, [outcome], how_to_accept(target_build))
     return problems
+
+
+def _share(target_build: TargetBuild, outcome: Outcome) -> None:
+    """Write the outcome without its figures, so that it stays the same for as long as it can."""
+    verdicts = [
+        replace(verdict, value=None, judged=0, slack=None, bodies=[], contributors=[])
+        for verdict in outcome.verdicts
+    ]
+    misses = [
+        (verdict, (verdict.budget, pattern))
+        for verdict in verdicts
+        if verdict.status == "unmatched"
+        for pattern in verdict.patterns
+    ]
+    shared: marks.SharedOutcome = {
+        "settings": target_build.settings,
+        "files": marks.sizes_and_times(target_build.files),
+        "json": msgspec.json.encode(replace(outcome, verdicts=verdicts)),
+        "applied": {verdict.budget for verdict in verdicts if verdict.status != "skipped"},
+        "unmatched": {miss for _, miss in misses},
+        "sought": {miss for verdict, miss in misses if not verdict.optional},
+    }
+    marks.write_mark(target_build.state_file("outcome"), shared)
 
 
 def audit_among(
@@ -58,9 +80,8 @@ def audit_among(
 
 def last_outcome(target_build: TargetBuild) -> Outcome | None:
     """Return the outcome that the target's step has shared, if it is of the present files."""
-    with suppress(msgspec.MsgspecError):  # A crash may have cut the file off.
-        return msgspec.json.decode(target_build.read_outcome() or b"", type=Outcome)
-    return None
+    text = target_build.read_outcome()
+    return msgspec.json.decode(text, type=Outcome) if text else None
 
 
 def how_to_accept(target_build: TargetBuild) -> str:

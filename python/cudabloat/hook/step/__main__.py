@@ -1,0 +1,12 @@
+"""Runs a build step. CMake calls this file by its path, as `python -S` finds no package."""
+
+import sys
+
+if __name__ == "__main__":
+    # Python compiles this file on every run, so all else lies in modules.
+    del sys.path[0]
+    sys.path.append(__file__.removesuffix("/cudabloat/hook/step/__main__.py"))
+    from cudabloat.hook.step.script import main
+
+    sys.path.pop()
+    sys.exit(main(sys.argv[1:]))

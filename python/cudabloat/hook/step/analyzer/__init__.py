@@ -1,0 +1,1 @@
+"""Does the work of a build step that has met new device code, or new budgets."""
