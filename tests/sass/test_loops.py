@@ -2,6 +2,7 @@ import pytest
 
 import cudabloat
 from cudabloat import sass
+from cudabloat.sass.loops import pair_loops
 from support.toolchain import compiled, source
 
 NESTED = """
@@ -61,3 +62,75 @@ def test_two_branches_to_one_header_are_one_loop():
     lines = ("FADD R0, R0, 1", "@P0 BRA 0x0", "FADD R0, R0, 2", "@P1 BRA 0x0", "EXIT")
     (loop,) = listing_of(*lines).loops
     assert [block.offset for block in loop.blocks] == [0, 0x20]
+
+
+def looped(*parts):
+    """Return a listing in which each list among `parts` is a loop."""
+    lines = []
+
+    def add(parts):
+        for part in parts:
+            if isinstance(part, str):
+                lines.append(part)
+            else:
+                header = 16 * len(lines)
+                add(part)
+                lines.append(f"@P0 BRA {header:#x}")
+
+    add(parts)
+    return listing_of(*lines, "EXIT")
+
+
+STEP = "IADD3 R9, R9, 0x1, RZ"
+FMA = "FFMA R0, R1, R2, R0"
+MMA = "HGMMA.64x128x16.F32 R24, gdesc[UR4], R24"
+LOAD, STORE = "LDG.E R1, [R4.64]", "STG.E [R4.64], R0"
+WAIT = ["SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [R3+URZ], R2"]
+
+
+def test_a_loop_is_searched_without_the_code_around_it():
+    outer, inner = looped(LOAD, [LOAD, [FMA, FMA]], STORE).loops
+    assert (outer.count("LDG"), outer.count("FFMA"), inner.count("LDG")) == (1, 2, 0)
+    assert outer.find("LDG $v, *", ..., "FFMA *, $v, ...")[0]["v"] == "R1"
+    with pytest.raises(AssertionError, match="no match in <loop at 0x0020"):
+        inner.expect("STG")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_spin"),
+    [
+        (WAIT, True),
+        ([LOAD, "ISETP.NE.AND P0, PT, R1, RZ, PT"], True),
+        (["LDG.E.64 R4, [R4.64]"], False),
+        ([LOAD, "ATOMG.E.CAS.STRONG.GPU PT, R1, [R4], R6, R7"], False),
+    ],
+)
+def test_a_spin_loop_only_waits(body, is_spin):
+    assert looped(body).loops[0].is_spin == is_spin
+
+
+def test_the_main_loop_of_a_warp_specialized_kernel_is_the_one_over_k():
+    producer = [STEP, [STEP, WAIT, *[STEP] * 40, "UTMALDG.3D [UR8], [UR4]"]]
+    consumer = [LOAD, WAIT, MMA, MMA, [STEP, WAIT, MMA, MMA], *[FMA] * 64, STORE]
+    main = looped(producer, consumer).main_loop
+    assert (main.depth, main.mix["HGMMA"]) == (2, 2)
+
+
+def test_the_main_loop_of_a_tiled_kernel_is_the_one_that_loads_the_tiles():
+    listing = looped([STEP, [LOAD, STEP], [FMA] * 8], STORE)
+    assert listing.main_loop is listing.loops[0]
+
+
+def test_a_kernel_that_only_waits_has_no_main_loop():
+    assert looped(WAIT).main_loop is None
+
+
+def test_loops_pair_across_unrolling_and_a_new_neighbour():
+    old = looped([LOAD, FMA, STEP], [STORE, STEP], ["MUFU.SIN R0, R0"] * 3).loops
+    new = looped(WAIT, [STORE, STEP], [*[LOAD, FMA] * 4, STEP]).loops
+    assert pair_loops(old, new) == [
+        (None, new[0]),
+        (old[1], new[1]),
+        (old[0], new[2]),
+        (old[2], None),
+    ]

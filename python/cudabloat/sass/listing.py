@@ -6,7 +6,7 @@ from functools import cached_property
 
 from cudabloat.sass.flow import Block, Edge, blocks_of
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.loops import Loop, loops_of
+from cudabloat.sass.loops import Loop, loops_of, main_loop_of
 from cudabloat.sass.matching import Searchable
 
 Liveness = dict[str, list[int]]
@@ -44,6 +44,14 @@ class Listing(Searchable):
     def loops(self) -> list[Loop]:
         """List its natural loops and those of the callees in it, in the order of their headers."""
         return loops_of(self.blocks)
+
+    @cached_property
+    def main_loop(self) -> Loop | None:
+        """Return the loop that does its work, such as the one over K in a matrix multiply.
+
+        This is judged by the code alone. It is None if no loop does more than wait.
+        """
+        return main_loop_of(self.loops)
 
     def loop_at(self, offset: int) -> Loop | None:
         """Return the innermost loop around the instruction at `offset`, or None outside any."""
