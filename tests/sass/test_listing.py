@@ -132,6 +132,31 @@ def test_a_listing_leaves_no_cycles():
         gc.enable()
 
 
+@pytest.mark.download
+@pytest.mark.programs
+def test_live_registers_of_cuda_12_with_nvdisasm_13():
+    cubin = from_cuda_12("sm_90")
+    kernel = cudabloat.load(cubin).kernel("switching")
+    index = kernel.cubin.index_of(kernel.symbol)
+    theirs = sass.parse(run(required("nvdisasm-12"), "-plr", "-fun", index, cubin))
+    ours = kernel.sass.live_registers["GPR"]
+    places = [instruction.offset // 16 for instruction in theirs.instructions]
+    assert [ours[n] for n in places] == theirs.live_registers["GPR"]
+
+
+@pytest.mark.matrix
+def test_local_functions_of_one_name_are_listed_after_a_device_link():
+    text = "__global__ void {}(double* x) {{ x[0] = sqrt(x[1]); }}"
+    parts = [
+        compiled(f"{name}.o", "-dc", "-arch=sm_90", source(f"{name}.cu", text.format(name)))
+        for name in ("first", "second")
+    ]
+    code = cudabloat.load(compiled("linked.cubin", "-dlink", "-cubin", "-arch=sm_90", *parts)).code
+    routines = [body for body in range(len(code.sizes)) if "dsqrt" in code.symbol(body)]
+    assert len(routines) == 2
+    assert code.listing(routines[1]).symbol == code.symbol(routines[1])
+
+
 def test_live_registers():
     kernel = cudabloat.load(flow("sm_90")).kernel("switching")
     live = kernel.sass.live_registers

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,8 +21,13 @@ from cudabloat.sass.operands import LOCAL_LABEL
 from cudabloat.sass.parser import parse, split_functions
 
 _SPACES = re.compile(r"   +")
+# After a device link, local functions may share a name. nvdisasm numbers them, and notes the name.
+_RENAMED = re.compile(r"\.map_symbolname\s+\.text\.\S+\s+\.text\.(\S+)")
 _LISTING_OPTIONS = ("--print-instruction-encoding", "--print-line-info")
 _LIVENESS_OPTIONS = ("--life-range-mode", "count")
+_ABI, _FLAGS = slice(7, 9), slice(48, 52)
+_OLD_ABI, _NEW_ABI = b"\x33\x07", b"\x41\x08"
+_64_BIT_ADDRESSES = 4
 
 
 class Disassembler:
@@ -39,7 +45,7 @@ class Disassembler:
         listings = {}
         for symbol, text in self._texts(cubin, arch, functions, _LISTING_OPTIONS).items():
             listings[symbol] = listing = parse(text)
-            listing.arch = arch
+            listing.symbol, listing.arch = symbol, arch
             function = {symbol: functions[symbol]}
             listing.liveness = partial(self._liveness, listing.instructions, cubin, arch, function)
         return listings
@@ -51,14 +57,26 @@ class Disassembler:
 
         That run leaves out the instructions that cannot be reached, so they get 0.
         """
-        (text,) = self._texts(cubin, arch, function, _LIVENESS_OPTIONS).values()
-        reachable = parse(text)
+        reachable = parse(self._life_ranges(cubin, arch, function))
         index_at = {instruction.offset: n for n, instruction in enumerate(reachable.instructions)}
         indexes = [index_at.get(instruction.offset) for instruction in instructions]
         return reachable.live_registers and {
             name: [0 if index is None else counts[index] for index in indexes]
             for name, counts in reachable.live_registers.items()
         }
+
+    def _life_ranges(self, cubin: bytes, arch: str, function: dict[str, int]) -> str:
+        """Return a function's text with the counts of live registers."""
+        (symbol,) = function
+        try:
+            return self._texts(cubin, arch, function, _LIVENESS_OPTIONS)[symbol]
+        except ToolError:
+            if cubin[_ABI] == _OLD_ABI:
+                # If this fails too, the first error is the one about the user's own file.
+                with suppress(ToolError):
+                    converted = _with_new_abi(cubin)
+                    return self._texts(converted, arch, function, _LIVENESS_OPTIONS)[symbol]
+            raise
 
     def _texts(
         self, cubin: bytes, arch: str, functions: Mapping[str, int], options: tuple[str, ...]
@@ -69,7 +87,10 @@ class Disassembler:
         texts = {symbol: text for symbol, key in keys.items() if (text := self._cached_text(key))}
         if missing := {symbol: n for symbol, n in functions.items() if symbol not in texts}:
             output = self._run(cubin, arch, *options, "-fun", ",".join(map(str, missing.values())))
-            printed = {symbol: text for symbol, _, text in split_functions(output)}
+            printed = {
+                renamed[1] if (renamed := _RENAMED.search(text)) else symbol: text
+                for symbol, _, text in split_functions(output)
+            }
             for symbol in missing:
                 if symbol not in printed:
                     raise ToolError(f"nvdisasm did not list {symbol[:200]} for {arch}")
@@ -100,6 +121,18 @@ class Disassembler:
             f"{program} cannot read the code for {arch} ({cause}); "
             "select other architectures, or set CUDABLOAT_NVDISASM to that of its toolkit"
         )
+
+
+def _with_new_abi(cubin: bytes) -> bytes:
+    """Give a cubin of CUDA 12 or before the ELF header of CUDA 13.
+
+    nvdisasm 13 lists such code, but follows its data flow only under the new header.
+    """
+    copy = bytearray(cubin)
+    copy[_ABI] = _NEW_ABI
+    # The architecture moves from the first byte of the flags to the second.
+    copy[_FLAGS] = bytes((_64_BIT_ADDRESSES, cubin[_FLAGS][0], 0, 0))
+    return bytes(copy)
 
 
 def _tidied(text: str) -> str:
