@@ -90,6 +90,19 @@ def test_edits_and_inputs_that_are_no_named_tree(project):
     assert f"cudabloat explain '{project.build_dir}' --kernel=filter\n" in result.err
 
 
+def test_a_header_that_has_come_to_shadow_another_is_seen(project):
+    project.create(f"{LIBRARY}target_include_directories(kernels PRIVATE own vendor)")
+    small = HEADER.replace("48", "4")
+    project.write({"filter.cu": KERNEL, "vendor/mix.cuh": small})
+    project.configure()
+    project.build()
+    api.explain(project.build_dir, kernel="filter")
+    project.write({"own/mix.cuh": small})
+    project.build("--clean-first")
+    (kernel,) = api.explain(project.build_dir, kernel="filter").kernels
+    assert {line.label.partition(":")[0] for line in kernel.lines} == {"filter.cu", "own/mix.cuh"}
+
+
 @pytest.mark.nvcc_only
 def test_relocatable_code_is_followed_into_the_sources_concerned(project):
     project.create(

@@ -49,6 +49,9 @@ class Recompiled(NamedTuple):
     inputs: list[tuple[bytes, str]]
     """The path and the digest of the source and of each header."""
 
+    def has_same_inputs(self) -> bool:
+        return all(_digest(_path(name)) == digest for name, digest in self.inputs)
+
     def has_input_newer_than(self, output: Path) -> bool:
         written = output.stat().st_mtime_ns
         return any(_path(name).stat().st_mtime_ns > written for name, _ in self.inputs)
@@ -77,15 +80,19 @@ def compile_with_line_info(
     program = shutil.which(words[0])
     identity = program and program_identity(Path(program))
     environment = [os.environ.get(name) for name in _COMPILER_ENVIRONMENT]
-    key = cache.key(words, str(command.folder), variables, identity, environment)
+    key = cache.key(words, str(command.folder), variables, identity, environment, str(output))
+    # A new header may have come to shadow one of the inputs, which their digests cannot show. So an
+    # entry holds only until the build compiles the object again.
+    built_at = output.stat().st_mtime_ns
     if entry := cache.get(key):
-        cached = msgspec.msgpack.decode(entry, type=Recompiled)
-        if all(_digest(_path(name)) == digest for name, digest in cached.inputs):
+        cached: Recompiled
+        cached_for, cached = msgspec.msgpack.decode(entry, type=tuple[int, Recompiled])
+        if cached_for == built_at and cached.has_same_inputs():
             return cached
     announce()
     result, is_cacheable = _compile(CompileCommand(words, command.folder), variables)
     if is_cacheable:
-        cache.put(key, msgspec.msgpack.encode(result), str(output))
+        cache.put(key, msgspec.msgpack.encode((built_at, result)), str(output))
     return result
 
 
