@@ -29,7 +29,14 @@ _VOLATILE_SCOPES = (
 )
 _ANONYMOUS = "(anonymous namespace)"
 _QUALIFIED = regex(r"(?:(?:\(anonymous namespace\)|[\w$]+)::)*[^<( ]*")
-_OPERATOR = regex(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]{1,3})")
+# In `operator<<int>` and `operator+<int>`, the last `<` starts the template's arguments.
+_OPERATOR_NAME = r"\boperator(?:\(\)|\[\]|<=>|<<(?![\w:-])=?|<=?|[-+*/%^&|~!=>,]{1,3})"
+_OPERATOR = regex(_OPERATOR_NAME)
+# The first group has the words that hold brackets or spaces, and the comparisons in an argument.
+_NAME_TOKEN = regex(
+    rf"(\(anonymous namespace\)|{_OPERATOR_NAME}|\boperator [^<(]*| [<>]{{1,2}}=? |->)|[<>()\[\]]"
+)
+_QUALIFIERS = regex(r"(?: const| volatile| &&?| #\w+| )+(?=::|$)")
 _INNERMOST = regex(r"<[^<>()]*>|\([^<>()]*\)")
 _LIBRARY_PREFIX = regex(
     r"(?:(?:\w+::)?cub|thrust|cuda|std|__gnu_cxx|Kokkos|desul|RAJA|camp|cutlass|cute|cuco|Eigen)::|__nv_"
@@ -221,6 +228,22 @@ def template_of(label: str, is_kernel: bool) -> str:
     # What remains is `<return type> <name><arguments> <qualifiers>`.
     words = [word for word in name.split(" ") if "\1" in word] or [name]
     return words[-1].replace("\1", "").replace("\0", _ANONYMOUS) or label
+
+
+def function_name(signature: str) -> str:
+    """Return a function's qualified name alone, such as `Epilogue::operator()`.
+
+    It has no return type, arguments or qualifiers. The signature may lack its parameters.
+    """
+    name, depth, position = "", 0, 0
+    for token in _NAME_TOKEN.finditer(signature):
+        if not depth:
+            name += signature[position : token.start()] + (token[1] or "").replace(" ", "\0")
+        if not token[1]:
+            depth = depth + 1 if token[0] in "<([" else max(depth - 1, 0)
+        position = token.end()
+    name = _QUALIFIERS.sub("", name + ("" if depth else signature[position:]))
+    return _QUALIFIERS.sub("", name.rpartition(" ")[2].replace("\0", " ")) or signature
 
 
 def kernel_names(label: str, symbol: str) -> tuple[str, str, str]:

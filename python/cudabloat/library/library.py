@@ -6,7 +6,7 @@ A build step makes one too, so what only some questions need is imported where i
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -187,6 +187,7 @@ class Library:
             use_cache=self._cached,
             binaries=[item.binaries for item in inputs],
             objects=[partial(_objects, item) for item in inputs],
+            compiled_files=[cache(partial(_compiled_files, item)) for item in inputs],
         )
         return Table([item.artifact for item in inputs], files, self.new_kernel_names)
 
@@ -277,6 +278,16 @@ def _objects(item: Input) -> dict[Path, str]:
         path: source
         for provider in providers
         for path, source in sources_of_objects(provider).items()
+    }
+
+
+def _compiled_files(item: Input) -> set[str]:
+    from cudabloat.build_tree.dependencies import read_build_graph
+
+    graph = read_build_graph(item.target_build) if item.target_build else None
+    rules = (graph.rule_of(str(path), built_at=0) for path in _objects(item)) if graph else ()
+    return {
+        Path(name).as_posix() for rule in rules if rule for name in (*rule.inputs, *rule.headers)
     }
 
 

@@ -21,6 +21,7 @@ from cudabloat.binary.model import Resource
 from cudabloat.binary.ptx.reader import function_texts
 from cudabloat.binary.workers import default_jobs
 from cudabloat.library.table import bodies
+from cudabloat.library.table.checkouts import in_this_checkout
 from cudabloat.library.table.lines import CodeLocation, FrameNames, LineIndex, index_lines
 from cudabloat.library.table.rows import Extent, Mask, Table
 from cudabloat.sass.disassembler import Disassembler
@@ -39,6 +40,7 @@ class Code:
         self.table = table
         images_by_artifact = dict(zip(map(id, table.artifacts), table.files.images))
         read = partial(_read_image, table, images_by_artifact)
+        self._compiled_files = dict(zip(map(id, table.artifacts), table.files.compiled_files))
         # Neighbouring bodies share an image, so the last few images are kept.
         self._cubin_at = lru_cache(4)(lambda extent: Cubin(read(extent)))
         self._ptx_at = lru_cache(4)(lambda extent: function_texts(read(extent)))
@@ -93,7 +95,9 @@ class Code:
         if not self.has_lines(body):
             return None
         cubin = self.cubin(body)
-        return cubin.repaired_line_map(cubin.enclosing_function(self.symbol(body)))
+        line_map = cubin.repaired_line_map(cubin.enclosing_function(self.symbol(body)))
+        compiled_files = self._compiled_files.get(id(self.extent(body).artifact), set)
+        return line_map and in_this_checkout(line_map, compiled_files)
 
     def line_index(self, body: int) -> LineIndex[CodeLocation]:
         """Index a function's code by where it comes from.

@@ -17,16 +17,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cudabloat.base.files import printable
-from cudabloat.base.names import signatures, template_of, without_return_type
+from cudabloat.base.names import function_name, signatures, without_return_type
 from cudabloat.binary.cubin.line_table import Chain, Frame, LineMap
 from cudabloat.library.table.rows import Ints
 
 # nvcc finds its headers relative to its own folder, as in `bin/../include`. Other compilers, and
-# CMake, name the folder directly.
+# CMake, name the folder directly. Each pattern is narrow, as a user's own folder may be named much
+# the same: `nvidia` is the usual account on a Jetson.
 _SYSTEM_HEADER = re.compile(
-    r"/bin/+\.\./|/targets/\w+-linux/include/|/nvidia/\w+/include/|/CUDA/v[\d.]+/include/"
-    r"|^/(?:usr/local|opt)/cuda[^/]*/include/|^/usr/include/|/include/c\+\+/|/lib/(?:clang|gcc)/"
-    r"|/VC/Tools/MSVC/|/Windows Kits/"
+    r"/bin/+\.\./+include/|/targets/\w+-linux/include/|/(?:CUDA/v|cuda/)[\d.]+/include/"
+    r"|-packages/nvidia/\w+/include/|/nvidia/(?:cu\d+|cuda_(?:runtime|nvcc|cccl)|curand)/include/"
+    r"|^/(?:usr/local|opt)/cuda[-\d.]*/include/|(?:^|/sysroot)/usr/include/"
+    r"|/include/c\+\+/v?\d|/lib/clang/\d|/lib/gcc/\w+-|/VC/Tools/MSVC/|/Windows Kits/"
 )
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -143,4 +145,4 @@ class FrameNames:
         return without_return_type(signatures([symbol])[0])
 
     def _bare_function(self, symbol: str) -> str:
-        return template_of(self.function(symbol), is_kernel=False)
+        return function_name(self.function(symbol))

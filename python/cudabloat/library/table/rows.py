@@ -163,6 +163,8 @@ class FileAccess(NamedTuple):
     binaries: Sequence[Sequence[Path]] = ()
     objects: Sequence[Callable[[], dict[Path, str]]] = ()
     """Each returns the source of every object that a build has put into the artifact."""
+    compiled_files: Sequence[Callable[[], set[str]]] = ()
+    """Each returns the paths of the sources and headers from which a build has made the objects."""
 
 
 class Table:
