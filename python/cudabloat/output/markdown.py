@@ -5,7 +5,6 @@ from collections.abc import Sized
 from dataclasses import replace
 
 from cudabloat.output.printout import CodeBlock, Printout, Sheet, escape_controls
-from cudabloat.output.truncation import fit_column
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # GitHub makes these a mention or a link even after a backslash, but not in a code span.
@@ -52,8 +51,9 @@ def _shorten(printout: Printout, most_rows: int) -> Printout:
 
 def _shorten_sheet(sheet: Sheet, most_rows: int) -> Sheet:
     footer = sheet.footer if len(sheet.rows) <= most_rows else "and more"
-    columns = (fit_column(column, _LONGEST_CELL) for column in zip(*sheet.rows[:most_rows]))
-    return replace(sheet, rows=list(map(list, zip(*columns))), footer=footer)
+    widths = [_LONGEST_CELL] * (len(sheet.labels) + len(sheet.figures))
+    rows = replace(sheet, rows=sheet.rows[:most_rows]).fitted_rows(widths)
+    return replace(sheet, rows=rows, footer=footer)
 
 
 def _truncate(text: str) -> str:

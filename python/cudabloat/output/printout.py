@@ -14,6 +14,7 @@ from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import HOST_SYMBOL, INLINED, KERNEL, Dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.query import Node
+from cudabloat.output.truncation import cut_column, fit_column
 
 NO_LABEL = "(none)"
 NO_SOURCE = "(no known source)"
@@ -32,6 +33,8 @@ class Sheet:
     footer: str = ""
     causes: list[list[str]] = field(default_factory=list)
     """For each row of a diff, a sentence on each of its unknown figures."""
+    prose: list[str] = field(default_factory=list)
+    """The labels whose cells are sentences or source text, which are cut only at their end."""
 
     def drop(self, *names: str) -> None:
         """Remove the columns with these names."""
@@ -39,6 +42,14 @@ class Sheet:
         self.rows = [list(compress(row, kept)) for row in self.rows]
         self.labels = [name for name in self.labels if name not in names]
         self.figures = [name for name in self.figures if name not in names]
+
+    def fitted_rows(self, widths: Sequence[int]) -> list[list[str]]:
+        """Return the rows, with each column truncated to its width."""
+        columns = (
+            cut_column(cells, width) if name in self.prose else fit_column(cells, width)
+            for name, cells, width in zip([*self.labels, *self.figures], zip(*self.rows), widths)
+        )
+        return list(map(list, zip(*columns)))
 
     def drop_empty(self) -> None:
         """Remove the columns in which every cell is empty."""
@@ -87,6 +98,7 @@ def escape_controls(printout: Printout) -> Printout:
             list(map(escape_all, sheet.rows)),
             printable(sheet.title),
             printable(sheet.footer),
+            prose=sheet.prose,
         )
         for sheet in printout.sheets
     ]

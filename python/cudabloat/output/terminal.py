@@ -13,7 +13,6 @@ from rich.text import Text
 
 from cudabloat.output import view
 from cudabloat.output.printout import CodeBlock, Printout, Sheet, escape_controls
-from cudabloat.output.truncation import fit_column
 
 _WIDTH_OF_A_PIPE = 120
 _NARROWEST_LABEL = 12
@@ -112,7 +111,6 @@ def _table(sheet: Sheet, widths: list[int]) -> Table:
             max_width=width,
             no_wrap=True,
         )
-    columns = [fit_column(column, width) for column, width in zip(zip(*sheet.rows), widths)]
-    for row in zip(*columns):
+    for row in sheet.fitted_rows(widths):
         table.add_row(*map(Text, row))
     return table

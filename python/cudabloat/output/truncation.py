@@ -45,6 +45,11 @@ def fit_column(cells: Sequence[str], width: int) -> list[str]:
     return [truncated[cell] for cell in cells]
 
 
+def cut_column(cells: Sequence[str], width: int) -> list[str]:
+    """Cut off the end of each cell that is too long, so that what is left is as it was written."""
+    return [cell if len(cell) <= width else cell[: width - 1] + ELLIPSIS for cell in cells]
+
+
 def differences(old: str, new: str) -> list[str]:
     """Return the stretch in which each of two names differs, with the argument before it."""
     names = [short_name(old), short_name(new)]
