@@ -44,10 +44,13 @@ from cudabloat.verbs.explain.api import explain as explain
 from cudabloat.verbs.explain.result import Activity as Activity
 from cudabloat.verbs.explain.result import Call as Call
 from cudabloat.verbs.explain.result import ExplainedKernel as ExplainedKernel
+from cudabloat.verbs.explain.result import ExplainedLoop as ExplainedLoop
 from cudabloat.verbs.explain.result import Explanation as Explanation
 from cudabloat.verbs.explain.result import HotFinding as HotFinding
 from cudabloat.verbs.explain.result import KernelChange as KernelChange
 from cudabloat.verbs.explain.result import LineChange as LineChange
+from cudabloat.verbs.explain.result import LoopChange as LoopChange
+from cudabloat.verbs.explain.result import LoopLine as LoopLine
 from cudabloat.verbs.explain.result import RegisterCap as RegisterCap
 from cudabloat.verbs.explain.result import SourceLine as SourceLine
 from cudabloat.verbs.gpu.api import bench as bench

@@ -17,6 +17,7 @@ class Options(reading.Inputs, selecting.Filters, writing.Output):
     kernel: list[str]
     against: Path | None
     profile: Path | None
+    loops: bool
     lines: int | None
 
 
@@ -40,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="rank the kernels, lines and lint findings by what ran in this report of ncu",
+    )
+    parser.add_argument(
+        "--loops",
+        action="store_true",
+        help="show each loop with its lines, instruction mix, spills and live registers",
     )
     parser.add_argument(
         "--lines",
@@ -74,13 +80,16 @@ def run(options: Options) -> int:
         where=where,
         against=options.against and reading.read_old_side(options.against, options, library),
         profile=options.profile,
+        loops=options.loops,
         top=_DEFAULT_TOP if options.top is None else options.top,
         jobs=options.jobs,
         on_compile=lambda source: print_diagnostic(
             "note", f"compiling {source} again with line info"
         ),
     )
-    view = ExplanationView(result, bool(options.against), options.lines, bool(options.profile))
+    view = ExplanationView(
+        result, bool(options.against), options.lines, bool(options.profile), options.loops
+    )
     writing.write(view, options)
     for problem in result.problems:
         print_diagnostic("error", problem)

@@ -19,6 +19,7 @@ _FLOAT_ARITHMETIC = ("FFMA", "FMUL", "FADD", "HFMA2", "HMUL2", "HADD2", "DFMA", 
 _GLOBAL_LOADS = {"LD", "LDG", "LDGSTS", "UTMALDG", "UBLKCP"}
 _GLOBAL_STORES = {"ST", "STG", "RED", "REDG", "ATOM", "ATOMG", "UTMASTG", "UTMAREDG"}
 _STORES = _GLOBAL_STORES | {"STS", "STL", "STSM", "ATOMS"}
+_TELLING = {*_FLOAT_ARITHMETIC, "MUFU", *_GLOBAL_LOADS, "LDS", "LDSM", "LDL", *_STORES}
 _LONGEST_SPIN = 16
 # The code does not say how often a loop runs, so each is taken to run this often.
 _ASSUMED_TRIPS = 4
@@ -113,6 +114,20 @@ def _work(loop: Loop) -> tuple[int, int]:
     arithmetic = sum(own[mnemonic] for mnemonic in _FLOAT_ARITHMETIC)
     trips: int = _ASSUMED_TRIPS**loop.depth
     return trips * tensor, trips * (own.total() + _ARITHMETIC_WEIGHT * arithmetic)
+
+
+def ranked_mix(instructions: Sequence[Instruction]) -> dict[str, int]:
+    """Count instructions by mnemonic, with those first that tell what a loop does.
+
+    The tensor cores lead, then arithmetic and accesses to memory, and then the rest.
+    """
+
+    def rank(item: tuple[str, int]) -> tuple[bool, bool]:
+        mnemonic = item[0]
+        return not mnemonic.endswith("MMA"), mnemonic not in _TELLING
+
+    counts = Counter(instruction.mnemonic for instruction in instructions)
+    return dict(sorted(counts.most_common(), key=rank))
 
 
 def pair_loops(old: Sequence[Loop], new: Sequence[Loop]) -> list[tuple[Loop | None, Loop | None]]:

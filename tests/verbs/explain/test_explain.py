@@ -76,6 +76,95 @@ def test_the_lines_and_calls_of_a_kernel(spilling, nvdisasm):
     assert root.calls[0].spills == sum(line.spills for line in kernel.lines if "mix" in line.label)
 
 
+def test_the_loops_of_a_kernel(spilling, nvdisasm):
+    (kernel,) = api.explain(spilling, loops=True).kernels
+    listing = api.load(spilling).kernel("filter").sass
+    (main,) = (loop for loop in kernel.loops if loop.is_main)
+    assert (main.line, main.inlined_at) == ("mix.cuh:9", ["filter.cu:5"])
+    assert main.offset == listing.main_loop.header.offset
+    assert main.mix["FFMA"] == listing.main_loop.count("FFMA")
+    assert max(main.lines, key=lambda line: line.instructions).label == HOT
+    assert kernel.registers / 2 < main.live_registers <= kernel.registers
+    outermost = (loop.spills for loop in kernel.loops if loop.depth == 1)
+    assert sum(outermost) == sum(line.spills_in_loops for line in kernel.lines)
+
+
+WAITING = """\
+__device__ float blend(float v) {
+  return __sinf(v) * __cosf(v) + __expf(v) * __logf(v);
+}
+__global__ void filter(float* x, volatile int* flag, int rounds) {
+  while (!*flag);
+  float v = x[0];
+#pragma unroll 1
+  for (int i = 0; i < rounds; ++i)
+    v = blend(v);
+  x[0] = v;
+}
+__global__ void adding(float* x) {
+  __shared__ float sums[128];
+#pragma unroll
+  for (int i = 0; i < 4; ++i) atomicAdd(&sums[32 * i + threadIdx.x], x[i]);
+  x[0] = sums[0];
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def waiting(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("waiting"), {"filter.cu": WAITING})
+
+
+def test_a_loop_has_the_line_that_calls_a_helper(waiting, nvdisasm):
+    spin, main = records("explain", waiting, "--loops", "--kernel=filter")
+    assert (spin["is_spin"], spin["line"]) == ("1", "filter.cu:5")
+    assert (main["is_main"], main["lines"]) == ("1", "filter.cu:8 filter.cu:9")
+
+
+@pytest.mark.parametrize("form", ["table", "markdown"])
+def test_spin_loops_are_folded(form, waiting, nvdisasm):
+    text = output("explain", waiting, "--loops", f"--format={form}")
+    assert "1 spin loop not shown" in text
+    assert "filter.cu:5" not in text
+
+
+def test_the_copies_of_a_loop_share_a_row(waiting, nvdisasm):
+    assert " copies)" in output("explain", waiting, "--loops", "--kernel=adding")
+
+
+def test_loops_are_compared_without_line_info(spilling, tmp_path, nvdisasm):
+    old = tmp_path / "old.cubin"
+    nvcc("-cubin", "-arch=sm_90", "-DTAPS=8", spilling.with_name("filter.cu"), "-o", old)
+    document = json.loads(output("explain", spilling, "--loops", "--against", old, "-f", "json"))
+    pair = document["kernels"][0]["change"]["loops"][0]
+    assert (pair["old"]["is_main"], pair["old"]["spills"], pair["old"]["line"]) == (True, 0, None)
+    assert pair["new"]["spills"] > 0
+    text = output("explain", old, "--loops", "--against", spilling)
+    assert f"{pair['new']['spills']:,} B -> 0 B" in text
+
+
+def test_loops_need_nvdisasm(spilling):
+    assert "nvdisasm" in refusal("explain", spilling, "--loops")
+
+
+def test_long_names_are_shortened_and_source_text_is_only_cut(tmp_path):
+    sum_ = " + ".join(f"x[{n}]" for n in range(1, 30))
+    text = f"""
+        template <class...> struct Tuple {{}};
+        template <class... T> using Four = Tuple<T..., T..., T..., T...>;
+        template <class T> __global__ void filter(volatile float* x) {{
+          x[0] = {sum_} + 1;
+          x[0] = {sum_} + 2;
+        }}
+        void* instance = (void*)filter<Four<Four<Four<float>>>>;
+    """
+    title, *rest = output("explain", build(tmp_path, {"filter.cu": text})).splitlines()
+    assert len(title) < 100
+    cells = [line.split("  ")[1] for line in rest if "x[0] =" in line]
+    assert [cell[-1] for cell in cells] == ["…", "…"]
+    assert all(cell[:-1] in text for cell in cells)
+
+
 def test_without_nvdisasm_loops_are_unknown(spilling):
     assert {line.spills_in_loops for line in api.explain(spilling).kernels[0].lines} == {None}
 

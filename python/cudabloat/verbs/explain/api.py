@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.base.errors import InputError, QueryError
-from cudabloat.base.names import short_name
 from cudabloat.library.api import load, open_run
 from cudabloat.library.kernel import named_kernels
 from cudabloat.library.library import Library, Names, Where, as_list
@@ -24,9 +23,10 @@ from cudabloat.verbs.explain import choosing
 from cudabloat.verbs.explain.counterparts import Counterparts
 from cudabloat.verbs.explain.describing import describe
 from cudabloat.verbs.explain.growth import kernel_change
-from cudabloat.verbs.explain.locating import CompileSettings, Located, Locator
+from cudabloat.verbs.explain.locating import CompileSettings, FunctionCopy, Located, Locator
+from cudabloat.verbs.explain.loops import Loops, describe_loops, loop_changes
 from cudabloat.verbs.explain.profiled import add_activity, join_profile
-from cudabloat.verbs.explain.result import ExplainedKernel, Explanation
+from cudabloat.verbs.explain.result import ExplainedKernel, Explanation, KernelChange
 
 _HOW_TO_SELECT = "select kernels with --kernel or --where"
 
@@ -53,9 +53,12 @@ class _Described(NamedTuple):
     """The kernel and its callees, by their bodies."""
 
     @property
+    def copies(self) -> list[FunctionCopy]:
+        return [located.copy for located in self.functions.values() if located.copy]
+
+    @property
     def is_of_edited_sources(self) -> bool:
-        copies = filter(None, (located.copy for located in self.functions.values()))
-        return any(copy.has_newer_sources and not copy.is_as_built for copy in copies)
+        return any(copy.has_newer_sources and not copy.is_as_built for copy in self.copies)
 
 
 def explain(
@@ -64,6 +67,7 @@ def explain(
     where: Where | None = None,
     against: InputLike | None = None,
     profile: Profile | StrPath | None = None,
+    loops: bool = False,
     top: int | None = 5,
     jobs: int | None = None,
     on_compile: Callable[[str], None] | None = None,
@@ -73,7 +77,8 @@ def explain(
     `kernel` and `where` select the kernels. Without them it takes those behind the build's
     failures. Where an input is a build folder without line info, the sources concerned are compiled
     again into the cache, and `on_compile` is first called with the name of each. With a `profile`,
-    the kernels, their lines and their lint findings are ranked by what ran.
+    the kernels, their lines and their lint findings are ranked by what ran. `loops` adds each
+    kernel's loops, which need nvdisasm and no line info, and `against` then compares those.
 
     >>> result = cudabloat.explain("libkernels.so", kernel="spilling", where={"arch": "sm_90"})
     >>> result.kernels[0].cap.registers
@@ -85,7 +90,9 @@ def explain(
     library, settings = load(*paths, jobs=jobs), CompileSettings(jobs, on_compile)
     if profile is None:
         old = None if against is None else open_old_side(against, library, jobs)
-        result = _explain_build(library, selection, old, settings)
+        result = _explain_build(library, selection, old, settings, loops)
+    elif loops:
+        raise QueryError("a profile is explained by line, and not by loop")
     elif against is not None:
         raise QueryError("a profile is of one build, and cannot be explained against another")
     elif isinstance(run := open_run(profile), Profile):
@@ -102,6 +109,7 @@ def _explain_build(
     selection: _KernelSelection,
     against: Library | None,
     settings: CompileSettings,
+    with_loops: bool,
 ) -> Explanation:
     """Explain the selected kernels, or else those behind the build's failures."""
     result = Explanation([])
@@ -132,12 +140,20 @@ def _explain_build(
         choosing.metric_of(verdict) for verdict, behind in failures if set(behind) & set(shown)
     )
     opcodes = {metric.name: metric for metric in failed if metric and metric.counts_instructions}
-    for kernel, problem, _ in _describe_all(library, shown, settings, list(opcodes.values())):
-        result.kernels.append(kernel)
-        if problem:
-            result.problems.append(problem)
-    if against and counterparts:
-        _add_changes(result, [counterparts.of(body) for body in shown], against, settings)
+    described = _describe_all(library, shown, settings, list(opcodes.values()))
+    result.kernels = [item.kernel for item in described]
+    old_bodies = [counterparts.of(body) for body in shown] if counterparts else []
+    for kernel, old_body in zip(result.kernels, old_bodies):
+        if against and old_body is None:
+            kernel.notes.append(f"it is new, as {against.origin} does not have it")
+    if with_loops:
+        loops = [_add_loops(result, item) for item in described]
+        if against:
+            _add_loop_changes(result, loops, old_bodies, against)
+    else:
+        result.problems += [item.problem for item in described if item.problem]
+        if against:
+            _add_changes(result, old_bodies, against, settings)
     return result
 
 
@@ -185,7 +201,7 @@ def _worst_selected(library: Library, selection: _KernelSelection) -> list[int]:
 def _describe_all(
     library: Library,
     chosen: Sequence[int],
-    settings: CompileSettings,
+    settings: CompileSettings | None,
     opcodes: Sequence[Metric] = (),
     in_full: bool = True,
 ) -> list[_Described]:
@@ -213,11 +229,9 @@ def _add_changes(
     wanted = [body for body, kernel in pairs if body is not None and kernel.lines_from]
     described = dict(zip(wanted, _describe_all(against, wanted, settings, in_full=False)))
     for body, kernel in pairs:
-        if body is None:
-            kernel.notes.append(f"it is new, as {against.origin} does not have it")
-        elif not (old := described.get(body)):
+        if body is None or not (old := described.get(body)):
             continue
-        elif old.is_of_edited_sources:
+        if old.is_of_edited_sources:
             result.problems.append(
                 f"{against.origin} was built from sources that have changed since, so its "
                 "lines are lost; build the old side with -lineinfo, or from its own checkout"
@@ -227,7 +241,42 @@ def _add_changes(
         else:
             kernel.change = kernel_change(old.kernel, kernel)
             if not old.kernel.same_code:
-                name = short_name(old.kernel.name)
                 kernel.notes.append(
-                    f"compiling the old {name} again gave other code than was built"
+                    f"compiling the old {old.kernel.label} again gave other code than was built"
                 )
+
+
+def _add_loops(result: Explanation, described: _Described) -> Loops | None:
+    """Give a kernel its loops. They need its code, but not its lines."""
+    kernel = described.kernel
+    if not described.copies:
+        result.problems.append(
+            f"the loops of {kernel.label} need its code, which no manifest or record holds; "
+            "name its binary or its build folder"
+        )
+        return None
+    loops = describe_loops(kernel, described.copies)
+    kernel.loops = list(loops.values())
+    kernel.notes += filter(None, [described.problem])
+    return loops
+
+
+def _add_loop_changes(
+    result: Explanation,
+    loops: Sequence[Loops | None],
+    old_bodies: Sequence[int | None],
+    against: Library,
+) -> None:
+    """Compare the loops of each kernel of the result with those of its old body."""
+    for kernel, new_loops, body in zip(result.kernels, loops, old_bodies):
+        if body is None or new_loops is None:
+            continue
+        # The old side is not compiled again, as its sources have usually been edited since.
+        (old,) = _describe_all(against, [body], None, in_full=False)
+        if not old.copies or not old.kernel.same_code:
+            result.problems.append(f"{against.origin} does not hold the old code of {kernel.label}")
+            continue
+        changes = loop_changes(describe_loops(old.kernel, old.copies), new_loops)
+        kernel.change = KernelChange(
+            old.kernel.name, old.kernel.code_size, old.kernel.spills, [], changes
+        )

@@ -76,6 +76,7 @@ def describe(
     artifact, copy = code.extent(body).artifact, located[body].copy
     kernel = ExplainedKernel(
         name=table.cached(bodies.kernels)[body] or "",
+        label=_label(code, body),
         arch=code.extent(body).arch or "",
         target=artifact.target,
         config=artifact.build.config if artifact.build else None,
@@ -98,6 +99,10 @@ def describe(
     return kernel
 
 
+def _label(code: Code, body: int) -> str:
+    return code.table.cached(bodies.short_labels)[code.table.cached(bodies.kernels)[body] or ""]
+
+
 def _add_lines(
     kernel: ExplainedKernel,
     code: Code,
@@ -112,12 +117,13 @@ def _add_lines(
     shares: list[_Share] = []
     without_copy: list[Call] = []
     for body, (copy, problem) in functions.items():
-        name = short_name(code.table.cached(bodies.kernels)[body] or "")
+        name = _label(code, body)
         # The compiler's own routines never have lines.
         if problem and not name.startswith("__cuda_"):
             kernel.notes.append(f"{name} has no lines: {problem}")
         if not copy:
-            without_copy.append(Call(name, None, code.sizes[body], _spills(code, body)))
+            function = short_name(code.table.cached(bodies.kernels)[body] or "")
+            without_copy.append(Call(function, None, code.sizes[body], _spills(code, body)))
             continue
         kernel.lines_from = kernel.lines_from or copy.origin
         listing = None

@@ -110,6 +110,57 @@ class LineChange:
 
 
 @dataclass
+class LoopLine:
+    """The code that one line has in a loop, with all that is inlined into that line."""
+
+    label: str
+    file: str
+    line: int
+    text: str | None
+    instructions: int
+    mix: dict[str, int]
+    spills: int | None
+
+
+@dataclass
+class ExplainedLoop:
+    """One loop. Its figures are of its code, with the loops inside it, and not of a run."""
+
+    offset: int
+    """Where it is entered, as a listing counts."""
+    function: str
+    """The kernel that holds it, or the callee that was not inlined."""
+    depth: int
+    """How deeply it is nested, which is 1 for an outermost loop."""
+    is_spin: bool
+    """Whether it only waits, as for a barrier."""
+    line: str | None
+    """The `file:line` of its `for` or `while`, or None without line info."""
+    text: str | None
+    inlined_at: list[str]
+    """The `file:line` of each call that leads to that line, the innermost first."""
+    instructions: int
+    mix: dict[str, int]
+    """Its instructions by mnemonic: tensor cores, arithmetic and memory first."""
+    spills: int | None
+    """The bytes that it stores and reloads, or None where the toolkit does not mark spills."""
+    live_registers: int | None
+    """The most registers that are live at one of its instructions."""
+    lines: list[LoopLine]
+    """Its lines in the order of the source. A helper's code counts for the line that calls it."""
+    is_main: bool = False
+    """Whether it is the kernel's main loop."""
+
+
+@dataclass
+class LoopChange:
+    """One loop in two builds. It may be in only one of them."""
+
+    old: ExplainedLoop | None
+    new: ExplainedLoop | None
+
+
+@dataclass
 class KernelChange:
     """A kernel's counterpart in the other build, and the lines that differ."""
 
@@ -118,6 +169,8 @@ class KernelChange:
     old_spills: int | None
     lines: list[LineChange]
     """The lines whose size or spills differ, the largest growth first."""
+    loops: list[LoopChange] | None = None
+    """The loops of both builds, if they were asked for. They are then compared, and not `lines`."""
 
 
 @dataclass
@@ -152,6 +205,10 @@ class ExplainedKernel:
     activity: Activity | None = None
     findings: list[HotFinding] = field(default_factory=list)
     """What the default lint rules and the counters find, the most executed first."""
+    loops: list[ExplainedLoop] | None = None
+    """Its loops if they were asked for, each before those inside it."""
+    label: str = ""
+    """A short name that tells it from the input's other kernels."""
 
 
 @dataclass

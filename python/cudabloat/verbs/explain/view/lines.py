@@ -1,12 +1,14 @@
 """Shows the result of `cudabloat explain`: for each kernel, its tree of calls and its lines."""
 
 import heapq
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, fields
 
-from cudabloat.base.names import short_name, template_of
+from cudabloat.base.names import function_name, short_name
 from cudabloat.base.units import format_amount, format_change, plural
 from cudabloat.output.printout import NO_LABEL, Printout, Sheet
+from cudabloat.output.truncation import cut_column, differences
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.verbs.explain.result import (
     Activity,
@@ -28,11 +30,19 @@ from cudabloat.verbs.explain.view.activity import (
     share_of_samples,
     text_cell,
 )
+from cudabloat.verbs.explain.view.loops import (
+    LOOP_CHANGE_COLUMNS,
+    LOOP_COLUMNS,
+    loop_rows,
+    loop_sheets,
+)
 
 _JSON_VERSION = 1
 _MOST_CALLS = 20
 _USUAL_LINES = 8
 _LONGEST_CALL = 48
+_LONGEST_NAME = 100
+_CALL_OF_LAMBDA = re.compile(r"(['{]lambda[^:]*)::operator\(\)")
 _KERNEL_COLUMNS = ("target", "config", "kernel", "arch", "same_code")
 _LINE_COLUMNS = ("line", "inlined", "code_size", "spills", "spills_in_loops", "text")
 _CHANGE_COLUMNS = (
@@ -42,12 +52,13 @@ _CHANGE_COLUMNS = (
 
 @dataclass
 class ExplanationView(View):
-    """An explanation. `is_comparison` and `is_profiled` decide the columns of its rows."""
+    """An explanation. The three flags decide the columns of its rows."""
 
     explanation: Explanation
     is_comparison: bool
     most_lines: int | None = None
     is_profiled: bool = False
+    is_by_loop: bool = False
 
     longest_markdown = LONGEST_COMMENT
 
@@ -63,12 +74,19 @@ class ExplanationView(View):
     def printout(self, style: Style) -> Printout:
         kernels, most = self.explanation.kernels, self.most_lines
         most = _USUAL_LINES if most is None else most
-        sheets = []
+        sheets: list[Sheet] = []
         for kernel in kernels:
+            if kernel.loops is not None:
+                first, *rest = loop_sheets(kernel, kernel.loops, most)
+                first.title = _title(kernel, kernels, style.full_names)
+                totals = _totals(kernel, kernel.change, style.full_names) if kernel.change else ""
+                first.footer = "; ".join(filter(None, (first.footer, totals, *_facts(kernel))))
+                sheets += first, *rest
+                continue
             sheets.append(_calls_sheet(kernel, style.full_names))
             sheets[-1].title = _title(kernel, kernels, style.full_names)
             if kernel.change:
-                sheets.append(_changes_sheet(kernel, kernel.change, most))
+                sheets.append(_changes_sheet(kernel, kernel.change, most, style.full_names))
             elif kernel.activity:
                 sheets += _profiled_sheets(kernel, kernel.activity, most)
             elif kernel.lines:
@@ -77,12 +95,18 @@ class ExplanationView(View):
         return Printout(heading, sheets, list(self.caveats))
 
     def rows(self, style: Style) -> Rows:
-        columns = _CHANGE_COLUMNS if self.is_comparison else _LINE_COLUMNS
+        columns: Sequence[str] = _CHANGE_COLUMNS if self.is_comparison else _LINE_COLUMNS
+        if self.is_by_loop:
+            columns = LOOP_CHANGE_COLUMNS if self.is_comparison else LOOP_COLUMNS
         of_profile = (*ACTIVITY_COLUMNS, "findings") if self.is_profiled else ()
         cells = (
             [kernel.target, kernel.config, kernel.name, kernel.arch, int(kernel.same_code), *row]
             for kernel in self.explanation.kernels
-            for row in list(self._rows_of(kernel))[: self.most_lines]
+            for row in (
+                loop_rows(kernel, self.is_comparison)
+                if self.is_by_loop
+                else list(self._rows_of(kernel))[: self.most_lines]
+            )
         )
         return Rows([*_KERNEL_COLUMNS, *columns, *of_profile], cells)
 
@@ -125,9 +149,7 @@ def _public_fields(record: Explanation | ExplainedKernel | SourceLine) -> dict[s
 
 def _title(kernel: ExplainedKernel, kernels: Sequence[ExplainedKernel], full_names: bool) -> str:
     """Name a kernel, in as much detail as tells it from the other `kernels`."""
-    short, names = short_name(kernel.name), {shown.name for shown in kernels}
-    is_overloaded = short in map(short_name, names - {kernel.name})
-    words = [kernel.name if full_names or is_overloaded else short, kernel.arch, kernel.source]
+    words = [kernel.name if full_names else kernel.label, kernel.arch, kernel.source]
     if len({shown.target for shown in kernels}) > 1:
         words.append(kernel.target)
     if len({shown.config for shown in kernels}) > 1:
@@ -154,16 +176,21 @@ def _calls_sheet(kernel: ExplainedKernel, full_names: bool) -> Sheet:
     add(roots, 0)
     if len(roots) > 1:
         sheet.rows.append(["total", "", _bytes(kernel.code_size), _bytes(kernel.spills)])
+    hidden = _count_calls(roots) - len(shown)
+    more = [f"and {plural(hidden, 'smaller call')}"] if hidden else []
+    sheet.footer = "; ".join([*more, *_facts(kernel)])
+    return sheet
+
+
+def _facts(kernel: ExplainedKernel) -> list[str]:
+    """Say what limits a kernel's registers, and whether it was compiled again."""
     facts = []
-    if hidden := _count_calls(roots) - len(shown):
-        facts.append(f"and {plural(hidden, 'smaller call')}")
     if kernel.cap:
         facts.append(cap_sentence(kernel.cap, kernel.registers))
     if kernel.lines_from == "recompiled":
         verdict = "the same as" if kernel.same_code else "NOT the same as"
         facts.append(f"compiled again with line info: its code is {verdict} the build's")
-    sheet.footer = "; ".join(facts)
-    return sheet
+    return facts
 
 
 def _largest_calls(roots: list[Call], kernel: ExplainedKernel) -> set[int]:
@@ -197,11 +224,12 @@ def _without_long_arguments(name: str) -> str:
     """Shorten a long name to its function and its class."""
     if len(name) <= _LONGEST_CALL:
         return name
-    return "::".join(template_of(f"{name}()", is_kernel=False).split("::")[-2:])
+    return "::".join(_CALL_OF_LAMBDA.sub(r"\1", function_name(name)).split("::")[-2:])
 
 
 def _lines_sheet(lines: list[SourceLine], most: int) -> Sheet:
-    sheet = Sheet(["line", "text"], [*lines[0].counts, "code_size", "spills", "in loops"])
+    columns = [*lines[0].counts, "code_size", "spills", "in loops"]
+    sheet = Sheet(["line", "text"], columns, prose=["text"])
     for line in lines[:most]:
         figures = map(_bytes, (line.code_size, line.spills, line.spills_in_loops))
         counts = (f"{count:,}" for count in line.counts.values())
@@ -224,7 +252,7 @@ def _profiled_sheets(kernel: ExplainedKernel, total: Activity, most: int) -> lis
             row.append(_bytes(line.code_size))
         sheets.append(sheet.cut_from(len(kernel.lines)))
     if kernel.findings:
-        sheet = Sheet(["finding", "line", "cure"], ["executed", "samples"])
+        sheet = Sheet(["finding", "line", "cure"], ["executed", "samples"], prose=["cure"])
         for finding in kernel.findings[:most]:
             executed = finding.activity.executed
             times = "never" if executed == 0 else count_cell(executed)
@@ -240,20 +268,30 @@ def _profiled_cells(kernel: ExplainedKernel, line: SourceLine) -> list[str | flo
     return [*figures, rules]
 
 
-def _changes_sheet(kernel: ExplainedKernel, change: KernelChange, most: int) -> Sheet:
-    sheet = Sheet(["line", "text"], ["code_size", "spills"])
-    sheet.title = (
-        f"code_size {_bytes(change.old_code_size)} -> {_bytes(kernel.code_size)}, "
-        f"spills {_bytes(change.old_spills)} -> {_bytes(kernel.spills)}"
-    )
-    if change.old_name != kernel.name:
-        sheet.title += f"; it was {change.old_name}"
+def _changes_sheet(
+    kernel: ExplainedKernel, change: KernelChange, most: int, full_names: bool
+) -> Sheet:
+    sheet = Sheet(["line", "text"], ["code_size", "spills"], prose=["text"])
+    sheet.title = _totals(kernel, change, full_names)
     for line in change.lines[:most]:
         figures = _growth(line.old_code_size, line.code_size), _growth(line.old_spills, line.spills)
         sheet.rows.append([_label_with_move(line), text_cell(line.text), *figures])
     if not change.lines:
         sheet.footer = "the code differs, but no line has changed in size"
     return sheet.cut_from(len(change.lines))
+
+
+def _totals(kernel: ExplainedKernel, change: KernelChange, full_names: bool) -> str:
+    """Say how a whole kernel has changed. Of a long former name, give only what differs."""
+    totals = (
+        f"code_size {_bytes(change.old_code_size)} -> {_bytes(kernel.code_size)}, "
+        f"spills {_bytes(change.old_spills)} -> {_bytes(kernel.spills)}"
+    )
+    if (old_name := change.old_name) == kernel.name:
+        return totals
+    if not full_names and len(old_name) > _LONGEST_NAME:
+        (old_name,) = cut_column(differences(old_name, kernel.name)[:1], _LONGEST_NAME)
+    return f"{totals}; it was {old_name}"
 
 
 def _label_with_move(line: LineChange) -> str:
