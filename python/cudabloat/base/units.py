@@ -91,9 +91,11 @@ def format_for_option(size: int) -> str:
 
 
 def format_duration(nanoseconds: float) -> str:
+    """Format a time to four digits, such as `1.051 ms` and `489.0 us`."""
+    rounded = float(f"{nanoseconds:.4g}")
     for name, factor in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
-        if nanoseconds >= factor:
-            return f"{nanoseconds / factor:,.1f} {name}"
+        if (amount := rounded / factor) >= 1:
+            return f"{amount:,.{3 if amount < 10 else 2 if amount < 100 else 1}f} {name}"
     return f"{nanoseconds:.0f} ns"
 
 
