@@ -66,7 +66,11 @@ class Launch(Struct, gc=False):
     correlation: int | None
     """The id that it shares with the API call that caused it, within its process."""
     start: int | None
+    """When it began, or when the launches before it in its stream ended, if that was later."""
     duration: int | None
+    """The time from `start` to its end. It is None if it ended before those launches did."""
+    overlap: int | None
+    """How long it had been on the GPU by `start`, as a programmatic dependent launch can be."""
 
     @property
     def names(self) -> tuple[str, str, str]:

@@ -52,7 +52,7 @@ _COLUMN_SQL = {
 }
 # These columns may be missing or empty, and then have these values.
 _OPTIONAL = {
-    **dict.fromkeys(("graphNodeId", "domainId", "memoryBandwidth", "l2CacheSize"), 0),
+    **dict.fromkeys(("contextId", "graphNodeId", "domainId", "memoryBandwidth", "l2CacheSize"), 0),
     **dict.fromkeys(("correlationId", "textId"), NONE),
     "end": NEVER,
 }
@@ -68,7 +68,7 @@ def read_export(path: Path, origin: str) -> Timeline:
             database.text_factory = lambda data: data.decode(errors="replace")
             reader = _ExportReader(database)
             return Timeline(
-                reader.launches(),
+                *reader.launches(),
                 reader.copies(),
                 reader.calls(),
                 reader.ranges(),
@@ -88,7 +88,12 @@ class _ExportReader:
             database.execute("SELECT id, ifnull(CAST(value AS TEXT), '') FROM StringIds")
         )
 
-    def launches(self) -> Events[LaunchKind]:
+    def launches(self) -> tuple[Events[LaunchKind], Ints]:
+        """Read the launches, and how long each overlaps those before it in its stream.
+
+        A programmatic dependent launch begins early, and then waits for them. nsys counts that
+        wait as the kernel's time, so its start is moved to their end.
+        """
         columns = "id name computeMajor computeMinor memoryBandwidth l2CacheSize"
         gpus = {
             number: Gpu(name or "", Arch("sm", 10 * major + minor), peak or None, l2 or None)
@@ -100,15 +105,17 @@ class _ExportReader:
         column = "mangledName" if "mangledName" in self._columns_of(_KERNELS) else "demangledName"
         events = self._events(
             _KERNELS,
-            f"{column} globalPid deviceId streamId graphNodeId registersPerThread "
+            f"{column} globalPid deviceId contextId streamId graphNodeId registersPerThread "
             "staticSharedMemory dynamicSharedMemory gridX gridY gridZ blockX blockY blockZ",
         )
+        overlaps = events.overlaps(lambda kind: kind[1:5])  # From the process to the stream.
+        events.start += overlaps
         used = sorted({kind[0] for kind in events.kinds})
         symbols = [self.strings[name] for name in used]
         names = dict(zip(used, zip(map(kernel_label, signatures(symbols)), symbols)))
 
         def decoded(kind: _Row) -> LaunchKind:
-            name, global_id, device, stream, node, registers, static, dynamic, *sizes = kind
+            name, global_id, device, _, stream, node, registers, static, dynamic, *sizes = kind
             process = _process(global_id)
             return LaunchKind(
                 *names[name],
@@ -122,7 +129,7 @@ class _ExportReader:
                 process,
             )
 
-        return _with_kinds(events, map(decoded, events.kinds))
+        return _with_kinds(events, map(decoded, events.kinds)), overlaps
 
     def copies(self) -> Events[CopyKind]:
         events = self._events(_COPIES, "copyKind bytes streamId globalPid")

@@ -131,6 +131,16 @@ class Events(Generic[Kind]):
         ends = np.bincount(groups, minlength=len(numbers)).cumsum()
         return dict(zip(numbers, np.split(groups.argsort(kind="stable"), ends)))
 
+    def overlaps(self, lane: Callable[[Kind], Hashable]) -> Ints:
+        """Return how long each event ran beside earlier ones that have the same `lane`."""
+        overlaps = np.zeros(len(self), np.int64)
+        for indexes in self.grouped(lane).values():
+            start = self.start[indexes]
+            end = np.where(self.end[indexes] == NEVER, start, self.end[indexes])
+            busy_until = np.maximum.accumulate(end)[:-1]
+            overlaps[indexes[1:]] = (np.minimum(busy_until, end[1:]) - start[1:]).clip(0)
+        return overlaps
+
 
 class Spans(NamedTuple):
     """The calls in each range: those of range `i` are `calls[first[i] : stop[i]]`."""
@@ -145,6 +155,9 @@ class Timeline:
     """All the events of a trace."""
 
     launches: Events[LaunchKind]
+    """None starts before those ahead of it in its stream have ended."""
+    overlaps: Ints
+    """For each launch, how long it had been on the GPU by that start."""
     copies: Events[CopyKind]
     calls: Events[CallKind]
     ranges: Events[RangeKind]
@@ -229,8 +242,10 @@ class Timeline:
         # The extra item is `is_inside[NONE]`, for events that no call caused.
         is_inside = np.zeros(len(self.calls) + 1, bool)
         is_inside[calls[(opened[: len(calls)] - closed[: len(calls)]).cumsum() > 0]] = True
+        is_launched_inside = is_inside[self.causes(self.launches)]
         return Timeline(
-            self.launches.take(is_inside[self.causes(self.launches)]),
+            self.launches.take(is_launched_inside),
+            self.overlaps[is_launched_inside],
             self.copies.take(is_inside[self.causes(self.copies)]),
             self.calls.take(is_inside[:-1]),
             self.ranges.take(np.array(is_under) & ~is_named),
@@ -255,7 +270,14 @@ class RecordedTrace(Trace):
 
     @cached_property
     def all_launches(self) -> list[Launch]:  # type: ignore[override]
-        return [Launch(*kind, *rest) for kind, rest in self._fields(self.timeline.launches)]
+        fields, overlaps = self._fields(self.timeline.launches), self.timeline.overlaps.tolist()
+        launches = []
+        for (kind, (correlation, start, duration)), overlap in zip(fields, overlaps):
+            if overlap and not duration:
+                duration = None
+            overlap = overlap if self.has_times else None
+            launches.append(Launch(*kind, correlation, start, duration, overlap))
+        return launches
 
     @cached_property
     def all_copies(self) -> list[Copy]:  # type: ignore[override]

@@ -141,7 +141,7 @@ def test_the_driver_adds_the_registers_of_its_own_functions(edited, check, is_kn
     "times, reason",
     [
         ([100] * 50 + [130] * 50, "2 clusters"),
-        ([10] * 90 + [900] * 10, "90% near 10.0 us, 10% near 900.0 us"),
+        ([10] * 90 + [900] * 10, "90% near 10.00 us, 10% near 900.0 us"),
         ([10, 20, 40, 80] * 5, "4 clusters"),
         ([10, 900], "2 clusters"),
         ([10 * 1.1**step for step in range(60)], "scattered"),

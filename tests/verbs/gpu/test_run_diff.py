@@ -70,7 +70,9 @@ def test_the_counters_say_why():
 
 
 def test_a_change_in_one_cluster_is_not_called_no_change(edited):
+    # The launches first move apart, so that the longer ones overlap no other.
     slower = edited(
+        f"UPDATE {LAUNCHES} SET start = 2 * start, [end] = start + [end];"
         f"UPDATE {LAUNCHES} SET [end] = [end] + 90000 WHERE gridX = 1024 AND [end] - start > 50000",
         "planted",
     )

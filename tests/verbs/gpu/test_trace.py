@@ -146,3 +146,9 @@ def test_a_damaged_export_is_read_or_refused(tmp_path):
             mutant[generator.randrange(100, len(data))] = generator.randrange(256)
         path.write_bytes(mutant)
         assert cudabloat("trace", path).status in (0, 2)
+
+
+def test_a_duration_has_four_digits():
+    times = 999, 1_051_000, 41_727, 489_000, 999_960, 2e9
+    texts = ["999 ns", "1.051 ms", "41.73 us", "489.0 us", "1.000 ms", "2.000 s"]
+    assert list(map(format_duration, times)) == texts

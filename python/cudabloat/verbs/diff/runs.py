@@ -5,7 +5,7 @@ figure of a pair is tested for a significant change.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from cudabloat.profilers.counters import Profile
 from cudabloat.profilers.events import Trace
 from cudabloat.profilers.ncu import ProfileRequest
 from cudabloat.profilers.sample import Sample
-from cudabloat.profilers.timing import timings
+from cudabloat.profilers.timing import HIDDEN, OVERLAPPED, Timing, timings
 from cudabloat.verbs.diff.result_of_runs import KernelRun, RunChange, RunDiff
 from cudabloat.verbs.diff.significance import added_or_removed, compare_samples
 from cudabloat.verbs.gpu.compiled import CodeFinder, FoundCode
@@ -33,6 +33,8 @@ from cudabloat.verbs.gpu.result import Compiled
 _NOT_OF_INTEREST = (
     *("_per_opcode", "pcsamp_aggregated", "pcsamp_buffer", "pcsamp_dropped", "pcsamp_interval"),
 )
+# The nanoseconds between two launches of a stream. Only an overlapping one counts them.
+_LAUNCH_GAP = 1000
 
 
 class RunSelection(NamedTuple):
@@ -60,8 +62,14 @@ class _Launches:
     gpu_number: int
     count: int
     samples: dict[str, Sample | None]
-    """The values of each metric, or None if the kernel ran only in its warm-up."""
+    """The values of each metric, or None if there are none."""
     binary: _Binary | None
+    timing: Timing | None = None
+    """It is None for a profile, in which ncu has run one launch at a time."""
+
+    @property
+    def is_overlapped(self) -> bool:
+        return bool(self.timing and self.timing.is_overlapped)
 
     @property
     def kernel(self) -> str:
@@ -174,10 +182,8 @@ def _traced(trace: Trace, selection: RunSelection, binary: _Binary | None) -> li
     for timing in timings(trace, warmup, range=selection.range):
         gpu = timing.example.gpu
         name, number = (gpu.name, gpu.arch.number) if gpu else ("", 0)
-        count = len(timing.durations)
-        groups.append(
-            _Launches(timing.example, name, number, count, {DURATION: timing.times}, binary)
-        )
+        count, samples = len(timing.launches), {DURATION: timing.times}
+        groups.append(_Launches(timing.example, name, number, count, samples, binary, timing))
     return groups
 
 
@@ -232,13 +238,18 @@ def _selected(pairs: list[Pair[_Launches]], patterns: Sequence[Pattern]) -> list
 
 def _change(pair: Pair[_Launches], units: dict[str, str]) -> RunChange:
     old, new, latest = pair.old, pair.new, pair.versions[-1]
+    bias = _LAUNCH_GAP if old and new and old.is_overlapped != new.is_overlapped else 0
     figures = [
-        compare_samples(name, unit, old.samples[name], new.samples[name])
+        compare_samples(name, unit, old.samples[name], new.samples[name], bias)
         if old and new
         else added_or_removed(name, unit, latest.samples[name], is_added=not old)
         for name, unit in units.items()
     ]
     notes = [cause for group in pair.versions if (cause := group.found_code.note)]
+    if any(group.timing and group.timing.is_hidden for group in pair.versions):
+        figures = [replace(figure, cause=HIDDEN) for figure in figures]
+    elif any(group.is_overlapped for group in pair.versions):
+        notes.append(OVERLAPPED)
     if old and short_name(old.kernel) != short_name(latest.kernel):
         notes.append(f"it is compared with {short_name(old.kernel)}")
     old_run, new_run = (

@@ -28,9 +28,14 @@ _OUTLIER_SHARE = 0.05
 """A cluster is the same if its share of the launches differs by no more than this."""
 
 
-def compare_samples(metric: str, unit: str, old: Sample | None, new: Sample | None) -> FigureChange:
-    """Compare the values of a metric in two runs. A run without any had only its warm-up."""
-    figure = _Figure(metric, unit)
+def compare_samples(
+    metric: str, unit: str, old: Sample | None, new: Sample | None, bias: float = 0
+) -> FigureChange:
+    """Compare the values of a metric in two runs. A run without any had only its warm-up.
+
+    `bias` is by how much they may differ because the runs were measured in different ways.
+    """
+    figure = _Figure(metric, unit, bias)
     name, before, after = figure.name, figure.median(old), figure.median(new)
     if not old or not new or before is None or after is None:
         cause = figure.why_no_median(new) or figure.why_no_median(old)
@@ -63,6 +68,7 @@ class _Figure(NamedTuple):
 
     metric: str
     unit: str
+    bias: float = 0
 
     @property
     def name(self) -> str:
@@ -95,7 +101,7 @@ class _Figure(NamedTuple):
         """Return the largest difference of two medians that is no change."""
         share = 0 if self.is_exact else _TIME_SHARE if self.unit == "ns" else _COUNTER_SHARE
         between_runs = share * min(old.median, new.median) + self._noise(old)
-        return _spread(old) + _spread(new) + between_runs
+        return _spread(old) + _spread(new) + between_runs + self.bias
 
     def _clusters(self, sample: Sample) -> list[Cluster]:
         return sample.clusters(TIMER_NOISE if self.unit == "ns" else self._noise(sample))

@@ -15,12 +15,13 @@ from cudabloat.profilers.counter_sets import ALL_TRAFFIC
 from cudabloat.profilers.counters import Profile, ProfiledLaunch
 from cudabloat.profilers.events import Gpu, Launch
 from cudabloat.profilers.sample import TRAFFIC_NOISE, Sample, why_times_vary
-from cudabloat.profilers.timing import Timing
+from cudabloat.profilers.timing import HIDDEN, OVERLAPPED, Timing
 from cudabloat.verbs.gpu.compiled import CodeFinder, FoundCode
 from cudabloat.verbs.gpu.result import Bench, BenchRow
 
 # No L2 cache is faster than this many times its GPU's memory.
 _FASTEST_L2 = 6
+_EARLY_BYTES = "it may move some of its bytes while another kernel still runs, so there is no rate"
 
 
 class MovedBytes(NamedTuple):
@@ -107,18 +108,22 @@ def _row(timing: Timing, lookup: FoundCode, moved: MovedBytes, warning: str | No
     """Return the row of one timing. `warning` is added to its notes if its code was found."""
     launch, times, gpu = timing.example, timing.times, timing.example.gpu
     no_time = why_times_vary(times) if times else "it ran only in its warm-up, and has no time"
+    if timing.is_hidden:
+        no_time = HIDDEN
     if no_time:
         times = None
+    overlap = OVERLAPPED if timing.is_overlapped and not timing.is_hidden else None
     rate = _Rate()
     if times and times.median and moved.size is not None:
-        rate = _rate(moved.size, times.median, gpu)
+        is_shared = timing.is_overlapped and timing.follows_others
+        rate = _Rate(note=_EARLY_BYTES) if is_shared else _rate(moved.size, times.median, gpu)
     code, spread = lookup.code, None
     if times and times.median and len(times.values) > 1:
         spread = round(100 * times.spread / times.median, 2)
     return BenchRow(
         kernel=launch.kernel,
         **launch.setup._asdict(),
-        launches=len(timing.durations),
+        launches=len(timing.launches),
         median_ns=times.median if times else None,
         minimum_ns=min(timing.durations) if times else None,
         spread_percent=spread,
@@ -130,7 +135,9 @@ def _row(timing: Timing, lookup: FoundCode, moved: MovedBytes, warning: str | No
         total_ns=sum(timing.durations),
         gpu=gpu.name if gpu else None,
         notes=tuple(
-            filter(None, (no_time, moved.note, rate.note, warning if code else lookup.note))
+            filter(
+                None, (no_time, overlap, moved.note, rate.note, warning if code else lookup.note)
+            )
         ),
     )
 

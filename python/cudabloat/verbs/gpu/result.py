@@ -39,6 +39,8 @@ class TraceSummary:
     """The NVTX ranges by their paths. Their amount is the launches inside them."""
     processes: int
     gpus: list[str]
+    overlapping: int
+    """How many launches began before those ahead of them in their stream had ended."""
 
 
 class LaunchGroup(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cudabloat.profilers.timeline import RecordedTrace, Timeline, Total
+from cudabloat.profilers.timing import LEAST_OVERLAP
 from cudabloat.verbs.gpu.result import EventTotal, TraceSummary
 
 _Subtotal = tuple[str, Total, int]
@@ -23,6 +24,7 @@ def summarize_trace(trace: RecordedTrace) -> TraceSummary:
     copies = (
         (copy.kind, total, total.events * copy.size) for copy, total in timeline.copies.totals()
     )
+    is_overlapped = timeline.overlaps > LEAST_OVERLAP * timeline.launches.durations
     return TraceSummary(
         trace,
         kernels=_by_name(kernels, trace.has_times),
@@ -31,6 +33,7 @@ def summarize_trace(trace: RecordedTrace) -> TraceSummary:
         ranges=_by_name(_ranges(timeline), trace.has_times),
         processes=len({kind.process for kind, _ in calls}),
         gpus=sorted({kind.gpu.name for kind, _ in launches if kind.gpu}),
+        overlapping=int(is_overlapped.sum()) if trace.has_times else 0,
     )
 
 

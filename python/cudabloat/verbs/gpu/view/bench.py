@@ -47,7 +47,7 @@ class BenchView(View):
             for name, launch, row in zip(names, launches, shown)
             for note in row.notes
         )
-        if any(row.launches and row.median_ns is None for row in shown):
+        if any(row.total_ns and row.median_ns is None for row in shown):
             notes.append("Where a kernel has several sizes, --range takes one NVTX range of them.")
         if all(row.code_size is None for row in rows):
             notes.append("Sizes are unknown, as no SASS was found; --input names a binary.")

@@ -15,9 +15,9 @@ from cudabloat.verbs.gpu.result import EventTotal, TraceSummary
 
 _HEADER = (
     *("event", "name", "ranges", "process", "thread", "stream", "correlation"),
-    *("start_ns", "duration_ns", "bytes", *Setup._fields),
+    *("start_ns", "duration_ns", "bytes", *Setup._fields, "overlap_ns"),
 )
-_NO_SETUP = (None,) * len(Setup._fields)
+_NO_LAUNCH = (None,) * (len(Setup._fields) + 1)
 _CACHED = "This is from the cache, which keeps no times; --no-cache measures them."
 
 _EventRow = Sequence[str | int | None]
@@ -31,7 +31,13 @@ class TraceView(View):
 
     @property
     def caveats(self) -> list[str]:
-        return [WHOLE_GRAPHS] if self.summary.trace.timeline.whole_graphs else []
+        notes = [WHOLE_GRAPHS] if self.summary.trace.timeline.whole_graphs else []
+        if count := self.summary.overlapping:
+            notes.append(
+                f"{plural(count, 'launch', 'launches')} began before earlier ones of the same "
+                "stream had ended, as dependent launches do. That overlap is left out of the times."
+            )
+        return notes
 
     def printout(self, style: Style) -> Printout:
         summary, trace = self.summary, self.summary.trace
@@ -89,7 +95,7 @@ def _event_rows(trace: RecordedTrace) -> Iterator[_EventRow]:
     for call in trace.api_calls:
         api, path = "runtime" if call.is_runtime else "driver", paths.get(call.order)
         when = call.process, call.thread, None, call.correlation, call.start, call.duration
-        yield api, call.name, path, *when, None, *_NO_SETUP
+        yield api, call.name, path, *when, None, *_NO_LAUNCH
         for event in _gpu_events(call.launches, call.copies):
             caused.add(id(event))
             yield _gpu_row(event, path)
@@ -115,5 +121,5 @@ def _gpu_events(launches: Sequence[Launch], copies: Sequence[Copy]) -> list[Laun
 def _gpu_row(event: Launch | Copy, path: str | None) -> _EventRow:
     when = event.process, None, event.stream, event.correlation, event.start, event.duration
     if isinstance(event, Launch):
-        return "launch", event.kernel, path, *when, None, *event.setup
-    return "copy", event.kind, path, *when, event.size, *_NO_SETUP
+        return "launch", event.kernel, path, *when, None, *event.setup, event.overlap
+    return "copy", event.kind, path, *when, event.size, *_NO_LAUNCH
