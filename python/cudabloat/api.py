@@ -15,6 +15,7 @@ from cudabloat.library.coverage import Covered as Covered
 from cudabloat.library.kernel import Kernel as Kernel
 from cudabloat.library.library import Library as Library
 from cudabloat.library.table.query import Node as Node
+from cudabloat.profilers.counters import Bounds as Bounds
 from cudabloat.profilers.counters import Profile as Profile
 from cudabloat.profilers.device import Device as Device
 from cudabloat.profilers.device import devices as devices

@@ -24,7 +24,7 @@ def rows(*arguments):
     return list(csv.DictReader(io.StringIO(run(*COMMAND, arguments[0], "-fcsv", *arguments[1:]))))
 
 
-def built(path, source, *options):
+def built(path, source, *options, arch="native"):
     nvcc = os.environ.get("CUDACXX", "nvcc")
-    run(nvcc, "-arch=native", ROOT / "tests/kernels" / source, *options, "-o", path)
+    run(nvcc, f"-arch={arch}", ROOT / "tests/kernels" / source, *options, "-o", path)
     return path

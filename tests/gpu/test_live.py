@@ -69,8 +69,18 @@ def test_a_pattern_takes_the_same_launches_live_and_saved(workload, tmp_path, pa
     assert len(live.launches) == count
 
 
+@pytest.mark.parametrize("selection", [{}, {"kernel": "saxpy"}, {"range": "solve"}])
+def test_skip_passes_over_the_same_launches_live_and_saved(workload, tmp_path, selection):
+    cudabloat.profile([workload], [LOADS], save=tmp_path / "all.ncu-repz")
+    saved = cudabloat.profile(tmp_path / "all.ncu-repz", skip=2, **selection)
+    live = cudabloat.profile([workload], [LOADS], skip=2, **selection)
+    assert [launch.symbol for launch in live.launches] == [
+        launch.symbol for launch in saved.launches
+    ]
+
+
 def test_every_set_and_the_listing(workload):
-    sets = ["memory", "occupancy", "stalls", "instructions", "access", "lines"]
+    sets = ["bounds", "memory", "occupancy", "stalls", "instructions", "access", "lines"]
     profile = cudabloat.profile([workload], sets=sets, kernel=r"scale<float>")
     assert not profile.missing and "gpu__time_duration.sum" in profile.metrics
     (launch,), listing = profile.launches, cudabloat.load(workload).kernel("scale<float>*").sass

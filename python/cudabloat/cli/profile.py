@@ -17,9 +17,11 @@ class Options(running.Profiling, reading.Caching):
     by: list[str]
     kernel: str | None
     range: str | None
+    skip: int
     count: int | None
     clock_control: str
     lines: int | None
+    raw: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         (
             "--set",
             "NAMES",
-            "memory (the default), occupancy, stalls, instructions, access or lines",
+            "memory (the default), bounds, occupancy, stalls, instructions, access or lines",
         ),
-        ("--by", "NAMES", "range, kernel (the default), launch and line"),
+        ("--by", "NAMES", "range, kernel (the default), launch, and line or inlined"),
     ):
         parser.add_argument(
             flag, type=values.names, action="extend", default=[], metavar=metavar, help=text
         )
     parser.add_argument("--kernel", metavar="REGEX", help="only the kernels whose name has a match")
     parser.add_argument("--range", metavar="NAME", help="only the launches in this NVTX range")
+    parser.add_argument(
+        "--skip", type=values.count, default=0, metavar="N", help="pass over N of those launches"
+    )
     parser.add_argument(
         "--count", type=values.positive, metavar="N", help="only the first N launches"
     )
@@ -53,25 +58,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--lines",
         type=values.count,
         metavar="N",
-        help="with --by line, the N worst lines of each kernel (default: as --top)",
+        help="with --by line or inlined, N lines of each kernel (default: as --top)",
     )
+    parser.add_argument("--raw", action="store_true", help="also list the counters of a summary")
     running.add_command(parser)
     reading.add_cache(parser)
     writing.add_output(parser, Options.offered)
 
 
 def run(options: Options) -> int:
+    from cudabloat.profilers.counter_sets import BOUNDS
     from cudabloat.verbs.gpu import api
     from cudabloat.verbs.gpu.hot_lines import hot_kernels
-    from cudabloat.verbs.gpu.profile import LINE, grouped, parse_groupings
+    from cudabloat.verbs.gpu.profile import INLINED, LINE, grouped, parse_groupings
     from cudabloat.verbs.gpu.view.hot_lines import HotLinesView
     from cudabloat.verbs.gpu.view.profile import ProfileView
 
     running.expect_one_source(options)
     by, sets = parse_groupings(options.by), options.set
-    if options.lines is not None and LINE not in by:
-        raise CudaBloatError("--lines needs --by line")
-    if not options.report and LINE in by:
+    has_lines = LINE in by or INLINED in by
+    if options.lines is not None and not has_lines:
+        raise CudaBloatError("--lines needs --by line or --by inlined")
+    if options.raw and has_lines:
+        raise CudaBloatError(
+            "--raw lists the counters of whole launches; --metrics adds some to lines"
+        )
+    if not options.report and has_lines:
         sets = ["lines", *(sets or ["access"])]
     elif not (options.report or sets or options.metrics):
         sets = ["memory"]
@@ -81,6 +93,7 @@ def run(options: Options) -> int:
         sets=sets,
         kernel=options.kernel,
         range=options.range,
+        skip=options.skip,
         count=options.count,
         clock_control=options.clock_control,
         env=dict(options.env),
@@ -88,10 +101,17 @@ def run(options: Options) -> int:
         cache=options.cached,
         save=running.take_report_path(options),
     )
-    if LINE in by:
-        outer = [name for name in by if name not in (LINE, "kernel")]
-        groups = hot_kernels(profile, outer, options.metrics)
-        writing.write(HotLinesView(groups, outer, options.metrics, options.lines), options)
+    if has_lines:
+        outer = [name for name in by if name not in (LINE, INLINED, "kernel")]
+        groups = hot_kernels(profile, outer, options.metrics, INLINED in by)
+        view = HotLinesView(groups, outer, options.metrics, options.lines, INLINED in by)
+        writing.write(view, options)
     else:
-        writing.write(ProfileView(profile, grouped(profile, by), by), options)
+        is_whole = not (sets or options.metrics)
+        is_summary_enough = not (options.raw or options.metrics or set(sets) - {BOUNDS})
+        listed = [] if is_summary_enough else profile.metrics
+        shows_summary = is_whole or BOUNDS in sets
+        writing.write(
+            ProfileView(profile, grouped(profile, by), by, shows_summary, listed), options
+        )
     return Exit.FINE

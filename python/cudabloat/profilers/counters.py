@@ -1,14 +1,17 @@
 """These records hold what Nsight Compute measured, in bytes and nanoseconds and never `Kbyte`."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import mul
 from statistics import fmean
 from typing import TypeVar
 
 from cudabloat.base.errors import NotMeasured, QueryError, did_you_mean
 from cudabloat.base.names import kernel_names
 from cudabloat.base.patterns import Pattern
+from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.events import Setup, format_dimensions
 
 Value = int | float | str
@@ -38,6 +41,25 @@ class Reading:
     """Its parts by the `offset` of the instructions in the kernel's listing."""
     by_callee: dict[str, dict[int, Value]] = field(default_factory=dict)
     """The same for each function that lies apart from the kernel, by its symbol if known."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """How near some launches come to the GPU's limits, in percent, as in ncu's Speed Of Light.
+
+    Each launch weighs as much as it took time. What was not measured is None.
+    """
+
+    compute: float
+    """It is ncu's Compute (SM) Throughput."""
+    memory: float
+    """It is ncu's Memory Throughput, which also covers shared memory and the caches."""
+    tensor: float | None = None
+    """The tensor pipe, which is a part of `compute`."""
+    l1: float | None = None
+    """The L1 cache with shared memory, over the time in which it is active."""
+    l2: float | None = None
+    dram: float | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +130,40 @@ class Profile:
     missing: Sequence[str] = ()
     """The counters of the sets that were asked for, but that it lacks."""
 
+    @property
+    def bounds(self) -> Bounds | None:
+        """Return how near the launches come to the GPU's limits, or None without that set."""
+        percents: dict[str, list[float]] = defaultdict(list)
+        for launch in self.launches:
+            for part, counter in sets.bound_counters(launch.gpu[1]).items():
+                if counter in launch.readings:
+                    percents[part].append(float(launch[counter]))
+        times = [launch._number(sets.DURATION) or 1 for launch in self.launches]
+        means = {
+            part: round(sum(map(mul, values, times)) / sum(times), 2)
+            for part, values in percents.items()
+            if len(values) == len(times)
+        }
+        return Bounds(**means) if {"compute", "memory"} <= means.keys() else None
+
+    @property
+    def stalls(self) -> dict[str, float] | None:
+        """Return the percentage of the samples for each reason to stall, the largest first.
+
+        A warp that did not stall has the reason `selected`. Without the set `lines` it is None.
+        """
+        measured = self.counters
+        if sets.SAMPLES not in measured:
+            return None
+        names = sets.members(sets.SAMPLED_STALLS, measured)
+        counts = Counter({name: self._total(name) for name in names})
+        samples = self._total(sets.SAMPLES)
+        return {
+            name.removeprefix(sets.STALL_SAMPLES): round(100 * count / samples, 2)
+            for name, count in counts.most_common()
+            if count and samples
+        }
+
     def range(self, name: str) -> "Profile":
         """Return the launches inside the NVTX range of this name."""
         if launches := [launch for launch in self.launches if name in launch.ranges]:
@@ -148,6 +204,16 @@ class Profile:
 
     def __getitem__(self, metric: str) -> Value:
         return self.reading(metric).value
+
+    # What follows is for the rest of the package, and is not in the manual.
+
+    @property
+    def counters(self) -> set[str]:
+        """Return the names of the readings that every launch has."""
+        return set.intersection(*(set(launch.readings) for launch in self.launches))
+
+    def _total(self, metric: str) -> int:
+        return sum(int(launch[metric]) for launch in self.launches)
 
 
 def _combine(metric: str, values: list[Value]) -> Value:

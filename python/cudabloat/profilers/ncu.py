@@ -13,8 +13,9 @@ from cudabloat.base.errors import InputError, NotMeasured, QueryError
 from cudabloat.base.files import write_atomically
 from cudabloat.base.patterns import Pattern
 from cudabloat.base.tools import program_identity, require_tools
+from cudabloat.base.units import plural
 from cudabloat.profilers import device
-from cudabloat.profilers.counter_sets import DURATION, SETS, counters_of
+from cudabloat.profilers.counter_sets import DURATION, SETS, counters_of, members
 from cudabloat.profilers.counters import Profile, ProfiledLaunch, is_timing
 from cudabloat.profilers.ncu_file import import_ncu_report, read_report
 from cudabloat.profilers.reports import NCU_SUFFIXES, PACKED_NCU_SUFFIX
@@ -46,11 +47,15 @@ class ProfileRequest:
     range: str | None = None
     count: int | None = None
     clock_control: str = "none"
+    skip: int = 0
+    """How many of the launches in `kernel` and `range` to pass over, before `count` applies."""
 
     def __post_init__(self) -> None:
         """Refuse a misspelt set or pattern before anything runs."""
         self.counters(())
         Pattern.of_regex(self.kernel or "")
+        if self.skip < 0:
+            raise QueryError("the number of launches to skip cannot be negative")
 
     def counters(self, gpus: Iterable[int]) -> list[str]:
         """List the counters to measure on the GPUs with these SM numbers."""
@@ -65,24 +70,24 @@ class ProfileRequest:
         """
         profile = profile.range(self.range) if self.range else profile
         profile = profile.kernel(f"re:{self.kernel}") if self.kernel else profile
-        launches = profile.launches[: self.count]
+        launches = profile.launches[self.skip :][: self.count]
+        if not launches:
+            selected = plural(len(profile.launches), "selected launch", "selected launches")
+            raise QueryError(f"{profile.origin} has {selected}, and {self.skip:,} are skipped")
         metrics = [name for metric in self.metrics for name in _rollups(metric, launches[0])]
         for launch in launches:
             for name in metrics:
                 launch.reading(name)  # This raises if the launch lacks the metric.
         gpus = sorted({launch.gpu[1] for launch in launches})
         missing: list[str] = []
+        measured = replace(profile, launches=launches).counters
         for name in self.sets:
             wanted = counters_of(name, gpus)
-            present = [
-                counter
-                for counter in wanted
-                if all(counter in launch.readings for launch in launches)
-            ]
+            present = [member for counter in wanted for member in members(counter, measured)]
             if not set(present) - {DURATION}:
                 raise NotMeasured(f"{profile.origin} has no counter of the set '{name}'")
             metrics += present
-            missing += (counter for counter in wanted if counter not in present)
+            missing += (counter for counter in wanted if not members(counter, measured))
         return replace(
             profile,
             launches=launches,
@@ -120,10 +125,13 @@ def record_profile(
         # A dot replaces each character that has a meaning in ncu's own syntax.
         name = re.sub(r"[^\w -]", ".", request.range, flags=re.ASCII)
         options += [f"--nvtx-include=regex:.*@^{name}${end}" for end in ("/", "")]
+    if request.skip:
+        options.append(f"--launch-skip={request.skip}")
     if request.count:
         options.append(f"--launch-count={request.count}")
     cached = cached and not any(map(is_timing, counters))
-    return _run(workload, options, request, cached, save)
+    # The report lacks the launches that ncu has skipped.
+    return _run(workload, options, replace(request, skip=0), cached, save)
 
 
 def _regex_for_symbols(

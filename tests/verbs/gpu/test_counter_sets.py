@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from cudabloat.base.arch import GPUS
-from cudabloat.profilers.counter_sets import DURATION, SETS, counters_of, traffic_counters
+from cudabloat.profilers.counter_sets import DURATION, SETS, counters_of, members, traffic_counters
 from support.programs import required
 from support.toolchain import run
 
@@ -24,6 +24,7 @@ CHIPS = {
     120: "gb202 gb203 gb205 gb206 gb207",
     121: "gb20b gb20c",
 }
+ANY_AVERAGE_STALL = "smsp__average_warps_issue_stalled_wait_per_issue_active.ratio"
 # What tells launches apart, and lists the kernels of a program.
 OF_LAUNCHES = {
     *(f"launch__{of}_dim_{axis}" for of in ("grid", "block") for axis in "xyz"),
@@ -42,7 +43,8 @@ def test_each_chip_has_what_we_ask_of_it():
     ncu = required("ncu")
     chips = run(ncu, "--list-chips").replace(",", " ").split()
     assert sorted(chips) == sorted(" ".join(CHIPS.values()).split())
-    bases = {name.partition(".")[0] for gpu in CHIPS for name in asked(gpu) if "." in name}
+    named = {name for gpu in CHIPS for name in asked(gpu) if ":" not in name} | {ANY_AVERAGE_STALL}
+    bases = {name.partition(".")[0] for name in named if "." in name}
     queries = [
         ("--query-metrics-mode=suffix", f"--metrics={','.join(bases)}"),
         *(
@@ -58,7 +60,9 @@ def test_each_chip_has_what_we_ask_of_it():
                 offered[chip].add(row["Metric name"])
     assert "dram__bytes_read.sum" in offered["gh100"] - offered["gb202"] - offered["ga10b"]
     lacking = {
-        chip: asked(gpu) - offered[chip] for gpu, names in CHIPS.items() for chip in names.split()
+        chip: {name for name in asked(gpu) if not members(name, offered[chip])}
+        for gpu, names in CHIPS.items()
+        for chip in names.split()
     }
     assert not {chip: names for chip, names in lacking.items() if names}
 

@@ -151,6 +151,15 @@ def test_a_profile_keeps_counts_but_no_timings(tools):
 
 @pytest.mark.nvcc
 @pytest.mark.ncu_report
+def test_ncu_skips_the_launches_and_we_do_not_skip_them_again(tools):
+    _, tool = tools
+    profile = api.profile(["./app"], [LOADS], kernel="sax", skip=2)
+    assert "--launch-skip=2" in tool.runs[0]
+    assert len(profile.launches) == 3  # The stand-in hands over all that it has.
+
+
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
 @pytest.mark.parametrize(
     "pattern, runs", [("^scale", 2), (r"float const\*", 2), ("float", 2), ("espace", 2), ("in_", 1)]
 )

@@ -4,13 +4,17 @@
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from math import sqrt
+from typing import TypeVar
 
 from cudabloat.base.errors import NotMeasured
 from cudabloat.base.symbols import without_volatile_marks
+from cudabloat.base.units import plural
 from cudabloat.binary.cubin.line_table import Frame
 from cudabloat.library.table.code import Code
+from cudabloat.library.table.lines import CodeLocation
 from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.counters import Profile, ProfiledLaunch
 from cudabloat.verbs.explain.result import Activity
@@ -23,8 +27,13 @@ FunctionCounts = dict[str, Counter[int]]
 
 _MAIN_COUNTERS = (sets.EXECUTED, sets.SAMPLES, sets.WAVEFRONTS, sets.SECTORS)
 _USED_COUNTERS = (*_MAIN_COUNTERS, sets.IDEAL_WAVEFRONTS, sets.IDEAL_SECTORS)
+_ISSUING = f"{sets.STALL_SAMPLES}selected"
 # ncu has no such counter by instruction. It comes from the cubin's marks on the spills.
 _EXECUTED_SPILLS = "executed spills"
+# With this many samples, a share is within 3 points of the truth in 19 of 20 runs.
+_ENOUGH_SAMPLES = 1000
+
+_Key = TypeVar("_Key", bound=Hashable)
 
 
 @dataclass
@@ -52,6 +61,24 @@ class KernelCounts:
     def total(self) -> Counts:
         """Return the sums over all functions. These lack the spills, which only a cubin marks."""
         return sum(map(function_total, self.functions.values()), Counts())
+
+    @property
+    def notes(self) -> list[str]:
+        """Say why the samples or their reasons may mislead."""
+        if sets.SAMPLES not in self.measured:
+            return []
+        total = self.total
+        if note := why_too_few(total[sets.SAMPLES]):
+            return [note]
+        stalls = [count for name, count in total.items() if _is_stall(name)]
+        unexplained = total[sets.SAMPLES] - sum(stalls)
+        if stalls and _ISSUING not in self.example.readings and unexplained > max(stalls):
+            share = unexplained / total[sets.SAMPLES]
+            return [
+                f"the report has no reason for {share:.0%} of its samples, and may lack the "
+                "largest; profile it again with --set lines"
+            ]
+        return []
 
     def of_function(self, code: Code, body: int) -> FunctionCounts:
         """Return the counts of the function that `body` is a copy of, with its executed spills."""
@@ -107,16 +134,34 @@ def counts_by_kernel(profile: Profile, extra_counters: Sequence[str] = ()) -> li
     return sorted(kernels, key=lambda kernel: (-(kernel.duration or 0), hottest(kernel.total)))
 
 
+def why_too_few(samples: int) -> str | None:
+    """Say that a kernel has too few samples for their shares to be trusted, if that is so."""
+    if samples >= _ENOUGH_SAMPLES:
+        return None
+    # Two standard errors of a share of one half.
+    error = f", as a share may be off by {100 / sqrt(samples):.0f} points" if samples > 1 else ""
+    return f"it has {plural(samples, 'sample')}, too few{error}; profile more launches, or longer"
+
+
 def counts_by_line(code: Code, body: int, counts: FunctionCounts) -> dict[Frame, Counts]:
     """Tally a function's counts by line. Code without one gets a frame with only its function."""
-    index = code.line_index(body).grouped_by(
-        lambda location: location.frame or Frame("", 0, location.function)
-    )
-    lines = defaultdict[Frame, Counts](Counts)
+    return counts_by(line_of, code, body, counts)
+
+
+def line_of(location: CodeLocation) -> Frame:
+    return location.frame or Frame("", 0, location.function)
+
+
+def counts_by(
+    key: Callable[[CodeLocation], _Key], code: Code, body: int, counts: FunctionCounts
+) -> dict[_Key, Counts]:
+    """Tally a function's counts by a key of where its instructions come from."""
+    index = code.line_index(body).grouped_by(key)
+    groups = defaultdict[_Key, Counts](Counts)
     for name, by_offset in counts.items():
-        for frame, count in index.tally(list(by_offset), list(by_offset.values())).items():
-            lines[frame][name] = count
-    return lines
+        for group, count in index.tally(list(by_offset), list(by_offset.values())).items():
+            groups[group][name] = count
+    return groups
 
 
 def counts_at(counts: FunctionCounts, offsets: Sequence[int]) -> Counts:
@@ -159,5 +204,4 @@ def _is_stall(name: str) -> bool:
 
     Under the same prefix, ncu also counts the warps that did issue, and a subset of each reason.
     """
-    is_issuing = name == f"{sets.STALL_SAMPLES}selected"
-    return name.startswith(sets.STALL_SAMPLES) and not (is_issuing or name.endswith("_not_issued"))
+    return name != _ISSUING and bool(sets.members(sets.SAMPLED_STALLS, [name]))

@@ -98,6 +98,7 @@ def add_activity(
     copies = [located.copy for located in functions.values() if located.copy]
     if not all(copy.is_as_built for copy in copies):
         return f"the lines of {short_name(kernel.name)} are of other code than was profiled"
+    kernel.notes += (f"{short_name(kernel.name)}: {note}" for note in profiled.notes)
     marks_spills = kernel.spills is not None
     by_line: dict[tuple[str, int, str], Counts] = defaultdict(Counts)
     for code, body, *_ in copies:

@@ -51,6 +51,7 @@ def profile(
     sets: Sequence[str] = (),
     kernel: str | None = None,
     range: str | None = None,
+    skip: int = 0,
     count: int | None = None,
     clock_control: str = "none",
     cwd: StrPath | None = None,
@@ -61,23 +62,31 @@ def profile(
 ) -> Profile:
     """Run a command under ncu; given a path, read that `.ncu-rep` or `.ncu-repz` file instead.
 
-    `kernel` is a regular expression, `range` an NVTX range, and `count` the most launches.
+    `kernel` is a regular expression, and `range` an NVTX range. Of the launches that they select,
+    the first `skip` are passed over, and at most `count` are taken.
     """
-    request = ProfileRequest(as_list(metrics), as_list(sets), kernel, range, count, clock_control)
+    request = ProfileRequest(
+        as_list(metrics), as_list(sets), kernel, range, count, clock_control, skip
+    )
     if isinstance(command, str | os.PathLike):
         return load_profile(Path(command), request)
     workload = Workload.of(command, cwd, env, inputs)
     return record_profile(workload, request, cache, Path(save) if save else None)
 
 
-def hot_lines(run: Profile | StrPath, metrics: Names = ()) -> list[HotKernel]:
+def hot_lines(
+    run: Profile | StrPath, metrics: Names = (), *, inlined: bool = False
+) -> list[HotKernel]:
     """Add up what a profile counted by source line, as `cudabloat profile --by line` does.
 
     The profile needs the set `lines` or `access`, and its kernels line info. `metrics` are further
     counters that ncu has by instruction. The kernel that took longest is first.
+
+    With `inlined`, as with `--by inlined`, a kernel has only its own lines. Each includes what is
+    inlined at it, and has those lines in `HotLine.inlined`.
     """
     run = run if isinstance(run, Profile) else profile(run)
-    return hot_kernels(run, [], as_list(metrics))[()]
+    return hot_kernels(run, [], as_list(metrics), inlined)[()]
 
 
 def bench(

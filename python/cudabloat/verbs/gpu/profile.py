@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cudabloat.base.errors import QueryError, unknown_name
-from cudabloat.profilers.counter_sets import DURATION
+from cudabloat.profilers.counter_sets import DURATION, SAMPLES
 from cudabloat.profilers.counters import Profile, ProfiledLaunch
 from cudabloat.profilers.sample import Sample, why_times_vary
-from cudabloat.verbs.gpu.result import LaunchGroup
+from cudabloat.verbs.explain.activity import why_too_few
+from cudabloat.verbs.gpu.result import LaunchGroup, Summary
 
-LINE = "line"
-"""The grouping that divides a launch, where the others join launches."""
+LINE, INLINED = "line", "inlined"
+"""The groupings that divide a launch, where the others join launches."""
 
 _GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {
     "range": lambda launch: "/".join(launch.ranges),
@@ -23,8 +24,10 @@ _GROUPINGS: dict[str, Callable[[ProfiledLaunch], str]] = {
 def parse_groupings(names: Sequence[str]) -> list[str]:
     """Check the names given to `--by`, and drop repeated ones. The default is by kernel."""
     for name in names:
-        if name not in (*_GROUPINGS, LINE):
-            raise QueryError(unknown_name("grouping", name, [*_GROUPINGS, LINE]))
+        if name not in (*_GROUPINGS, LINE, INLINED):
+            raise QueryError(unknown_name("grouping", name, [*_GROUPINGS, LINE, INLINED]))
+    if LINE in names and INLINED in names:
+        raise QueryError(f"group either by {LINE} or by {INLINED}")
     return list(dict.fromkeys(names)) or ["kernel"]
 
 
@@ -42,9 +45,20 @@ def grouped(profile: Profile, by: Sequence[str]) -> list[LaunchGroup]:
             setup=launches[0].setup if is_by_kernel else None,
             profile=replace(profile, launches=launches),
             note=_how_times_differ(launches) if is_by_kernel else None,
+            summary=_summary(replace(profile, launches=launches)),
         )
         for (labels, _), launches in groups.items()
     ]
+
+
+def _summary(profile: Profile) -> Summary | None:
+    """Sum up some launches, if the profile has their bounds."""
+    if not (bounds := profile.bounds):
+        return None
+    duration = int(profile[DURATION]) if DURATION in profile.counters else None
+    stalls = profile.stalls
+    note = None if stalls is None else why_too_few(int(profile[SAMPLES]))
+    return Summary(bounds, duration, stalls, note)
 
 
 def _how_times_differ(launches: Sequence[ProfiledLaunch]) -> str | None:

@@ -8,7 +8,7 @@ from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.query import Node
-from cudabloat.profilers.counters import Profile
+from cudabloat.profilers.counters import Bounds, Profile
 from cudabloat.profilers.events import Gpu, Setup
 from cudabloat.profilers.timeline import RecordedTrace
 from cudabloat.verbs.explain.result import Activity
@@ -43,6 +43,18 @@ class TraceSummary:
     """How many launches began before those ahead of them in their stream had ended."""
 
 
+class Summary(NamedTuple):
+    """What a profile says first of a group of launches."""
+
+    bounds: Bounds
+    duration_ns: int | None
+    """The time of all the launches together."""
+    stalls: dict[str, float] | None
+    """As in `Profile.stalls`."""
+    note: str | None
+    """Why the stalls cannot be trusted."""
+
+
 class LaunchGroup(NamedTuple):
     """The launches of a profile that have the same labels under `--by`."""
 
@@ -52,6 +64,8 @@ class LaunchGroup(NamedTuple):
     profile: Profile
     note: str | None
     """How their times differ, if they do although the launches look alike."""
+    summary: Summary | None
+    """It is None if the profile lacks the bounds."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,8 @@ class HotLine:
     activity: Activity
     counters: dict[str, int]
     """The further `metrics` that were asked for."""
+    inlined: list["HotLine"] = field(default_factory=list)
+    """With `inlined=True`, the lines of the functions that are inlined at this one."""
 
 
 @dataclass(frozen=True)

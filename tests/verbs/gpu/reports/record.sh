@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Records reports in this folder again, on a machine with a GPU, nvcc, Nsight and cudabloat.
-# The arguments name them: planted, triton, or workload, whose figures tests/release holds.
+# The arguments name them: wgmma, dependent, triton, and planted or workload, whose figures
+# tests/release holds.
 #
 # A report embeds the environment, the host's name, the paths and the list of processes. So this
 # runs with next to no environment, in a plain folder, and in namespaces of its own.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p /tmp/record && cd /tmp/record
-cp "$here"/../../../kernels/{workload,planted}.cu "$here/../../../gpu/specialised.py" .
+cp "$here"/../../../kernels/{workload,planted,wgmma,dependent}.cu "$here/../../../gpu/specialised.py" .
 
 tool() { python3 -c "from cudabloat.base.tools import require_tools as r; print(r('$1')[0])"; }
 nsys=$(tool nsys) ncu=$(tool ncu)
@@ -21,8 +22,11 @@ trace() {
 }
 profile() { alone "$ncu" --clock-control=none --nvtx --force-overwrite --export="$1" "${@:2}"; }
 keep() { python3 "$here/shrink.py" "$here" "$@"; }
-counters=$(python3 -c "from cudabloat.profilers.ncu import ProfileRequest
-print(*ProfileRequest(sets=['memory', 'lines', 'access']).counters([90]), sep=',')")
+counters_of() {
+  python3 -c "import sys; from cudabloat.profilers.ncu import ProfileRequest
+print(*ProfileRequest(sets=sys.argv[1:]).counters([90]), sep=',')" "$@"
+}
+counters=$(counters_of memory lines access)
 
 record_workload() {
   nvcc -arch=sm_90 workload.cu -lcuda -o workload
@@ -53,6 +57,19 @@ record_triton() {
   profile triton --metrics="$counters" --kernel-name=double --launch-count=2 \
     "$(command -v python3)" specialised.py
   keep triton.{sqlite,ncu-rep}
+}
+
+record_wgmma() {
+  nvcc -gencode arch=compute_90a,code=sm_90a -lineinfo wgmma.cu -o wgmma
+  profile wgmma --section={SpeedOfLight,SourceCounters,WarpStateStats} ./wgmma
+  profile wgmma_sets --metrics="$(counters_of bounds lines stalls)" ./wgmma
+  keep wgmma{,_sets}.ncu-rep
+}
+
+record_dependent() {
+  nvcc -arch=sm_90 dependent.cu -o dependent
+  trace dependent ./dependent | grep -aE '^[a-z]+ [0-9.]+$' > "$here/dependent.txt"
+  keep dependent.sqlite
 }
 
 for name; do "record_$name"; done

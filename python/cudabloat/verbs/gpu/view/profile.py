@@ -1,9 +1,9 @@
-"""Shows the result of `cudabloat profile`: the metrics of each group of launches."""
+"""Shows the result of `cudabloat profile`: the summary and the metrics of its launches."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cudabloat.base.units import join_first, plural
+from cudabloat.base.units import join_first
 from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.launches import launch_label
@@ -12,7 +12,18 @@ from cudabloat.output.view import Rows, Style, View
 from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.counters import Key, Profile, Value
 from cudabloat.profilers.events import Setup
-from cudabloat.verbs.gpu.result import LaunchGroup
+from cudabloat.verbs.explain.view.activity import launches_and_time
+from cudabloat.verbs.gpu.result import LaunchGroup, Summary
+
+_LIMITS = {
+    "compute": "compute",
+    "tensor": "  tensor pipe",
+    "memory": "memory",
+    "l1": "  L1 and shared memory",
+    "l2": "  L2",
+    "dram": "  DRAM",
+}
+_MOST_STALLS = 5
 
 # Each has the start of its sentence, its counter, the ideal of that counter, and their unit.
 _ACCESSES = (
@@ -28,6 +39,9 @@ class ProfileView(View):
     profile: Profile
     groups: Sequence[LaunchGroup]
     by: Sequence[str]
+    shows_summary: bool
+    listed: Sequence[str]
+    """The metrics that people are shown below a summary. Without one, they are shown all."""
 
     @property
     def caveats(self) -> list[str]:
@@ -47,12 +61,23 @@ class ProfileView(View):
                 kernel if name == "kernel" else f"{name} {label or NO_LABEL}"
                 for name, label in zip(self.by, group.labels)
             ]
-            launches = plural(len(group.profile.launches), "launch", "launches")
+            summary = group.summary if self.shows_summary else None
+            duration = summary.duration_ns if summary else None
+            launches = launches_and_time(len(group.profile.launches), duration)
             title = f"{', '.join(names)}: {launches}"
             if group.setup:
                 title += f", {launch_label(group.setup, in_full=True)}"
-            sheets += _sheets(group, title, top)
+            metrics = self.listed if summary else self.profile.metrics
+            of_group = list(_summary_sheets(summary)) if summary else []
+            of_group += _metric_sheets(group.profile, metrics, top) if metrics else ()
+            of_group[0].title = title
+            if group.note:
+                differ = f"These launches differ: {group.note}."
+                of_group[0].footer = f"{of_group[0].footer} {differ}".lstrip()
+            sheets += of_group
         notes = self.caveats
+        if self.shows_summary and not self.listed and any(group.summary for group in shown):
+            notes.append("--raw also shows the counters, and --by inlined where the time goes.")
         if len(self.groups) > top:
             notes.append(f"and {len(self.groups) - top:,} more; --top shows them")
         return Printout([], sheets, notes)
@@ -76,6 +101,8 @@ class ProfileView(View):
             {
                 **dict(zip(self.by, group.labels)),
                 "launches": len(group.profile.launches),
+                "bounds": group.summary.bounds if group.summary else None,
+                "stalls": group.profile.stalls,
                 "metrics": {name: group.profile.reading(name) for name in self.profile.metrics},
                 **({**group.setup._asdict(), "note": group.note} if group.setup else {}),
             }
@@ -83,19 +110,27 @@ class ProfileView(View):
         ]
 
 
-def _sheets(group: LaunchGroup, title: str, top: int) -> Iterator[Sheet]:
-    """Yield the table of a group's metrics, and one for each that divides into smaller parts."""
-    profile = group.profile
-    readings = {metric: profile.reading(metric) for metric in profile.metrics}
+def _summary_sheets(summary: Summary) -> Iterator[Sheet]:
+    """Yield the table of the bounds, and that of the largest reasons to stall."""
+    percents = ((label, getattr(summary.bounds, part)) for part, label in _LIMITS.items())
+    rows = [[label, f"{percent:.1f}%"] for label, percent in percents if percent is not None]
+    yield Sheet(["limit"], ["reached"], rows)
+    if summary.stalls:
+        rows = [[reason, f"{percent:.1f}%"] for reason, percent in summary.stalls.items()]
+        footer = f"{summary.note.capitalize()}." if summary.note else ""
+        yield Sheet(["stall"], ["samples"], rows[:_MOST_STALLS], footer=footer).cut_from(len(rows))
+
+
+def _metric_sheets(profile: Profile, metrics: Sequence[str], top: int) -> Iterator[Sheet]:
+    """Yield the table of some metrics, and one for each that divides into smaller parts."""
+    readings = {metric: profile.reading(metric) for metric in metrics}
     rows = [[name, reading.unit, _figure(reading.value)] for name, reading in readings.items()]
     remarks = []
     for start, actual, ideal, unit in _ACCESSES:
         if {actual, ideal} <= readings.keys() and profile[actual] != profile[ideal]:
             factor = float(profile[actual]) / (float(profile[ideal]) or 1)
             remarks.append(f"{start} {factor:.2f} times the fewest {unit}.")
-    if group.note:
-        remarks.append(f"These launches differ: {group.note}.")
-    yield Sheet(["metric", "unit"], ["value"], rows, title, " ".join(remarks))
+    yield Sheet(["metric", "unit"], ["value"], rows, footer=" ".join(remarks))
 
     texts = {at: text for launch in profile.launches for at, text in launch.instructions.items()}
 
