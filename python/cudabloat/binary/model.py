@@ -41,6 +41,8 @@ Category = Literal[
     "other",
 ]
 
+LaunchAttributes = dict[str, list[Count]]
+
 KINDS: tuple[Kind, ...] = get_args(Kind)
 HOST_KINDS: tuple[Kind, ...] = ("host", "host-lto", "unopened")
 """The bytes of these kinds are not counted as device code, though the last two may hide some."""
@@ -128,6 +130,11 @@ class Contents(ManifestPart):
 
     `constant_bank` is the size of the bank that holds the `__constant__` variables. Where
     `variables` is absent, neither was recorded.
+
+    `launch_attributes` are by the index of each SASS kernel that declares any: `max_threads`,
+    `required_threads`, `max_registers`, `cluster`, `max_cluster_blocks`, and without a number
+    `explicit_cluster` and `blocks_are_clusters`. `device_linked` tells whether nvlink wrote the
+    cubin. Where either is absent, it was not recorded.
     """
 
     arch: str
@@ -155,6 +162,8 @@ class Contents(ManifestPart):
     steady_digests: dict[int, str] = {}
     variables: list[Variable] | None = None
     constant_bank: Count = 0
+    launch_attributes: dict[int, LaunchAttributes] | None = None
+    device_linked: bool | None = None
 
     @property
     def unnamed(self) -> dict[Category, int]:
@@ -205,12 +214,16 @@ class Image(ManifestPart):
 
 
 class Fatbin(ManifestPart):
-    """The images of one translation unit or device link, or an image that stands alone."""
+    """The images of one translation unit or device link, or an image that stands alone.
+
+    `lto_options` are those that its LTO-IR was compiled with.
+    """
 
     images: list[Image]
     section: str | None = None
     source: str | None = None
     prelink: bool = False
+    lto_options: str | None = None
 
 
 class Region(ManifestPart):

@@ -24,6 +24,8 @@ class Slot(NamedTuple):
     """The name of its source, which a fatbin records under -G and -lineinfo."""
     reason: str | None = None
     """Why it could not be opened or measured, if so."""
+    options: str | None = None
+    """The compiler's options, which a fatbin records for LTO-IR."""
 
     def cut_from(self, unpacked: bytes) -> bytes:
         return unpacked[self.offset : self.offset + self.size]

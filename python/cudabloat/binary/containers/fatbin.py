@@ -146,7 +146,12 @@ def _slot(entry: memoryview, header: _EntryHeader, offset: int, size: int) -> Sl
     identifier = ""
     if header.identifier_size:
         identifier = decode(take(entry, header.identifier_at, header.identifier_size, "a name"))
-    return Slot(kind, _arch(prefix, header.number, header.flags), offset, size, identifier)
+    options = None
+    if kind == "lto" and header.options_at:
+        start, length = unpack(_PAIR, entry, header.options_at, "an image's options")
+        options = decode(take(entry, start, length, "an image's options")).strip("\0 ")
+    arch = _arch(prefix, header.number, header.flags)
+    return Slot(kind, arch, offset, size, identifier, options=options)
 
 
 @lru_cache(maxsize=256)

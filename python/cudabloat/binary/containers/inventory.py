@@ -101,6 +101,7 @@ class Inventory:
             images = _images(entry, view.zipped_size(entry.start, entry.end))
             fatbin.images.extend(images)
             payloads.append((_payload(view, entry), images))
+            fatbin.lto_options = entry.slots[0].options or fatbin.lto_options
         if error:
             damage_start = entries[-1].end if entries else start
             size, zipped_size = end - damage_start, view.zipped_size(damage_start, end)
@@ -137,7 +138,7 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
     """Return an entry's images. Those of a concatenated group share its bytes in proportion."""
     header = entry.end - entry.start - entry.payload_size
     if len(entry.slots) == 1:
-        kind, arch, _, size, _, reason = entry.slots[0]
+        kind, arch, _, size, _, reason, _ = entry.slots[0]
         stored = entry.payload_size
         return [Image(kind, arch, header, stored, size, entry.compression, zipped, reason=reason)]
     weights = [slot.size for slot in entry.slots]

@@ -11,6 +11,7 @@ from cudabloat.binary.bounds import Buffer, FormatError
 MAX_THREADS, REQUIRED_THREADS, ANNOTATIONS = 0x05, 0x10, 0x55
 PARAMETER, LARGE_PARAMETER, PARAMETER_SIZE = 0x17, 0x45, 0x19
 MAX_REGISTERS, EXITS, CLUSTER, BARRIERS = 0x1B, 0x1C, 0x3D, 0x4C
+EXPLICIT_CLUSTER, MAX_CLUSTER_BLOCKS, BLOCKS_ARE_CLUSTERS = 0x3E, 0x3F, 0x5B
 INDIRECT_BRANCHES, DRIVER_CALLS = 0x34, 0x46
 # These stand in .nv.info, each with a u32 symbol and a u32 value.
 FRAME_SIZE, STACK_SIZE, REGISTERS = 0x11, 0x12, 0x2F
@@ -39,6 +40,13 @@ def read_records(section: Buffer, wanted: Container[int]) -> list[tuple[int, mem
     if 4 * position != len(section):
         raise FormatError("an attribute runs past the end of its .nv.info section")
     return records
+
+
+def numbers_in(words: memoryview, attribute: int) -> list[int]:
+    """Return the numbers in the `words` of a launch attribute's record. A flag has none."""
+    if attribute in (EXPLICIT_CLUSTER, BLOCKS_ARE_CLUSTERS):
+        return []
+    return [head >> 16 for head in words[:1]] if attribute == MAX_REGISTERS else list(words[:3])
 
 
 def barriers_in_flags(flags: int) -> int:

@@ -32,7 +32,14 @@ from cudabloat.binary.cubin.relocations import read_relocations
 from cudabloat.binary.cubin.shared_banks import SharedBanks
 from cudabloat.binary.cubin.spills import Spills
 from cudabloat.binary.cubin.variables import constant_bank_size, read_variables
-from cudabloat.binary.model import POINTER, UNKNOWN_OPCODE, Contents, DebugInfo, ParsedImage
+from cudabloat.binary.model import (
+    POINTER,
+    UNKNOWN_OPCODE,
+    Contents,
+    DebugInfo,
+    LaunchAttributes,
+    ParsedImage,
+)
 
 _NEW_ABI = 8
 _UNBOUNDED = 0xFFFFFFFF
@@ -42,12 +49,18 @@ _SPACE, _SHARED_SPACE = 0xE0, 0x40
 _RESERVED_SHARED, _FIRST_RESERVING_SM = 1024, 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d{1,3})")
 _LIST_ATTRIBUTES = (nvinfo.ANNOTATIONS, nvinfo.INDIRECT_BRANCHES, nvinfo.DRIVER_CALLS)
-_FUNCTION_ATTRIBUTES = {
-    nvinfo.MAX_THREADS,
-    nvinfo.REQUIRED_THREADS,
-    nvinfo.BARRIERS,
-    *_LIST_ATTRIBUTES,
+_LAUNCH_ATTRIBUTES = {
+    nvinfo.MAX_THREADS: "max_threads",
+    nvinfo.REQUIRED_THREADS: "required_threads",
+    nvinfo.MAX_REGISTERS: "max_registers",
+    nvinfo.CLUSTER: "cluster",
+    nvinfo.EXPLICIT_CLUSTER: "explicit_cluster",
+    nvinfo.MAX_CLUSTER_BLOCKS: "max_cluster_blocks",
+    nvinfo.BLOCKS_ARE_CLUSTERS: "blocks_are_clusters",
 }
+_FUNCTION_ATTRIBUTES = {nvinfo.BARRIERS, *_LAUNCH_ATTRIBUTES, *_LIST_ATTRIBUTES}
+# A kernel without a cap on its registers records the limit of the hardware.
+_NO_REGISTER_CAP = [255]
 _PTXAS_ROUTINE = b"$__internal_"
 _SYMBOL_ATTRIBUTES = (nvinfo.FRAME_SIZE, nvinfo.STACK_SIZE, nvinfo.REGISTERS)
 
@@ -81,6 +94,7 @@ class _CubinReader:
         self.layout = layout = CubinLayout(cubin)
         tools = bytes(layout.named(b".note.nv.tkinfo"))
         self.arch, self.toolkit = self._arch(tools), self._toolkit(tools)
+        self.device_linked = b"nvlink" in tools if tools else None
         self.relocatable = cubin.type == elf.ET_REL
         self.decodable = self.arch.number >= opcodes.FIRST_SM
         self.too_old_reason = f"{self.arch} is older than sm_{opcodes.FIRST_SM}"
@@ -97,7 +111,7 @@ class _CubinReader:
         layout = self.layout
         registers, stack = self._registers_and_stack()
         shared = self._shared()
-        launch_bounds, barriers, lists = self._function_attributes()
+        launch_attributes, barriers, lists = self._function_attributes()
         code = self._read_code(digests.digest_seeds(layout, shared), lists)
         spilled = self._spills(lists[nvinfo.ANNOTATIONS], stack, code.opcodes)
         graph = calls.CallGraph(layout)
@@ -111,7 +125,7 @@ class _CubinReader:
             digests=code.digests,
             unscheduled_digests=code.unscheduled_digests,
             sizes=layout.sizes,
-            launch_bounds=launch_bounds,
+            launch_bounds=list(map(_launch_bounds, launch_attributes)),
             resources={
                 "registers": [*registers],
                 "stack": self._bounded(stack, graph),
@@ -131,6 +145,12 @@ class _CubinReader:
             barriers={function: count for function, count in enumerate(barriers) if count > 1},
             variables=read_variables(layout),
             constant_bank=constant_bank_size(layout),
+            launch_attributes={
+                function: declared
+                for function, declared in enumerate(launch_attributes)
+                if declared and self.is_kernel[function]
+            },
+            device_linked=self.device_linked,
         )
         for caller, callee in self.spilling_callees.values():
             graph.calls[caller].add(len(contents.roles))
@@ -271,9 +291,9 @@ class _CubinReader:
             for function, size in enumerate(shared)
         ]
 
-    def _function_attributes(self) -> tuple[list[int | None], list[int], dict[int, _Records]]:
-        """Return the launch bounds, the barriers, and each list attribute's records."""
-        threads: list[int | None] = [None] * len(self.code)
+    def _function_attributes(self) -> tuple[list[LaunchAttributes], list[int], dict[int, _Records]]:
+        """Return the launch attributes, the barriers, and each list attribute's records."""
+        declared: list[LaunchAttributes] = [{} for _ in self.code]
         barriers = [
             nvinfo.barriers_in_flags(self.cubin.sections[index][elf.FLAGS])
             for index in self.layout.code_sections
@@ -287,8 +307,10 @@ class _CubinReader:
                 elif attribute == nvinfo.BARRIERS:
                     barriers[owner] = sum(head >> 16 & 0xFF for head in words[:1])
                 else:
-                    threads[owner] = min(math.prod(words[:3]), _UNBOUNDED)
-        return threads, barriers, lists
+                    numbers = nvinfo.numbers_in(words, attribute)
+                    if attribute != nvinfo.MAX_REGISTERS or numbers != _NO_REGISTER_CAP:
+                        declared[owner][_LAUNCH_ATTRIBUTES[attribute]] = numbers
+        return declared, barriers, lists
 
     def _spills(
         self,
@@ -362,6 +384,11 @@ class _CubinReader:
             if (start := strings.find(mark)) >= 0:
                 return source_of(strings[start : start + 300].partition(b"\0")[0].decode("latin1"))
         return None
+
+
+def _launch_bounds(declared: LaunchAttributes) -> int | None:
+    threads = declared.get("required_threads") or declared.get("max_threads")
+    return min(math.prod(threads), _UNBOUNDED) if threads else None
 
 
 def _add_callee(contents: Contents, spilled: Spills) -> None:
