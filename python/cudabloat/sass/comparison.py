@@ -330,6 +330,8 @@ def _normalized_texts(
                 if number is not None and (name := name_of(slot.bank, number + slot.offset, 8)):
                     rewritten_moves[move] = f"MOV {register}, {steady_name(name)}"
                     words[position] = f"c[{register}]"
+        if (bits := instruction.unprinted_bits) is not None:
+            words.append(hex(bits))
         texts.append(f"{instruction.predicate or ''} {instruction.opcode} {', '.join(words)}")
         if number := instruction.moved_number:
             moves_by_number[number] = index

@@ -6,12 +6,14 @@
          sets once it has written
 """
 
+import math
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from cudabloat.sass.operands import Immediate, Operand, Predicate, parse_operands
 
+_FIRST_CONTROL_BIT = 105
 _NO_BARRIER = 7
 
 
@@ -66,7 +68,7 @@ class Instruction(Struct):
         """Decode how it is scheduled. This is None without an encoding, and before sm_70."""
         if not self.encoding or len(self.encoding) != 16:
             return None
-        bits = int.from_bytes(self.encoding, "little") >> 105
+        bits = int.from_bytes(self.encoding, "little") >> _FIRST_CONTROL_BIT
         write, read = (None if (n := bits >> at & 7) == _NO_BARRIER else n for at in (5, 8))
         waits_for = tuple(n for n in range(6) if bits >> 11 + n & 1)
         reuse = tuple(n for n in range(4) if bits >> 17 + n & 1)
@@ -85,9 +87,28 @@ class Instruction(Struct):
             return value.value
         return 0 if value and value.text in ("RZ", "URZ") else None
 
+    @property
+    def unprinted_bits(self) -> int | None:
+        """Return the bits that its text does not tell: those of a NaN, or of an unnamed opcode."""
+        if not self.encoding:
+            return None
+        bits = int.from_bytes(self.encoding, "little")
+        if self.mnemonic == "?":
+            return bits & (1 << _FIRST_CONTROL_BIT) - 1
+        if "NAN" not in self.operand_text or not any(map(_is_nan, self.operands)):
+            return None
+        if len(self.encoding) == 16:
+            return bits >> 32 & 0xFFFFFFFF
+        # Before sm_70 the number starts at bit 20, and most opcodes hold only its upper part.
+        return bits >> 20 & 0xFFFFFFFF if "32I" in self.mnemonic else (bits >> 20 & 0x7FFFF) << 12
+
     def __str__(self) -> str:
         guard = f"@{self.predicate} " if self.predicate else ""
         return f"{guard}{self.opcode} {self.operand_text}".rstrip()
 
     def __repr__(self) -> str:
         return f"<{self.offset:04x}: {self}>"
+
+
+def _is_nan(operand: Operand) -> bool:
+    return isinstance(operand, Immediate) and math.isnan(operand.value)
