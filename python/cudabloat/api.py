@@ -34,6 +34,8 @@ from cudabloat.verbs.check.result import CheckResult as CheckResult
 from cudabloat.verbs.check.result import Problem as Problem
 from cudabloat.verbs.diff.api import diff as diff
 from cudabloat.verbs.diff.builds import Diff as Diff
+from cudabloat.verbs.diff.result import ChangedAttribute as ChangedAttribute
+from cudabloat.verbs.diff.result import ChangedModifiers as ChangedModifiers
 from cudabloat.verbs.diff.result import DiffRow as DiffRow
 from cudabloat.verbs.diff.result import NewFinding as NewFinding
 from cudabloat.verbs.diff.result import NewOpcodes as NewOpcodes

@@ -55,6 +55,13 @@ def test_another_constant_is_a_change(old, new):
     assert summary(cubin(text.format(old)), cubin(text.format(new)))["instructions"]
 
 
+def test_another_nan_is_a_change_and_shows_its_bits():
+    text = "__global__ void k(float* x) { *x = *x > 0 ? *x : __int_as_float(%s); }"
+    payloads = ["0x7fc00000", "0x7fc00123"]
+    rows = summary(*(cubin(text % bits, "-arch=sm_90") for bits in payloads))["instructions"]
+    assert [row["instruction"].split()[-2] for row in rows] == payloads
+
+
 def test_name_hashes_and_new_addresses_are_no_change():
     text = """namespace { __device__ int hidden[4];
         __noinline__ __device__ int f(int i) { return hidden[i]; } }

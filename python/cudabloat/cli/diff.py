@@ -16,20 +16,30 @@ if TYPE_CHECKING:
 class Options(reading.InputOptions, selecting.Grouping, writing.Output):
     offered = formats.FOR_LIBRARIES
     old: Path
-    new: Path
+    new: Path | None
+    pair: list[str] | None
     sass: bool
+    all: bool
     binaries: list[Path] | None
     range: str | None
     warmup: int | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for name in ("old", "new"):
-        text = f"{reading.INPUT_HELP}; or a report of nsys or ncu"
-        parser.add_argument(name, type=Path, metavar=name.upper(), help=text)
+    text = f"{reading.INPUT_HELP}; or a report of nsys or ncu"
+    parser.add_argument("old", type=Path, metavar="OLD", help=text)
+    parser.add_argument(
+        "new", type=Path, nargs="?", metavar="NEW", help="the same; with --pair, OLD by default"
+    )
     reading.add_reading(parser)
     selecting.add_grouping(parser)
-    parser.add_argument("--sass", action="store_true", help="show the changed instructions")
+    parser.add_argument(
+        "--pair", nargs=2, metavar="KERNEL", help="compare only this old kernel with this new one"
+    )
+    parser.add_argument(
+        "--sass", action="store_true", help="show the changed instructions, the main loop first"
+    )
+    parser.add_argument("--all", action="store_true", help="with --sass, show every one of them")
     parser.add_argument(
         "--binaries",
         type=Path,
@@ -52,7 +62,11 @@ def run(options: Options) -> int:
     from cudabloat.library.api import is_trace_or_profile
     from cudabloat.verbs.diff import api
 
-    if is_trace_or_profile(options.old) or is_trace_or_profile(options.new):
+    if not options.new and not options.pair:
+        raise CudaBloatError("give a second input, or name two kernels of the first with --pair")
+    if options.all and not options.sass:
+        raise CudaBloatError("--all is for --sass; to see more rows, raise --top")
+    if any(map(is_trace_or_profile, filter(None, (options.old, options.new)))):
         return _compare_runs(options)
     if options.binaries or options.range or options.warmup is not None:
         raise CudaBloatError("--binaries, --range and --warmup are for two traces or two profiles")
@@ -60,9 +74,12 @@ def run(options: Options) -> int:
     is_table = writing.chosen_format(options) in formats.FOR_TABLES
     if options.sass and (options.by or options.show or not is_table):
         raise CudaBloatError("--sass lists instructions, and takes no --by, --show or HTML")
-    new = reading.read([options.new], options)
-    old = reading.read_old_side(options.old, options, new)
-    diff = api.diff(old, new, by=options.by, where=options.patterns, metrics=options.show)
+    new = reading.read([options.new or options.old], options)
+    old = reading.read_old_side(options.old, options, new) if options.new else new
+    pair = (options.pair[0], options.pair[1]) if options.pair else None
+    diff = api.diff(
+        old, new, pair=pair, by=options.by, where=options.patterns, metrics=options.show
+    )
     writing.write(_view_of_builds(diff, options), options)
     return Exit.FINE
 
@@ -78,7 +95,7 @@ def _view_of_builds(diff: "Diff", options: Options) -> "View":
     form = writing.chosen_form(options)
     if options.sass:
         top = Style(options.top).top_for_people if form == "printout" else options.top
-        return InstructionDiffView(diff.instructions(top, options.jobs))
+        return InstructionDiffView(diff.instructions(top, options.jobs), shows_all=options.all)
     if form == "page":
         return PageView(diff_page(diff, advice_of(diff.libraries[1], options.jobs)))
     if options.by or form == "rows":
@@ -92,6 +109,8 @@ def _compare_runs(options: Options) -> int:
 
     if options.sass or options.by or writing.chosen_format(options) not in formats.FOR_TABLES:
         raise CudaBloatError("two runs are compared by kernel, and take no --by, --sass or HTML")
+    if options.pair or not options.new:
+        raise CudaBloatError("--pair takes its kernels from builds, and not from runs")
     binaries = None
     if options.binaries:
         new = reading.read(options.binaries[1:], options)

@@ -25,6 +25,13 @@ def test_files_of_different_names_are_one_target(show, library):
     expect(page.locator("aside .stat")).to_contain_text(expected)
 
 
+def test_a_pair_is_one_kernel_with_an_old_side(show, library):
+    names = "plain", "spilling"
+    page = show("diff", library, "--pair", *names, "--where=arch=sm_90", fragment="view=kernels")
+    old, new = (api.load(library).kernel(name, arch="sm_90").registers for name in names)
+    assert figures_by_kernel(page, "registers") == {"spilling": shown_change(old, new, "registers")}
+
+
 def test_the_kernels_behind_a_failure_have_an_old_side(show, library, tmp_path):
     old, new = (measured(library, tmp_path / side, "small") for side in ("old", "new"))
     page = show("diff", old, new)

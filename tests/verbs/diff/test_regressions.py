@@ -80,7 +80,7 @@ def test_manifests_give_all_but_the_findings_that_need_instructions(builds, tmp_
     # The old manifest shows that `halve` had no doubles, and cannot tell for `always`.
     result = json.loads(output("diff", old, builds[1], "--format=json"))
     assert [finding["kernel"] for finding in result["new_findings"]] == ["halve"]
-    assert "1 changed body not fully linted: on the old side" in result["unlinted"][0]
+    assert "1 changed function not fully linted: on the old side" in result["unlinted"][0]
 
 
 def test_it_works_without_nvdisasm(builds, monkeypatch):

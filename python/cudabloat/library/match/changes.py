@@ -1,7 +1,8 @@
 """The groups that differ between two aligned builds come from running one query on both.
 
 The two trees of groups are joined by their labels. Beside the metrics that were asked for, the
-query takes checksums of the code, so that other code of the same size is a change too.
+query takes checksums of the code and of the launch attributes, so that a change at the same size
+shows too.
 """
 
 from collections import Counter
@@ -14,6 +15,7 @@ import numpy as np
 from msgspec import Struct
 
 from cudabloat.binary.model import HOST_KINDS
+from cudabloat.library.match.launch_attributes import CHECKSUM_NAME, attribute_checksum
 from cudabloat.library.match.same_code import CODE, UNSCHEDULED_CODE, checksums
 from cudabloat.library.match.sides import EqualRows, Side, keep_groups
 from cudabloat.library.table.dimensions import CATEGORY, KIND, Dimension
@@ -88,7 +90,7 @@ class Comparer:
 
     @cached_property
     def _checksums(self) -> list[Metric]:
-        return checksums(*self._tables)
+        return [*checksums(*self._tables), attribute_checksum(*self._tables)]
 
 
 def _join(
@@ -115,6 +117,8 @@ def _join(
 def _status(old: Node | None, new: Node | None, deciding: list[str]) -> Status | None:
     if not old or not new:
         return "added" if new else "removed"
+    if old.values.get(CHECKSUM_NAME) != new.values.get(CHECKSUM_NAME):
+        return "changed"
     if _has_other_code(old, new):
         is_rescheduled = old[UNSCHEDULED_CODE.name] == new[UNSCHEDULED_CODE.name]
         return "rescheduled" if is_rescheduled else "changed"

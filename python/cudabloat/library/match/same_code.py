@@ -7,14 +7,15 @@ of what is read in place of the offset. Manifests of release 0.1.0 have only exa
 `digests_of` applies this to one function, and `checksums` to whole groups of rows in a query.
 """
 
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Container, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from cudabloat.binary.model import Contents
 from cudabloat.library.table import bodies
-from cudabloat.library.table.dimensions import CATEGORY
+from cudabloat.library.table.dimensions import CATEGORY, KERNEL
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.rows import NO_VALUE, Column, Extent, Table
 
@@ -55,11 +56,38 @@ def checksums(old: Table, new: Table) -> list[Metric]:
     """
     old_digests, new_digests = (set(table.cached(_steady_digests).values()) for table in (old, new))
     shared = old_digests & new_digests
-    return [_checksum(with_control_bits, shared) for with_control_bits in (True, False)]
+    renamed = _only_renamed(old, new)
+    return [_checksum(with_control_bits, shared, renamed) for with_control_bits in (True, False)]
 
 
-def _checksum(with_control_bits: bool, shared: Container[_SteadyDigest] = ()) -> Metric:
-    """Make a metric of the digests. The functions in `shared` count by their steady digest."""
+def _only_renamed(old: Table, new: Table) -> set[str]:
+    """Return the new names of the renamed kernels whose SASS is the same on both sides."""
+    names = set((old.new_names or {}).values())
+    if not names:
+        return set()
+    before, after = _sass_digests(old, names), _sass_digests(new, names)
+    common = before.keys() & after.keys()
+    changed = {name for name, arch in common if before[name, arch] != after[name, arch]}
+    return {name for name, _ in common} - changed
+
+
+def _sass_digests(table: Table, names: set[str]) -> dict[tuple[str, str], set[str]]:
+    """Return the steady digests that these kernels have, by name and architecture."""
+    kernels, archs = table.cached(bodies.kernels), table.cached(bodies.archs)
+    is_sass = archs.where(lambda arch: arch.startswith("sm_"))
+    digests = defaultdict(set)
+    for body in (kernels.where(names.__contains__) & is_sass).nonzero()[0].tolist():
+        digests[kernels[body] or "", archs[body] or ""].add(digests_of(table, body).steady)
+    return digests
+
+
+def _checksum(
+    with_control_bits: bool, shared: Container[_SteadyDigest] = (), renamed: Set[str] = frozenset()
+) -> Metric:
+    """Make a metric of the digests. The functions in `shared` count by their steady digest.
+
+    The PTX of the kernels that were only `renamed` does not count, as it spells out their names.
+    """
 
     def of_image(_: Extent, contents: Contents) -> list[str]:
         if with_control_bits:
@@ -73,7 +101,10 @@ def _checksum(with_control_bits: bool, shared: Container[_SteadyDigest] = ()) ->
                 digests[body] = steady.digest
         hashes = [int(digest[:15] or "0", 16) for digest in digests]
         values = np.array([*hashes, NO_VALUE], np.int64)[table.body]
-        return Column(np.where(CATEGORY.labels(table).equal("code", "ptx"), values, NO_VALUE))
+        counts = CATEGORY.labels(table).equal("code", "ptx")
+        if renamed:
+            counts &= ~(table.is_category("ptx") & KERNEL.labels(table).where(renamed.__contains__))
+        return Column(np.where(counts, values, NO_VALUE))
 
     name = "code" if with_control_bits else "unscheduled code"
     return Metric(name, "", "count", "checksum", compute)

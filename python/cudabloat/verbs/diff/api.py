@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 @overload
 def diff(  # type: ignore[overload-overlap]  # Only its file tells what a path is.
     old: InputLike,
-    new: InputLike,
+    new: InputLike | None = None,
     *,
+    pair: tuple[str, str] | None = None,
     by: Names = (),
     where: Where | None = None,
     metrics: Names = (),
@@ -46,8 +47,9 @@ def diff(
 
 def diff(
     old: InputLike | Trace | Profile,
-    new: InputLike | Trace | Profile,
+    new: InputLike | Trace | Profile | None = None,
     *,
+    pair: tuple[str, str] | None = None,
     by: Names = (),
     where: Where | None = None,
     metrics: Names = (),
@@ -68,6 +70,13 @@ def diff(
     >>> row.labels, row.status, row.old, row.new
     ({'template': 'blas::advance'}, 'changed', {'kernels': 1}, {'kernels': 2})
 
+    A `pair` names an old and a new kernel, and only those are compared. If both lie in `old`, no
+    `new` is needed.
+
+    >>> pair = cudabloat.diff("libkernels.so", pair=("plain", "spilling"), metrics="spills")
+    >>> [row.new["spills"] > row.old["spills"] for row in pair.rows]
+    [True, True]
+
     Two runs, or the paths of their reports, give a `RunDiff`. For those, `where` takes only
     `kernel`, `metrics` are ncu's, and `binaries` are the builds that they ran.
 
@@ -75,7 +84,13 @@ def diff(
     >>> [(figure.metric, figure.status) for figure in runs.changed[0].figures]
     [('time', 'grew')]
     """
-    if is_trace_or_profile(old) or is_trace_or_profile(new):
+    if pair is not None and (isinstance(pair, str) or len(pair) != 2):
+        raise QueryError("a pair is two names: that of the old kernel, and that of the new one")
+    if new is None and not pair:
+        raise QueryError("a diff needs a second input, or a pair of kernels in the first")
+    if is_trace_or_profile(old) or (new is not None and is_trace_or_profile(new)):
+        if pair or new is None:
+            raise QueryError("a pair of kernels is taken from builds, and not from runs")
         # A diff of builds should not wait for the imports of the GPU verbs.
         from cudabloat.verbs.diff.runs import RunSelection, compare_runs
 
@@ -93,5 +108,6 @@ def diff(
     assert not isinstance(old, Trace | Profile) and not isinstance(new, Trace | Profile)
     grouping, shown = list(map(dimension, as_list(by))), list(map(metric, as_list(metrics)))
     selection = parse_filter(where or {})
-    new = load(new, jobs=jobs)
-    return Diff(open_old_side(old, new, jobs), new, grouping, selection, shown)
+    after = load(old if new is None else new, jobs=jobs)
+    before = after if new is None else open_old_side(old, after, jobs)
+    return Diff(before, after, grouping, selection, shown, pair)

@@ -6,6 +6,7 @@ that reads only the rows never waits for nvdisasm. No view sees a `Diff`.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,10 @@ from cudabloat.binary.model import HOST_KINDS, OPAQUE_KINDS
 from cudabloat.library.library import Library
 from cudabloat.library.match.alignment import Renamed, align
 from cudabloat.library.match.changes import Change, Comparer, opcode_totals
+from cudabloat.library.match.chosen_pair import arch_dimension, choose_pair
+from cudabloat.library.match.compiler_options import differing_options
+from cudabloat.library.match.functions import ACROSS_ARCHS, BY_TEMPLATE, FunctionVersion
+from cudabloat.library.match.pairs import Criterion
 from cudabloat.library.match.settings import differing_settings
 from cudabloat.library.match.sides import Side, counted_rows
 from cudabloat.library.short_names import ShortLabels
@@ -40,6 +45,8 @@ from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.query import Filter, leaves_of, select, unknown_label_notes
 from cudabloat.verbs.diff.result import (
     TOTALS,
+    ChangedAttribute,
+    ChangedModifiers,
     DiffOverview,
     DiffRow,
     DiffSection,
@@ -72,7 +79,7 @@ _Leaf = tuple[tuple[str | None, ...], Change]
 class Diff:
     """What differs between two builds, as `diff()` returns it.
 
-    Each attribute is worked out when it is read. Only `new_findings` and `unlinted` need nvdisasm.
+    Each attribute is worked out when it is read. Only the findings and the modifiers need nvdisasm.
     """
 
     def __init__(
@@ -82,9 +89,16 @@ class Diff:
         by: Sequence[Dimension],
         where: Filter,
         metrics: Sequence[Metric],
+        pair: tuple[str, str] | None = None,
     ) -> None:
-        finished, self.unfinished = drop_unfinished(old, new)
-        old_aligned, new_aligned, self._renamed = align(*finished)
+        (old, new), self.unfinished = drop_unfinished(old, new)
+        self._pair = choose_pair(old, new, pair, where) if pair else None
+        self._renamed: list[Renamed] = []
+        if self._pair:
+            old_aligned, new_aligned = old.with_inputs(old.inputs), new
+            old_aligned.new_kernel_names = {self._pair[0].name: self._pair[1].name}
+        else:
+            old_aligned, new_aligned, self._renamed = align(old, new)
         self.libraries = [
             library.for_dimensions([*by, *where]) for library in (old_aligned, new_aligned)
         ]
@@ -95,10 +109,15 @@ class Diff:
                 raise InputError(table.host_names.why_unread[0])
         self._where = where
         self.sides = [Side(table, select(table, where)) for table in tables]
+        self._arch = ARCH
+        if self._pair:
+            self.sides = [kernel.rows_in(side) for kernel, side in zip(self._pair, self.sides)]
+            self._arch = arch_dimension(*self._pair)
         self.by, self.chosen_metrics = by, metrics
         self._metrics = metrics or [METRICS["file_size"]]
         self._comparer = Comparer(*tables)
         self._settings = differing_settings(*tables)
+        self._as_given = old, new
         # A change in the bytes of names or of compression is usually noise. It is not if the
         # settings differ, or if the user asks for such a size.
         self._is_exact = bool(self._settings or metrics)
@@ -152,6 +171,21 @@ class Diff:
         return self._linted[1]
 
     @property
+    def modifiers(self) -> list[ChangedModifiers]:
+        """List how the accesses, atomics and arithmetic of the changed kernels now differ."""
+        return self._modifiers[0]
+
+    @property
+    def unread_modifiers(self) -> str | None:
+        """Return a sentence on why `modifiers` may lack some, or None if it is whole."""
+        return self._modifiers[1]
+
+    @property
+    def launch_attributes(self) -> list[ChangedAttribute]:
+        """List the launch bounds, clusters and caps on registers that differ."""
+        return self._regressions.launch_attributes()
+
+    @property
     def occupancy_steps(self) -> list[DiffRow]:
         """Return a row for each kernel and architecture with another `occupancy`, worst first."""
         return _occupancy_steps(self._kernel_changes).rows
@@ -164,7 +198,7 @@ class Diff:
     @property
     def notes(self) -> list[str]:
         """Say what a build left unfinished, how the settings differ, and what was not compared."""
-        notes = [*self.unfinished, *self._settings]
+        notes = [*self.unfinished, *self._settings, *self._options]
         kinds = {kind for side in self.sides for kind in KIND.labels(side.table).present(side.rows)}
         for kind, words in OPAQUE_KINDS.items():
             if kind in kinds and kind != "other":
@@ -190,6 +224,9 @@ class Diff:
             new_findings=self.new_findings,
             unlinted=self.unlinted,
             new_opcodes=self.new_opcodes,
+            modifiers=self.modifiers,
+            unread_modifiers=self.unread_modifiers,
+            launch_attributes=self.launch_attributes,
             opcodes=self.opcodes,
             has_functions=any(len(side.table.extent_of_body) for side in self.sides),
         )
@@ -199,10 +236,14 @@ class Diff:
         from cudabloat.verbs.diff.instructions import changed_instructions
 
         old, new = self.sides
-        changes, unlisted = changed_instructions(old, new, top, jobs)
+        changes, unlisted = changed_instructions(
+            old, new, [BY_TEMPLATE, *self._across_archs], top, jobs
+        )
         if not changes and not unlisted.total():
             names = " and ".join(library.origin for library in self.libraries)
             raise CudaBloatError(f"there is no SASS to compare in {names}")
+        if self._pair:
+            changes = [replace(change, old_kernel=self._pair[0].name) for change in changes]
         return InstructionDiff(self._summary(), changes, unlisted)
 
     def _summary(self) -> DiffSummary:
@@ -213,17 +254,25 @@ class Diff:
         old_archs, new_archs = self._archs
         common = sorted(old_archs & new_archs, key=arch_order)
         kernels = (name for side in self.sides for name in KERNEL.labels(side.table).present())
+        pair = (self._pair[0].name, self._pair[1].name) if self._pair else None
         return DiffSummary(
             names=(old_name, new_name),
             total=self.total,
             notes=self.notes,
             renamed=self.renamed,
             common_archs=common if common and old_archs != new_archs else None,
-            short_labels=ShortLabels(kernels),
+            short_labels=ShortLabels([*kernels, *(pair or ())]),
+            pair=pair,
         )
 
     def _sections(self) -> Iterator[tuple[str, DiffSection]]:
         """Yield the lists of the overview with their keys in JSON, the coarsest first."""
+        if self._pair:
+            yield "occupancy", _occupancy_steps(self._kernel_changes)
+            yield "kernel", self._compare(_BY_KERNEL, self.sides)
+            yield "resources", _resource_changes(self._kernel_changes)
+            yield "same_size", _changes_at_the_same_size(self._kernel_changes)
+            return
         artifacts = [artifact for side in self.sides for artifact in side.table.artifacts]
         if len(artifacts) > len(self.sides):
             yield "target", self._compare_labelled(TARGET, self.sides)
@@ -248,6 +297,7 @@ class Diff:
     def _compare(self, by: Sequence[Dimension], sides: Sequence[Side]) -> DiffSection:
         old, new = sides
         is_exact = self._is_exact or not _OF_KINDS_OF_BYTES.isdisjoint(by)
+        by = [self._arch if dimension is ARCH else dimension for dimension in by]
         section = _compare(self._comparer, old, new, by, self._metrics, is_exact)
         if is_exact:
             return section
@@ -307,14 +357,28 @@ class Diff:
             for side in self._on_common_archs
         )
         metrics = [*_RESOURCES, _CODE_SIZE, _OCCUPANCY]
-        return list(leaves_of(self._comparer.compare(old, new, _BY_KERNEL, metrics, exact=True)))
+        by = KERNEL, self._arch
+        return list(leaves_of(self._comparer.compare(old, new, by, metrics, exact=True)))
 
     @cached_property
     def _regressions(self) -> "Regressions":
         from cudabloat.verbs.diff.regressions import Regressions
 
         old, new = self._on_common_archs
-        return Regressions(*self._comparer.equal_rows.touched_groups(old, new, [KERNEL]))
+        old, new = self._comparer.equal_rows.touched_groups(old, new, [KERNEL])
+        return Regressions(old, new, self._across_archs)
+
+    @cached_property
+    def _options(self) -> list[str]:
+        return differing_options(*self._as_given)
+
+    @property
+    def _across_archs(self) -> list[Criterion[FunctionVersion]]:
+        return [ACROSS_ARCHS] if self._pair else []
+
+    @cached_property
+    def _modifiers(self) -> tuple[list[ChangedModifiers], str | None]:
+        return self._regressions.modifiers()
 
     @cached_property
     def _linted(self) -> tuple[list[NewFinding], list[str]]:

@@ -11,10 +11,12 @@ from typing import Literal, NamedTuple
 
 from cudabloat.library.match.alignment import Renamed
 from cudabloat.library.match.changes import Change, Status
+from cudabloat.library.match.launch_attributes import AttributeChange
 from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.modifiers import ModifierChange
 
 TOTALS = [METRICS[name] for name in ("file_size", "device_size", "code_size", "kernels")]
 
@@ -81,6 +83,33 @@ class NewOpcodes:
 
 
 @dataclass(frozen=True)
+class ChangedModifiers:
+    """One aspect in which a kernel now works differently, such as the width of its global loads."""
+
+    kernel: str
+    arch: str
+    aspect: str
+    old: dict[str, int]
+    """The number of instructions of each kind before, such as `{"128-bit": 4}`."""
+    new: dict[str, int]
+    """The same now."""
+
+
+@dataclass(frozen=True)
+class ChangedAttribute:
+    """One launch attribute that a kernel now declares differently."""
+
+    kernel: str
+    arch: str
+    attribute: str
+    """Its name, such as `max_threads` or `cluster`."""
+    old: list[int] | None
+    """Its numbers before. A flag has none, and None means that it was not declared."""
+    new: list[int] | None
+    """The same now."""
+
+
+@dataclass(frozen=True)
 class DiffSummary:
     """What every view of a diff needs."""
 
@@ -93,6 +122,8 @@ class DiffSummary:
     """The architectures of both sides. It is None if they have all in common, or none."""
     short_labels: ShortLabels
     """The short names of the kernels of both sides."""
+    pair: tuple[str, str] | None
+    """The old and the new kernel, if only those two are compared."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +146,9 @@ class DiffOverview:
     new_findings: list[NewFinding]
     unlinted: list[str]
     new_opcodes: list[NewOpcodes]
+    modifiers: list[ChangedModifiers]
+    unread_modifiers: str | None
+    launch_attributes: list[ChangedAttribute]
     opcodes: list[OpcodeChange]
     has_functions: bool
     """Whether either build has a device function at all."""
@@ -130,17 +164,65 @@ class HunkLine(NamedTuple):
     """Its `file:line`, if the code has line info."""
 
 
+class ChangedFigure(NamedTuple):
+    """A metric of one kernel, on both sides."""
+
+    metric: Metric
+    old: int
+    new: int
+
+
+@dataclass(frozen=True)
+class ChangedCode:
+    """What differs in one part of a kernel."""
+
+    instructions: tuple[int, int]
+    """How many it had, and how many it has."""
+    spills: tuple[int, int]
+    """How many of those spill or reload."""
+    mix: list[OpcodeChange]
+    """The kinds of instruction whose count differs, the largest change first."""
+    removed: int
+    added: int
+    hunks: list[list[HunkLine]]
+    excerpt: list[HunkLine]
+    """The few changed lines that tell most, for when the hunks are too long."""
+
+
+@dataclass(frozen=True)
+class ChangedLoop:
+    """A loop on both sides. Its place is the new one, unless it was removed."""
+
+    status: Literal["added", "removed", "changed"]
+    offset: int
+    line: str | None
+    depth: int
+    code: ChangedCode
+    """It includes the loops inside it."""
+
+
 @dataclass(frozen=True)
 class InstructionChanges:
     """The instructions that differ in one kernel, for one architecture."""
 
     kernel: str
     arch: str
+    old_kernel: str
+    """It differs from `kernel` where another instantiation of the template has taken its place."""
+    old_arch: str
     hunks: list[list[HunkLine]]
     renamed: int
     """How many instructions differ only in their registers, and are left out."""
     reordered: int
     """How many differ only in their order, and are left out."""
+    figures: list[ChangedFigure]
+    attributes: list[AttributeChange]
+    modifiers: list[ModifierChange]
+    main_loop: ChangedLoop | None
+    other_loops: list[ChangedLoop]
+    """Those that differ, the one with the largest change of spills first."""
+    rest: ChangedCode
+    """All that lies outside the main loop."""
 
     def count(self, sign: str) -> int:
         return sum(line.sign == sign for hunk in self.hunks for line in hunk)

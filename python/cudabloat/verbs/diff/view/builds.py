@@ -8,7 +8,7 @@ from itertools import chain
 from cudabloat.base.units import format_change, format_pair, join_first
 from cudabloat.binary.model import UNKNOWN_OPCODE
 from cudabloat.library.table.dimensions import KERNEL
-from cudabloat.library.table.metrics import Metric
+from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.output.printout import NO_SOURCE, Printout, Sheet, display_labels, figure
 from cudabloat.output.truncation import differences
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
@@ -74,6 +74,10 @@ class DiffOverviewView(View):
         sheets = _OverviewSheets(self.diff, top, style.full_names)
         printout = sheets.printout(has_whole_old_names=style.full_names)
         printout.notes[:0] = _causes(printout.sheets)
+        if self.diff.summary.pair:
+            # The heading names both kernels.
+            for sheet in printout.sheets:
+                sheet.drop("kernel")
         return printout
 
     def document(self, style: Style) -> dict[str, object]:
@@ -83,13 +87,33 @@ class DiffOverviewView(View):
             "new_findings": diff.new_findings[:top],
             "unlinted": diff.unlinted,
             "new_opcodes": diff.new_opcodes[:top],
+            "modifiers": diff.modifiers[:top],
+            "unread_modifiers": diff.unread_modifiers,
+            "launch_attributes": diff.launch_attributes[:top],
             **{key: _records(section, top) for key, section in diff.sections.items()},
             "opcodes": [change._asdict() for change in diff.opcodes[:top]],
         }
 
 
 def title(summary: DiffSummary) -> str:
-    return _arrow(*summary.names)
+    if not summary.pair:
+        return arrow(*summary.names)
+    old, new = (summary.short_labels[kernel] for kernel in summary.pair)
+    if summary.names[0] == summary.names[1]:
+        return f"{arrow(old, new)} in {summary.names[0]}"
+    return f"{old} in {summary.names[0]} -> {new} in {summary.names[1]}"
+
+
+def attribute_text(numbers: list[int] | None) -> str:
+    """Spell the value of a launch attribute, with three numbers as the shape of a block."""
+    if numbers is None:
+        return "not set"
+    return "x".join(map(str, numbers)) or "set"
+
+
+def counts_text(counts: dict[str, int]) -> str:
+    """Spell how many instructions there are of each kind."""
+    return join_first([f"{count:,} {kind}" for kind, count in counts.items()], _MOST_MNEMONICS)
 
 
 def heading(summary: DiffSummary) -> list[str]:
@@ -102,6 +126,10 @@ def heading(summary: DiffSummary) -> list[str]:
         change = f" ({format_change(growth, metric.unit)}{percent})" if growth else ""
         return _old_and_new(total, metric) + change
 
+    if summary.pair:
+        # PTX has no code size.
+        size = METRICS["code_size" if total.new["code_size"] else "file_size"]
+        return [f"{title(summary)}: {size.name} {describe(size)}", *summary.notes]
     file_size, *others = TOTALS
     return [
         f"{title(summary)}: {describe(file_size)}",
@@ -125,11 +153,12 @@ class _OverviewSheets:
 
     def printout(self, has_whole_old_names: bool) -> Printout:
         diff = self.diff
-        coarse = (key for key in ("target", "member", "arch", "part") if key in diff.sections)
         sheets = [
-            *map(self._section, coarse),
+            *map(self._section, ("target", "member", "arch", "part")),
             self._new_findings(),
             self._section("occupancy", "Occupancy steps"),
+            self._launch_attributes(),
+            self._modifiers(),
             self._new_opcodes(),
             self._sources(),
             self._section("template"),
@@ -142,22 +171,24 @@ class _OverviewSheets:
             self._section("same_size", "Other code at the same size"),
             self._old_names() if has_whole_old_names else self._changed_parts_of_names(),
         ]
-        notes = list(diff.unlinted)
+        notes = [*diff.unlinted, *filter(None, [diff.unread_modifiers])]
         if diff.summary.common_archs:
             notes.append("From the sources on, only the architectures of both sides are compared.")
         if diff.has_functions and not diff.sections["kernel"].rows:
-            notes.append("No kernel has changed.")
+            notes.append("The two are the same." if diff.summary.pair else "No kernel has changed.")
         return Printout(heading(diff.summary), [sheet for sheet in sheets if sheet.rows], notes)
 
     def _section(self, key: str, title: str = "") -> Sheet:
+        if key not in self.diff.sections:
+            return Sheet([], [])
         sheet = _sheet(self.diff.summary, self.diff.sections[key], self.top, self.full_names)
         sheet.title = title
         return sheet
 
     def _sources(self) -> Sheet:
         sheet = self._section("source")
-        for cells, row in zip(sheet.rows, self.diff.sections["source"].rows):
-            if not row.labels["source"]:
+        for index, cells in enumerate(sheet.rows):
+            if not self.diff.sections["source"].rows[index].labels["source"]:
                 cells[0] = NO_SOURCE
         return sheet
 
@@ -177,9 +208,26 @@ class _OverviewSheets:
         shown = self.diff.new_opcodes[: self.top]
         sheet = Sheet(["kernel", "arch", "now has"], [], title="New kinds of instruction")
         for gain, name in zip(shown, self._names([gain.kernel for gain in shown])):
-            counts = [f"{count:,} {mnemonic}" for mnemonic, count in gain.counts.items()]
-            sheet.rows.append([name, gain.arch, join_first(counts, _MOST_MNEMONICS)])
+            sheet.rows.append([name, gain.arch, counts_text(gain.counts)])
         return sheet.cut_from(len(self.diff.new_opcodes))
+
+    def _launch_attributes(self) -> Sheet:
+        shown = self.diff.launch_attributes[: self.top]
+        sheet = Sheet(
+            ["kernel", "arch", "attribute", "before", "now"], [], title="Launch attributes"
+        )
+        for change, name in zip(shown, self._names([change.kernel for change in shown])):
+            values = map(attribute_text, (change.old, change.new))
+            sheet.rows.append([name, change.arch, change.attribute, *values])
+        return sheet.cut_from(len(self.diff.launch_attributes))
+
+    def _modifiers(self) -> Sheet:
+        shown = self.diff.modifiers[: self.top]
+        sheet = Sheet(["kernel", "arch", "what", "before", "now"], [], title="Modifiers")
+        for change, name in zip(shown, self._names([change.kernel for change in shown])):
+            counts = map(counts_text, (change.old, change.new))
+            sheet.rows.append([name, change.arch, change.aspect, *counts])
+        return sheet.cut_from(len(self.diff.modifiers))
 
     def _opcode_mix(self) -> Sheet:
         sheet = Sheet(["mnemonic"], ["instructions", "change"], title="Opcode mix")
@@ -209,7 +257,13 @@ class _OverviewSheets:
 def _document(summary: DiffSummary) -> dict[str, object]:
     """Return the keys with which the JSON of every list begins."""
     renamed = [names._asdict() for names in summary.renamed]
-    return {"total": _values(summary.total), "notes": summary.notes, "renamed": renamed}
+    document = {"total": _values(summary.total), "notes": summary.notes, "renamed": renamed}
+    return document | pair_keys(summary)
+
+
+def pair_keys(summary: DiffSummary) -> dict[str, object]:
+    """Return the key of JSON that names the two kernels of `--pair`."""
+    return {"pair": dict(zip(("old", "new"), summary.pair))} if summary.pair else {}
 
 
 def _values(row: DiffRow) -> dict[str, int | None]:
@@ -270,8 +324,8 @@ def _causes(sheets: Sequence[Sheet]) -> list[str]:
 def _old_and_new(row: DiffRow, metric: Metric) -> str:
     change, old, new = row.change, row.old[metric.name], row.new[metric.name]
     if change.old and change.new and old is not None and new is not None:
-        return _arrow(*format_pair(old, new, metric.unit))
-    return _arrow(*(figure(node, metric) for node in (change.old, change.new) if node))
+        return arrow(*format_pair(old, new, metric.unit))
+    return arrow(*(figure(node, metric) for node in (change.old, change.new) if node))
 
 
 def _growth(row: DiffRow, metric: Metric) -> str:
@@ -282,6 +336,6 @@ def _growth(row: DiffRow, metric: Metric) -> str:
     return format_change(change.growth(metric), metric.unit)
 
 
-def _arrow(*texts: str) -> str:
+def arrow(*texts: str) -> str:
     """Join the old and the new text with an arrow, or give only one if they are equal."""
     return " -> ".join(dict.fromkeys(texts))
