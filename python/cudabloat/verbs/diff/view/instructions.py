@@ -97,9 +97,13 @@ class InstructionDiffView(View):
 
     def _title(self, change: InstructionChanges, style: Style) -> str:
         summary = self.diff.summary
+        title = f"{arrow(change.old_arch, change.arch)}: {_counts(change)}"
+        # The heading names both kernels of a pair.
+        if summary.pair:
+            return title
         kernels = change.old_kernel, change.kernel
         names = display_labels(KERNEL, kernels, style.full_names, summary.short_labels)
-        return f"{arrow(*names)}, {arrow(change.old_arch, change.arch)}: {_counts(change)}"
+        return f"{arrow(*names)}, {title}"
 
 
 class _KernelLines:
