@@ -61,6 +61,10 @@ def comparable(observed, rules):
             kept = [row for row in rows if "rule" not in row or row["rule"] in rules]
             kept = [{**row, "cost": "", "change": ""} if "rule" in row else row for row in kept]
             observed = {**observed, form: kept}
+    # The sentences of a diff on what it has not linted are held only to their counts.
+    if isinstance(document := observed.get("json"), dict) and "new_findings" in document:
+        counts = [sentence.split()[0] for sentence in document["unlinted"]]
+        observed = {**observed, "json": document | {"unlinted": counts}}
     return observed
 
 
