@@ -182,7 +182,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
             output(*words[1:])
         else:
             run("bash", "-c", command)
-        if words[:2] == ["cudabloat", "diff"]:
+        if words[:2] == ["cudabloat", "diff"] and "--pair" not in words:
             assert changes_between(*words[2:4]), command
 
     for code in blocks("python"):
