@@ -77,6 +77,8 @@ PART_OF: dict[Category, Part] = {
     "other": "data",
 }
 
+JIT_CACHE = "JIT cache"
+"""The format of an artifact whose members are the cubins that JIT compilers have cached."""
 POINTER = -1
 """In `Contents.calls`, this is the caller of the functions whose address is taken."""
 UNKNOWN_OPCODE = "?"
@@ -186,6 +188,20 @@ class ParsedImage(Struct):
     """A sample of each code that the opcode table lacks, and how often each function has it."""
 
 
+class Variant(Struct, frozen=True, omit_defaults=True):
+    """How Triton has compiled a cubin, and how it launches it.
+
+    `settings` are the tile, the element types and the options, as in `64x64,f16,warps=4,stages=3`.
+    `arguments` are names and types; `:16` follows the type of one that is a multiple of 16.
+    """
+
+    settings: str
+    threads: Count
+    dynamic_shared: Count
+    arguments: tuple[tuple[str, str], ...] = ()
+    source: str | None = None
+
+
 class Image(ManifestPart):
     """One cubin, PTX module or opaque entry.
 
@@ -193,7 +209,8 @@ class Image(ManifestPart):
     package. `contents` is a key of the artifact's contents; it is absent where the payload is
     opaque, damaged or a pre-link copy that was left packed. A `grouped` image is compressed
     together with others, and its sizes on disk are its share. The kind `unopened` is a packed
-    member that could not be looked into, for the `reason` given.
+    member that could not be looked into, for the `reason` given. `jit` marks an image that
+    Triton or CuPy has compiled.
     """
 
     kind: Kind
@@ -207,6 +224,8 @@ class Image(ManifestPart):
     damaged: bool = False
     grouped: bool = False
     reason: str | None = None
+    jit: bool = False
+    variant: Variant | None = None
 
     @property
     def file_size(self) -> int:
