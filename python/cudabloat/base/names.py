@@ -18,6 +18,7 @@ from itertools import islice
 from cudabloat.base.files import printable
 from cudabloat.base.lazy_regex import regex
 from cudabloat.base.symbols import unit_hash, without_static_prefix, without_volatile_marks
+from cudabloat.base.variants import without_variant
 
 CALL_ARROW = " -> "
 """The arrow joins a kernel's name to that of a callee which lies inside its code."""
@@ -217,6 +218,7 @@ def without_return_type(signature: str) -> str:
 
 def template_of(label: str, is_kernel: bool) -> str:
     """Return the qualified name without arguments: `cub::DeviceScanKernel`."""
+    label = without_variant(label)
     if is_kernel:
         # A kernel is a free function, so its name ends at the first bracket.
         match = _QUALIFIED.match(label)

@@ -13,9 +13,11 @@ from msgspec.structs import replace
 from cudabloat.base.errors import InputError
 from cudabloat.base.files import printable
 from cudabloat.binary.bounds import MAX_UNPACKED_TOTAL
+from cudabloat.binary.containers import cupy
 from cudabloat.binary.containers.inventory import Inventory, LocatedFatbin, Payload
 from cudabloat.binary.image_cache import ImageCache
-from cudabloat.binary.model import UNKNOWN_OPCODE, Artifact, Image, ParsedImage
+from cudabloat.binary.jit.triton import is_tritons, read_variant
+from cudabloat.binary.model import JIT_CACHE, UNKNOWN_OPCODE, Artifact, Image, ParsedImage, Variant
 from cudabloat.binary.sources import name_sources, sources_by_fatbin
 from cudabloat.binary.walk import Walker
 from cudabloat.binary.workers import READABLE_KINDS, Progress, ReadResults, read_payloads
@@ -44,6 +46,9 @@ def scan(path: Path, options: ScanOptions) -> Artifact:
     """Measure one file."""
     with Walker() as walker:
         file_format = walker.add_file(path)
+        variant = read_variant(path) if file_format == "cubin" else None
+        if variant or file_format == cupy.FORMAT or (file_format == "cubin" and is_tritons(path)):
+            _mark_as_jit(walker.inventory.fatbins, variant)
         return _build_artifact(path, printable(path.name), file_format, walker.inventory, options)
 
 
@@ -53,6 +58,30 @@ def scan_objects(name: str, objects: Mapping[Path, str], options: ScanOptions) -
         for path, member_name in objects.items():
             walker.add_file(path, member_name)
         return _build_artifact(name, name, "object library", walker.inventory, options)
+
+
+def scan_cache(
+    folder: Path, cubins: Mapping[Path, Variant | None], options: ScanOptions
+) -> Artifact:
+    """Measure the cubins that JIT compilers have cached in a folder, as one artifact."""
+    with Walker() as walker:
+        inventory = walker.inventory
+        for path, variant in cubins.items():
+            first = len(inventory.fatbins)
+            walker.add_file(path, path.relative_to(folder).as_posix())
+            _mark_as_jit(inventory.fatbins[first:], variant)
+        name = printable(folder.resolve().name)
+        artifact = _build_artifact(folder, name, JIT_CACHE, inventory, options)
+    for fatbin in artifact.fatbins:
+        if variant := fatbin.images[0].variant:
+            fatbin.source = variant.source
+    return artifact
+
+
+def _mark_as_jit(fatbins: Sequence[LocatedFatbin], variant: Variant | None) -> None:
+    for located in fatbins:
+        for image in located.fatbin.images:
+            image.jit, image.variant = True, variant
 
 
 def _build_artifact(

@@ -4,6 +4,7 @@
     a manifest              is read, unless its binary has changed; then that is measured again
     a build tree            stands for the targets that have been built in it
     any other folder        stands for the manifests and the binaries in it
+    a JIT compiler's cache  is one artifact, whose members are its cubins
     rev:REF                 stands for the manifests that were recorded for a commit
     bytes                   are measured as a file with that content
 
@@ -15,7 +16,7 @@ import shutil
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,9 +25,10 @@ from typing import NamedTuple
 from cudabloat.base.errors import InputError
 from cudabloat.base.files import printable, read_head
 from cudabloat.binary.containers.file_view import HEAD_SIZE
+from cudabloat.binary.jit.caches import separate_caches
 from cudabloat.binary.manifest import SUFFIX, is_manifest, read_for_reuse, read_manifest
-from cudabloat.binary.model import Artifact
-from cudabloat.binary.scan import ScanOptions, scan, scan_objects
+from cudabloat.binary.model import Artifact, Variant
+from cudabloat.binary.scan import ScanOptions, scan, scan_cache, scan_objects
 from cudabloat.binary.walk import is_input
 from cudabloat.binary.workers import Progress
 from cudabloat.build_tree.freshness import FreshnessChecker
@@ -142,6 +144,8 @@ class _FileToOpen(NamedTuple):
     """Its path from the folder that was named, unless it is a build tree's target."""
     target_build: TargetBuild | None = None
     tree: BuildTree | None = None
+    cached: Mapping[Path, Variant | None] | None = None
+    """The cubins of the JIT caches in it, if the path is a folder that stands for those."""
 
 
 def _open_paths(
@@ -159,13 +163,15 @@ def _open_paths(
 
     tree_at = cache(BuildTree)
     inputs: list[Input] = []
-    for path, relative_name, target_build, tree in files.values():
+    for path, relative_name, target_build, tree, cached in files.values():
         if is_revision(path):
             records, unrecorded = open_revision(path, like)
             inputs += (
                 Input(path, artifact, note=note, commit=commit, unrecorded=unrecorded)
                 for commit, artifact, note in records
             )
+        elif cached:
+            inputs.append(Input(path, scan_cache(path, cached, options), list(cached)))
         elif target_build:
             if item := _open_target(target_build, path, options):
                 inputs.append(replace(item, tree=tree))
@@ -318,7 +324,8 @@ def _files_in(folder: Path) -> list[_FileToOpen]:
     # Symbolic links go last, so that a file is listed under its real name.
     files = sorted(_walk(folder), key=lambda file: (file.is_symlink(), file))
     manifests = [file for file in files if file.name.endswith(SUFFIX)]
-    binaries = []
+    binaries: list[Path] = []
+    caches = []
     if (folder / "CMakeFiles").is_dir():
         # A superbuild has further trees inside it.
         indexes = (file for file in files if file.match(f"{STATE_FOLDER}/*.manifests"))
@@ -332,10 +339,13 @@ def _files_in(folder: Path) -> list[_FileToOpen]:
     else:
         described = {os.path.realpath(str(manifest).removesuffix(SUFFIX)) for manifest in manifests}
         undescribed = (file for file in files if os.path.realpath(file) not in described)
-        binaries = list(filter(is_input, undescribed))
-        if not manifests and not binaries:
+        cached, binaries = separate_caches(list(filter(is_input, undescribed)))
+        caches = [_FileToOpen(folder, cached=cached)] if cached else []
+        if not manifests and not binaries and not caches:
             raise InputError(f"{folder}: there is no binary or manifest in this folder")
-    return [_FileToOpen(file, file.relative_to(folder).as_posix()) for file in manifests + binaries]
+    return caches + [
+        _FileToOpen(file, file.relative_to(folder).as_posix()) for file in manifests + binaries
+    ]
 
 
 def _built_targets(folder: Path, trees: Sequence[BuildTree]) -> list[_FileToOpen]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cudabloat.binary import elf
 from cudabloat.binary.bounds import Buffer, FormatError
-from cudabloat.binary.containers import bitcode, fatbin, offload, opaque
+from cudabloat.binary.containers import bitcode, cupy, fatbin, offload, opaque
 from cudabloat.binary.containers.embedded import find_device_code
 from cudabloat.binary.containers.entries import Container, bare_image, end_of_padding
 from cudabloat.binary.containers.file_view import HEAD_SIZE, FileView
@@ -32,6 +32,7 @@ _FORMATS: dict[str, Callable[[Buffer], bool]] = {
     "offload binary": offload.is_binary,
     "offload bundle": lambda head: offload.is_bundle(head) or offload.is_compressed_bundle(head),
     "ptx": is_ptx,
+    cupy.FORMAT: cupy.is_cache_file,
 }
 _OFFLOAD_FORMATS = ("offload binary", "offload bundle")
 
@@ -78,6 +79,8 @@ def _as_single_image(data: memoryview, file_format: str) -> Container | None:
     """Describe the whole file as one image, if that is what it is."""
     if file_format == "cubin":
         return None if _is_followed_by_more(data) else bare_image("sass", 0, len(data))
+    if file_format == cupy.FORMAT:
+        return cupy.read_cache_file(data)
     if file_format == "ptx":
         from cudabloat.binary.ptx.reader import check_complete  # This imports numpy.
 

@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     compression: Compression | None
     unpacked_size: int
     slots: tuple[Slot, ...]
+    dropped_zeros: int = 0
+    """How many zeros are missing at the end of the payload, as in CuPy's cache."""
 
 
 class Container(NamedTuple):

@@ -32,7 +32,8 @@ class Payload(NamedTuple):
         """Read and decompress the payload, from `path` opened as `file`."""
         entry = self.entry
         file.seek(self.base + entry.payload_start)
-        return decompress(file.read(entry.payload_size), entry.compression, entry.unpacked_size)
+        payload = file.read(entry.payload_size) + bytes(entry.dropped_zeros)
+        return decompress(payload, entry.compression, entry.unpacked_size)
 
 
 class LocatedFatbin(NamedTuple):

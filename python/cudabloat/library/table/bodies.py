@@ -16,6 +16,7 @@ from cudabloat.binary.model import Artifact, Contents, Role
 from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.copies import artifact_numbers, rows_of_copied_members, rows_of_parts
 from cudabloat.library.table.rows import Extent, Ints, Labels, Mask, Table, combine
+from cudabloat.library.table.variants import label_by_origin, label_lone_cubins
 
 # The two sides of a diff often have the same symbols, which are then demangled only once.
 _signatures = lru_cache(maxsize=1)(signatures)
@@ -34,11 +35,25 @@ def full_signatures(table: Table) -> Labels[str]:
 
 def kernels(table: Table) -> Labels[str]:
     """Return the labels of the dimension `kernel`, which device functions have too."""
-    labels = _stable_names(table)
+    labels = label_lone_cubins(table, _stable_names(table))
     if not table.new_names:
         return labels
     renamed = Labels.of(name and table.new_names.get(name, name) for name in labels.names)
     return Labels(renamed.names, renamed.codes[labels.codes])
+
+
+def distinct_names(table: Table) -> Labels[str]:
+    """Return the labels of `kernels`, with a variant added to any that still has differing SASS.
+
+    Two sources or two libraries may compile one function with other flags. Budgets and diffs count
+    that as one kernel, but a user who looks at its code must know which one is meant.
+    """
+    labels = table.cached(kernels)
+    is_sass = table.of_extents(lambda extent: extent.item.kind == "sass")[table.extent_of_body] > 0
+    named = combine(labels.codes, table.cached(archs).codes)
+    firsts = np.unique(table.cached(identities), return_index=True)[1]
+    has_several = np.bincount(named[firsts])[named] > 1
+    return label_by_origin(table, labels, table.cached(sources), is_sass & has_several)
 
 
 def templates(table: Table) -> Labels[str]:

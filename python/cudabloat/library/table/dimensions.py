@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from cudabloat.base.errors import QueryError, unknown_name
 from cudabloat.base.names import namespace_of
+from cudabloat.base.patterns import Pattern
+from cudabloat.base.variants import KernelPattern
 from cudabloat.binary.model import KINDS, PARTS
 from cudabloat.library.table import bodies, variables
 from cudabloat.library.table.rows import CATEGORIES, Extent, Labels, Mask, Table
@@ -33,6 +35,8 @@ class Dimension(Struct, frozen=True):
     """Every possible label, where those are fixed. A pattern that matches none is refused."""
     why_unknown: _LabelsOfTable | None = None
     """Gives a cause to each row whose label cannot be told, as in a stripped file."""
+    pattern: type[Pattern] = Pattern
+    """The kind of pattern that selects its labels."""
 
     def labels(self, table: Table) -> Labels[str]:
         """Return the label of each row."""
@@ -138,7 +142,10 @@ TEMPLATE = Dimension(
     _from_body(bodies.templates),
 )
 KERNEL = Dimension(
-    "kernel", "stable signature, such as `blas::gemm<half, 256>(half*)`", _from_body(bodies.kernels)
+    "kernel",
+    "stable signature, such as `blas::gemm<half, 256>(half*)`",
+    _from_body(bodies.kernels),
+    pattern=KernelPattern,
 )
 SYMBOL = Dimension("symbol", "mangled name, as it stands in the file", _from_body(bodies.symbols))
 

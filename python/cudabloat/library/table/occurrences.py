@@ -18,13 +18,13 @@ from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.code import Code, code_of
 from cudabloat.library.table.occupancy import occupancies
+from cudabloat.library.table.launch_figures import accesses_shared_memory
 from cudabloat.library.table.rows import Column, Labels, Mask, Table, WeightedOffsets
 from cudabloat.library.table.unknowns import damaged_rows
 from cudabloat.sass.lint.function import Function, is_toolkit_routine
 from cudabloat.sass.lint.rules import Rule
 
 _SPILLS: tuple[Resource, ...] = ("spill_stores", "spill_loads")
-_SHARED_ACCESSES = ("LDS", "STS", "LDSM", "LDGSTS", "ATOMS", "UTMALDG")
 # Registers are allocated in eights, so eight fewer are one step.
 _FEW_REGISTERS, _FEW_BYTES = 8, 1024
 # With more threads than this, or for a smaller gain, one more block seldom matters.
@@ -137,11 +137,11 @@ def _from_manifest(code: Code, rule: Rule, body: int) -> Occurrences | None:
 
 def _occupancy_cliff(now: Occupancy | str | None, contents: Contents, index: int) -> Occurrences:
     """Find a kernel that just misses room for one more block."""
+    # Such a kernel gets its shared memory at the launch, and that may well be its limit.
+    if not contents.resources["shared"][index] and accesses_shared_memory(contents, index):
+        return Occurrences()
     if not isinstance(now, Occupancy):
         return Occurrences(unknown=now)
-    # Such a kernel gets its shared memory at the launch, and that may well be its limit.
-    if not now.demand.shared and _has_any(contents, index, _SHARED_ACCESSES):
-        return Occurrences()
     saving = _small_saving(now)
     return Occurrences([0], saving) if saving else Occurrences()
 

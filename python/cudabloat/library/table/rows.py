@@ -20,8 +20,10 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cudabloat.binary.containers import cupy
 from cudabloat.binary.image_loader import ImageLoader
 from cudabloat.binary.model import (
+    JIT_CACHE,
     KINDS,
     PART_OF,
     PARTS,
@@ -34,6 +36,7 @@ from cudabloat.binary.model import (
     Member,
     Region,
 )
+from cudabloat.library.table.launch_figures import as_launched
 
 if TYPE_CHECKING:
     from cudabloat.library.table.host import HostNames
@@ -57,6 +60,7 @@ _CODES = {name: (code, PARTS.index(PART_OF[name])) for name, code in _CATEGORY_C
 _PRELINK_CODES = {name: (code, PARTS.index("prelink")) for name, code in _CATEGORY_CODES.items()}
 # An image whose contents were not read is a single row, of this category.
 _UNREAD: dict[Kind, Category] = {**dict.fromkeys(KINDS, "other"), "lto": "ltoir", "ptx": "ptx"}
+_OF_LONE_CUBINS = ("cubin", cupy.FORMAT, JIT_CACHE)
 
 
 class Labels(Generic[Label]):
@@ -144,6 +148,11 @@ class Extent(NamedTuple):
     @property
     def is_prelink(self) -> bool:
         return bool(self.fatbin and self.fatbin.prelink)
+
+    @property
+    def is_lone_cubin(self) -> bool:
+        """Tell whether it is a file of its own, which a program loads and launches by name."""
+        return self.artifact.format in _OF_LONE_CUBINS and not self.artifact.build
 
 
 class FileAccess(NamedTuple):
@@ -370,7 +379,10 @@ def _extents(artifact: Artifact) -> Iterator[Extent]:
             for image in fatbin.images:
                 key = None if fatbin.prelink else image.contents
                 contents = artifact.contents[key] if key else None
-                yield Extent(artifact, member, image, fatbin, number, contents)
+                extent = Extent(artifact, member, image, fatbin, number, contents)
+                if contents and image.jit:
+                    extent = extent._replace(contents=as_launched(contents, image.variant))
+                yield extent
 
 
 def _stored_size(extent: Extent) -> int:
