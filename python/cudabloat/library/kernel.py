@@ -13,7 +13,7 @@ import numpy as np
 
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import QueryError, did_you_mean
-from cudabloat.base.patterns import Pattern
+from cudabloat.base.variants import KernelPattern
 from cudabloat.binary.cubin.details import Attributes, Cubin, Resources
 from cudabloat.binary.cubin.opcodes import known_mnemonics
 from cudabloat.binary.model import UNKNOWN_OPCODE, Contents
@@ -165,10 +165,10 @@ def named_kernels(table: Table, pattern: str | None) -> Mask:
     is_kernel = table.cached(bodies.roles).equal("kernel")
     if pattern is None:
         return is_kernel
-    matches = Pattern(pattern).matches
+    matches = KernelPattern(pattern).matches
     by_signature, by_template, by_symbol = (
         table.cached(column).where(matches)
-        for column in (bodies.kernels, bodies.templates, bodies.symbols)
+        for column in (bodies.distinct_names, bodies.templates, bodies.symbols)
     )
     named = is_kernel & (by_signature | by_template | by_symbol)
     if not named.any():
@@ -207,7 +207,7 @@ def _group_copies(table: Table, chosen: Mask) -> list[list[int]]:
 def _error_with_candidates(message: str, table: Table, groups: Sequence[list[int]]) -> QueryError:
     if not groups:
         return QueryError(message)
-    columns = list(map(table.cached, (bodies.kernels, bodies.archs, bodies.sources)))
+    columns = list(map(table.cached, (bodies.distinct_names, bodies.archs, bodies.sources)))
     lines = [
         "  ".join(filter(None, (column[copies[0]] for column in columns)))
         for copies in groups[:_MOST_CANDIDATES]

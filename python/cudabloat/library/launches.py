@@ -4,6 +4,7 @@ A trace says something only about the images that its GPU loads. The kernels in 
 no label, as against the label `no`.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,13 +15,15 @@ from cudabloat.library.coverage import chosen_image
 from cudabloat.library.table import bodies
 from cudabloat.library.table.rows import Labels, Mask, Table
 from cudabloat.profilers.counters import ProfiledLaunch
-from cudabloat.profilers.events import Launch, Trace
+from cudabloat.profilers.events import Launch, Setup, Trace
 
 AnyLaunch = Launch | ProfiledLaunch
 
 LAUNCH_CAVEAT = (
     "This holds for these workloads only: other inputs, GPUs or settings may launch the rest."
 )
+FEWEST_REGISTERS = 16
+"""The profilers report this many registers for a kernel that has fewer."""
 
 
 def join_traces(tables: Sequence[Table], traces: Sequence[Trace]) -> None:
@@ -74,4 +77,39 @@ def launched_bodies(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
     by_name = table.cached(bodies.full_signatures).where(
         lambda name: kernel_label(name) in unmatched
     )
-    return (by_symbol | by_name) & table.cached(bodies.roles).equal("kernel")
+    named = (by_symbol | by_name) & table.cached(bodies.roles).equal("kernel")
+    return _without_other_variants(table, named, launches)
+
+
+def _without_other_variants(table: Table, named: Mask, launches: Sequence[AnyLaunch]) -> Mask:
+    """Drop the lone cubins that no launch fits, where a JIT compiler has made several of one name.
+
+    A launch that fits none of them may have run any.
+    """
+    symbols, variants = table.cached(bodies.symbols), defaultdict(list)
+    is_alone = table.of_extents(lambda extent: extent.is_lone_cubin)[table.extent_of_body] > 0
+    for body in np.flatnonzero(named & is_alone).tolist():
+        variants[symbols[body]].append(body)
+    setups = {(launch.symbol, launch.setup) for launch in launches if launch.symbol in variants}
+    kept = named.copy()
+    for symbol, _ in setups:
+        kept[variants[symbol]] = False
+    for symbol, setup in setups:
+        fitting = [body for body in variants[symbol] if _fits(table, body, setup)]
+        kept[fitting or variants[symbol]] = True
+    return kept
+
+
+def _fits(table: Table, body: int, setup: Setup) -> bool:
+    """Tell whether a launch has a kernel's registers, and the block that Triton gives it."""
+    image = table.extent_of_body[body]
+    extent, index = table.extents[image], body - table.extent_of_body.searchsorted(image)
+    assert extent.image and extent.contents
+    if not (resources := extent.contents.resources):
+        return True
+    registers = resources["registers"][index] or 0
+    if max(registers, FEWEST_REGISTERS) != max(setup.registers, FEWEST_REGISTERS):
+        return False
+    variant = extent.image.variant
+    block = variant and (str(variant.threads), resources["shared"][index])
+    return not variant or block == (setup.block, setup.shared)

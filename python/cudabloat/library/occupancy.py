@@ -107,7 +107,7 @@ def occupancy_of(arch: Arch, contents: Contents, index: int) -> Occupancy | str:
     """Return the occupancy of an image's kernel, or the reason why it is unknown."""
     registers, shared = contents.resources["registers"][index], contents.resources["shared"][index]
     if registers is None or shared is None:
-        return "its registers or shared memory are not recorded"
+        return contents.unknown.get("shared", "its registers or shared memory are not recorded")
     barriers = (contents.barriers or {}).get(index, 1)
     demand = Demand(arch.number, registers, shared, contents.launch_bounds[index], barriers)
     result = occupancy(demand)

@@ -31,7 +31,7 @@ _LAMBDA = re.compile(r"'(?:lambda|unnamed)\d*'|\{(?:lambda|unnamed type)(?=[(#])
 _LAMBDA_TAG = re.compile(r"(?<=__nv_dl_tag<).*?&\(?(?P<function>[\w:]+).*")
 _PARAMETERS = re.compile(r"\([^()]*\)")
 _SCOPE = re.compile(r"(?:\(anonymous namespace\)|\w+)::")
-_SOURCE_TAG = re.compile(r" \[[^][]+\]$")
+_SOURCE_TAG = re.compile(r" \[[^][]+\]$|[@,]code=\w+$")
 _MAX_SIZE_RATIO = 2
 """A kernel that has moved to another namespace has at most this factor more or less code."""
 _MAX_CANDIDATES = 100

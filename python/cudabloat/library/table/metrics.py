@@ -69,6 +69,8 @@ class Metric(Struct, frozen=True):
     """The instructions that it counts, where finding them may take a disassembly."""
     lint_rule: Rule | None = None
     """The rule whose findings it counts."""
+    omits_dynamic_shared: bool = False
+    """Whether a launch's dynamic shared memory would change it, where no file records that."""
 
     # These say what else can change it, while the code stays the same.
     depends_on_names: bool = False
@@ -218,8 +220,9 @@ METRICS = {
         ),
         _resource(
             "shared",
-            "static shared memory per block",
+            "static shared memory per block, with the dynamic where Triton records it",
             compute=partial(columns.resource, "shared"),
+            omits_dynamic_shared=True,
             with_callees="sum",
         ),
         _resource(
@@ -277,6 +280,7 @@ METRICS = {
             unit="percent",
             rollup="minimum",
             compute=columns.occupancy,
+            omits_dynamic_shared=True,
             is_of_some_kernels=True,
             awaits_link=occupancy.awaits_link,
         ),

@@ -91,8 +91,8 @@ class Cells(NamedTuple):
 def parse_filter(where: Mapping[str, str | Sequence[str]]) -> Filter:
     """Parse the patterns of each dimension, and refuse one that no label could ever match."""
     parsed = {
-        dimension(name): [Pattern(text) for text in ([texts] if isinstance(texts, str) else texts)]
-        for name, texts in where.items()
+        by: list(map(by.pattern, [texts] if isinstance(texts, str) else texts))
+        for by, texts in zip(map(dimension, where), where.values())
     }
     for by, patterns in parsed.items():
         for pattern in patterns:

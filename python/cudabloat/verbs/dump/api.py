@@ -66,6 +66,8 @@ class Dump:
         if archs := sorted({function.arch for function in lacking}, key=arch_order):
             if any(extent.is_prelink for extent in self.code.table.extents):
                 remedy = "a device link keeps none that runs as it is; dump the object files"
+            elif all(self.code.extent(function.body).is_lone_cubin for function in lacking):
+                remedy = "a cubin holds none; Triton keeps it in the .ptx file beside the cubin"
             else:
                 number = archs[0].removeprefix("sm_")
                 remedy = f"it was built without; add {number}-virtual to CUDA_ARCHITECTURES"

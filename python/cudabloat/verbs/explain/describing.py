@@ -75,7 +75,7 @@ def describe(
     }
     artifact, copy = code.extent(body).artifact, located[body].copy
     kernel = ExplainedKernel(
-        name=table.cached(bodies.kernels)[body] or "",
+        name=table.cached(bodies.distinct_names)[body] or "",
         label=_label(code, body),
         arch=code.extent(body).arch or "",
         target=artifact.target,

@@ -12,7 +12,7 @@ import numpy as np
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import InputError
 from cudabloat.binary.cubin.calls import count_inner_calls
-from cudabloat.library.launches import AnyLaunch, launched_bodies, loaded_places
+from cudabloat.library.launches import FEWEST_REGISTERS, AnyLaunch, launched_bodies, loaded_places
 from cudabloat.library.library import Library
 from cudabloat.library.profiled_code import ProfiledCode
 from cudabloat.library.table import bodies
@@ -23,8 +23,6 @@ from cudabloat.profilers.counters import ProfiledLaunch
 from cudabloat.verbs.gpu.result import Compiled
 
 _FIGURES = [METRICS["code_size"], METRICS["spills"]]
-# The profilers report this many registers for a kernel that has fewer.
-_FEWEST_REGISTERS = 16
 
 
 class FoundCode(NamedTuple):
@@ -55,7 +53,7 @@ class CodeFinder:
         if not candidates:
             return FoundCode(note=f"{library.origin} has no SASS of it for this GPU")
         if not (isinstance(launch, ProfiledLaunch) and launch.cubin):
-            return self._by_registers(candidates, max(launch.setup.registers, _FEWEST_REGISTERS))
+            return self._by_registers(candidates, max(launch.setup.registers, FEWEST_REGISTERS))
         for body in candidates:
             if self._profiled.ran_same_code(launch, library, body):
                 return FoundCode(self._compiled(body))
@@ -84,7 +82,7 @@ class CodeFinder:
     def _registers(self, body: int) -> int | None:
         """Return a kernel's registers as a profiler reports them."""
         registers = self._library.code.resource(body, "registers")
-        return None if registers is None else max(registers, _FEWEST_REGISTERS)
+        return None if registers is None else max(registers, FEWEST_REGISTERS)
 
     def _may_gain_registers(self, body: int) -> bool:
         """Tell whether a kernel calls code outside its own, which adds to its registers.

@@ -87,7 +87,7 @@ def _findings_by_line(
     for line, offsets_of_line in offsets_by_line.items():
         yield Finding(
             rule=rule.name,
-            kernel=table.cached(bodies.kernels)[body] or "",
+            kernel=table.cached(bodies.distinct_names)[body] or "",
             arch=table.cached(bodies.archs)[body] or "",
             line=line,
             source=table.cached(bodies.sources)[body],

@@ -6,7 +6,7 @@ import numpy as np
 
 from cudabloat.base.arch import arch_order
 from cudabloat.binary.containers.formats import is_package
-from cudabloat.binary.model import HOST_KINDS, Member
+from cudabloat.binary.model import HOST_KINDS, JIT_CACHE, Member
 from cudabloat.library.duplicates import by_waste, find_copies, find_twins, find_variable_copies
 from cudabloat.library.library import Library
 from cudabloat.library.table.bodies import short_labels
@@ -32,6 +32,7 @@ from cudabloat.library.table.dimensions import (
     VARIABLE,
     Dimension,
 )
+from cudabloat.library.table.dynamic_shared import dynamic_shared_notes
 from cudabloat.library.table.metrics import COMPILE_TIME, METRICS, Metric
 from cudabloat.library.table.query import query, unknown_label_notes
 from cudabloat.library.table.rows import Mask, Table
@@ -85,6 +86,8 @@ def overview(library: Library, request: ReportRequest) -> Overview:
     of_files = [METRICS["kernels"], *installed, *_metrics("device_size", "file_size")]
     times = [COMPILE_TIME] if has_compile_times(table) else []
     host = KIND.labels(table).equal(*HOST_KINDS)
+    # The files of a cache are named by hashes, which tell a reader nothing.
+    in_cache = table.select_by_extent(lambda extent: extent.artifact.format == JIT_CACHE)
     originals = filtered & ~table.cached(rows_of_copied_members)
     return Overview(
         library.unfinished,
@@ -97,7 +100,7 @@ def overview(library: Library, request: ReportRequest) -> Overview:
         targets=summarize_targets(table) if is_build else [],
         unchecked_files={item.artifact.file for item in library.inputs if item.is_unchecked},
         files=rank(FILE, rows, of_files, wanted=not is_build and len(table.artifacts) > 1),
-        members=rank(MEMBER, rows, of_files),
+        members=rank(MEMBER, rows & ~in_cache, of_files),
         archs=_in_arch_order(rank(ARCH, rows, [METRICS["images"], *_KERNELS_AND_SIZES])),
         device_parts=rank(PART, rows & ~host, _SIZES),
         host_kinds=_without_unpacked_size(rank(KIND, rows & host, _SIZES)),
@@ -134,6 +137,8 @@ def breakdown(library: Library, request: ReportRequest) -> Breakdown:
     total = query(library.table, request.filtered_rows, by, queried)
     labels = library.table.cached(short_labels)
     notes = unknown_label_notes(library.table, request.where, by)
+    if any(metric.omits_dynamic_shared for metric in metrics):
+        notes += dynamic_shared_notes(library.table, request.filtered_rows)
     return Breakdown(library.unfinished, library.problems, total, by, metrics, labels, notes)
 
 
