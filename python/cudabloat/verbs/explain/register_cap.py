@@ -1,21 +1,19 @@
-"""Finds out what limits the registers of a kernel that spills.
+"""Finds out what limits the registers of a kernel that spills, and where that is written.
 
-A cubin records the limit and the bound on the threads, but not the number of blocks in
-`__launch_bounds__`. So the declaration is quoted from the source, where that is at hand.
+After `setmaxnreg`, the cap is that of the warp role in which the spills lie. Any other cap is
+quoted from the kernel's declaration, where the source is at hand.
 """
 
-import math
 import posixpath
 import re
+from collections import Counter
 
+from cudabloat.base.errors import ToolError
+from cudabloat.library.table.declared_cap import declared_cap
+from cudabloat.sass.warp_roles import MOST_REGISTERS, SETMAXNREG, Cap, caps_of_roles
 from cudabloat.verbs.explain.locating import FunctionCopy
 from cudabloat.verbs.explain.result import RegisterCap
 from cudabloat.verbs.explain.source_text import source_text
-
-_MOST_REGISTERS = 255
-_LOWEST_MAXRREGCOUNT = 24
-_REGISTER_STEP = 8
-_REGISTERS_PER_SM = 65536
 
 _DECLARATION_LINES = 12
 # An argument list, in which brackets may be nested three deep.
@@ -23,31 +21,50 @@ _ARGUMENTS = r"\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 
 
 def register_cap(copy: FunctionCopy, registers: int) -> RegisterCap | None:
-    """Return the cap of a kernel that uses this many `registers`, if its cubin records one."""
-    attributes = copy.cubin.attributes(copy.symbol)
-    if not attributes.max_registers:
+    """Return the cap behind the spills of a kernel that uses this many `registers`, if known."""
+    declared = declared_cap(copy.cubin, copy.symbol, registers)
+    try:
+        caps = _caps_at_spills(copy, declared) if _has_roles(copy) else [declared]
+    except ToolError:
+        # Only the listing tells the roles apart, and the declared cap may be that of none.
         return None
-    cap, threads = attributes.max_registers, attributes.max_threads or attributes.required_threads
-    options = copy.cubin.ptxas_options
-    option = re.search(r"maxrregcount[ =](\d+)", " ".join(options or ()))
-    keyword = "__launch_bounds__" if threads else "__maxnreg__"
-    quoted, declared_at = _declaration(copy, keyword)
+    worst = next(filter(None, caps), None)
+    return worst and _with_place(copy, worst)
 
-    if cap >= _MOST_REGISTERS:
-        cause = "the hardware"
-    elif quoted:
-        cause = quoted
-    elif threads:
-        count = math.prod(threads)
-        is_for_one_block = (cap + _REGISTER_STEP) * count > _REGISTERS_PER_SM
-        cause = f"{keyword}({count}{'' if is_for_one_block else ', ...'})"
-    elif option and cap in (int(option[1]), max(int(option[1]), _LOWEST_MAXRREGCOUNT)):
-        cause = f"-maxrregcount={option[1]}"
-    elif options:
-        cause = f"__maxnreg__({cap})"
-    else:
-        cause = "-maxrregcount or __maxnreg__"
-    return RegisterCap(cap, cause, registers + _REGISTER_STEP > cap, declared_at)
+
+def _has_roles(copy: FunctionCopy) -> bool:
+    contents = copy.code.extent(copy.body).contents
+    counts = contents.opcodes.get(SETMAXNREG) if contents else None
+    return bool(counts and counts[copy.code.index(copy.body)])
+
+
+def _caps_at_spills(copy: FunctionCopy, declared: Cap | None) -> list[Cap | None]:
+    """List the caps under which a kernel spills, that with the most reloads first.
+
+    The stores tell less, as ptxas makes some before the roles part.
+    """
+    listing, marks = copy.code.listing(copy.body), copy.cubin.all_spills_in(copy.symbol)
+    reloads = marks.offsets[marks.loads > 0].tolist()
+    # A kernel without spills of its own has them in a callee.
+    calls = (call.offset for call in listing.instructions if call.mnemonic == "CALL")
+    roles = caps_of_roles(listing)
+    counts = Counter(roles.get(offset, declared) for offset in reloads or calls)
+    caps = [cap for cap, _ in counts.most_common()]
+    if not reloads:
+        return [cap and cap._replace(is_reached=True) for cap in caps]
+    return [cap for cap in caps if cap and cap.is_reached] or caps
+
+
+def _with_place(copy: FunctionCopy, cap: Cap) -> RegisterCap:
+    if cap.set_at is not None:
+        frame = copy.code.line_index(copy.body).at(cap.set_at).frame
+        set_at = frame and (posixpath.normpath(frame.file), frame.line)
+        return RegisterCap(cap.registers, cap.cause, cap.is_reached, set_at)
+    attributes = copy.cubin.attributes(copy.symbol)
+    has_bounds = attributes.max_threads or attributes.required_threads
+    quoted, declared_at = _declaration(copy, "__launch_bounds__" if has_bounds else "__maxnreg__")
+    cause = quoted if quoted and cap.registers < MOST_REGISTERS else cap.cause
+    return RegisterCap(cap.registers, cause, cap.is_reached, declared_at)
 
 
 def _declaration(copy: FunctionCopy, keyword: str) -> tuple[str | None, tuple[str, int] | None]:
