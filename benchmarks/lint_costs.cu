@@ -64,6 +64,7 @@ int main() {
   COMPARE("local-array", local_array<slow><<<BLOCKS, THREADS>>>(x, ROUNDS));
   COMPARE("generic-access", generic_access<slow><<<BLOCKS, THREADS>>>(x, true, ROUNDS));
   COMPARE("spill-in-loop", spill_in_loop<slow><<<BLOCKS, THREADS>>>(x, ROUNDS));
+  COMPARE("cas-loop", cas_loop<slow><<<BLOCKS, THREADS>>>((unsigned*)x, 1));
   COMPARE("occupancy", occupancy<slow><<<BLOCKS, THREADS>>>(x, ROUNDS));
   COMPARE("occupancy, mostly loads", occupancy<slow><<<BLOCKS, THREADS>>>(x, 1));
   for (size_t bytes : {BYTES / 2, BYTES / 128}) {

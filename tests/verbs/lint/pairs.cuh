@@ -77,6 +77,18 @@ template <bool slow> __global__ void narrow_access(Pixel<slow>* to, const Pixel<
   to[thread()] = from[thread()];  // narrow-access
 }
 
+template <bool slow> __global__ void cas_loop(unsigned* sums, unsigned step) {
+  unsigned *sum = sums + blockIdx.x, seen = 0, expected;
+  if constexpr (slow) {
+    do {
+      expected = seen;
+      seen = atomicCAS(sum, expected, expected + step);  // cas-loop
+    } while (seen != expected);
+  } else {
+    atomicAdd(sum, step);
+  }
+}
+
 #define SUMS "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
 
 template <bool slow> __global__ void serialized_wgmma(float* x, uint64_t a, uint64_t b, int n) {

@@ -38,20 +38,53 @@ def test_each_pair_is_found_at_its_line_in_the_slow_form_alone(arch, options):
             assert (rule, f"linted.cu:{number}") in lines
 
 
+LOOKALIKES = (HERE / "lookalikes.cu").read_text()
+
+
+def lookalikes(arch, *options):
+    return cudabloat.load(built(LOOKALIKES, "-maxrregcount=32", f"-arch={arch}", *options))
+
+
 @pytest.mark.parametrize(
-    "arch, options",
-    [("sm_75", ()), ("sm_80", ("-rdc=true",)), ("sm_90", ("-rdc=true", "-dlink")), ("sm_120", ())],
+    "options",
+    [
+        ("sm_75",),
+        ("sm_80", "-rdc=true"),
+        ("sm_90", "-rdc=true", "-dlink"),
+        ("sm_120",),
+        pytest.param(("sm_80",), marks=pytest.mark.matrix),
+        pytest.param(("sm_90a",), marks=pytest.mark.matrix),
+    ],
+    ids=" ".join,
 )
-def test_lookalikes(arch, options):
-    text = (HERE / "lookalikes.cu").read_text()
-    library = cudabloat.load(built(text, "-maxrregcount=32", f"-arch={arch}", *options))
+def test_lookalikes(options):
+    library = lookalikes(*options)
     assert library.kernel("silent_spills_around_a_loop").spills
     kernels = [finding.kernel for finding in cudabloat.lint(library, rules="all").findings]
     assert [kernel for kernel in kernels if kernel.startswith("silent")] == []
-    for name in re.findall(r"KERNEL (found_\w+)", text):
+    for name in re.findall(r"\b(found_\w+)[(,]", LOOKALIKES):
         (rule,) = (rule for rule in RULES if rule.replace("-", "_") in name)
         result = cudabloat.lint(library, rules="all", where={"kernel": name})
         assert {finding.rule for finding in result.findings} == {rule}, name
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_120"])
+def test_the_cure_fits_the_cause(arch):
+    findings = cudabloat.lint(lookalikes(arch)).findings
+
+    def cure(kernel):
+        (only,) = {finding.cure for finding in findings if finding.kernel == f"found_{kernel}"}
+        return only
+
+    assert cure("local_array_parameter").startswith("Declare the parameter const __grid_constant__")
+    assert cure("local_array_table").startswith("Declare the table static")
+    assert cure("local_array_counters") == RULES["local-array"].cure
+    assert "powf" in cure("fp64_power")
+    assert "expf" in cure("fp64_sigmoid")
+    assert cure("fp64_quotient") == RULES["fp64"].cure
+    assert "-maxrregcount=32" in next(
+        finding.message for finding in findings if finding.rule == "spill-in-loop"
+    )
 
 
 WGMMA = r"""

@@ -12,7 +12,7 @@ import pytest
 import cudabloat as api
 from support.cli import cudabloat, output, refusal
 from support.scenarios import BUDGET
-from support.toolchain import compiled, source
+from support.toolchain import NVCC, compiled, source
 
 pytestmark = pytest.mark.nvcc
 
@@ -127,3 +127,61 @@ def test_a_gate_without_lint_does_not_import_the_rules():
     )
     printed = subprocess.check_output([sys.executable, "-c", code, build()], text=True)
     assert printed.split() == ["cudabloat.sass.lint.rules"]
+
+
+def test_a_failed_growth_budget_names_the_line():
+    grown = build(fade="0.3f", tint="0.7")
+    _, _, err = check("growth.lint.fp64 = 0", grown, "--against", build())
+    assert "paint.cu:3: note:" in err
+
+
+def test_a_group_of_rules_in_any_case():
+    assert api.lint(build(), rules="ALL").rules == api.lint(build(), rules="all").rules
+
+
+def test_no_table_is_written_to_a_page():
+    assert "writes no html" in refusal("lint", build(), "-o", "lint.html")
+    assert not Path("lint.html").exists()
+
+
+NESTED = """\
+__device__ float fade(float x) { return x * 0.3; }
+template <int step> __global__ void once(float* x) { x[step] = fade(x[0]) + fade(x[8]); }
+void* kernels[] = {(void*)once<1>, (void*)once<2>, (void*)once<3>};
+__noinline__ __device__ float damp(float x) { return x * 0.7; }
+__global__ void often(float* x, int n) {
+#pragma unroll 1
+  for (int i = 0; i < n; i++) x[i] = damp(x[i]);
+}
+"""
+
+
+def test_the_deepest_loop_is_first_and_a_cause_is_one_row():
+    cubin = compiled("nested.cubin", "-cubin", "-arch=sm_90", "-lineinfo", source("n.cu", NESTED))
+    findings = api.lint(cubin).findings
+    assert [finding.loop_depth for finding in findings] == [1, 0, 0, 0]
+    rows = [line.split() for line in cudabloat("lint", cubin).out.splitlines() if "n.cu:" in line]
+    assert rows == [
+        ["often", "sm_90", "n.cu:4", "1", "1"],
+        ["once<1>", "and", "2", "more", "sm_90", "n.cu:1", "6"],
+    ]
+
+
+@pytest.mark.cmake
+def test_a_build_folder_gives_lines_even_if_make_has_deleted_the_library():
+    Path("k.cu").write_text("\n__global__ void tint(float* x) { *x *= 0.7; }")
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(p CUDA)\nfind_package(CudaBloat REQUIRED)\n"
+        "add_library(k k.cu)\ncudabloat_budget(k LINT fp64)"
+    )
+    options = (f"-DCMAKE_CUDA_COMPILER={NVCC}", "-DCMAKE_CUDA_ARCHITECTURES=80-real")
+    subprocess.run(["cmake", "-Bbuild", "-GUnix Makefiles", *options], check=True)
+    built = subprocess.run(["cmake", "--build", "build"], capture_output=True, text=True)
+    assert "--rules=fp64" in built.stdout + built.stderr
+    assert not Path("build/libk.a").exists()
+    assert [finding.line for finding in api.lint("build").findings] == ["k.cu:2"]
+
+    Path("k.cu").write_text("__global__ void tint(float* x) { x[1] *= 0.7 + *x; }")
+    result = api.lint("build")
+    assert [finding.line for finding in result.findings if finding.line] == []
+    assert "build again" in result.notes[0]

@@ -19,10 +19,12 @@ from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.code import Code, code_of
 from cudabloat.library.table.occupancy import occupancies
 from cudabloat.library.table.launch_figures import accesses_shared_memory
+from cudabloat.library.table.declared_cap import declared_cap
 from cudabloat.library.table.rows import Column, Labels, Mask, Table, WeightedOffsets
 from cudabloat.library.table.unknowns import damaged_rows
-from cudabloat.sass.lint.function import Function, is_toolkit_routine
+from cudabloat.sass.lint.function import Cause, Function, Occurrence, is_toolkit_routine
 from cudabloat.sass.lint.rules import Rule
+from cudabloat.sass.warp_roles import Cap
 
 _SPILLS: tuple[Resource, ...] = ("spill_stores", "spill_loads")
 # Registers are allocated in eights, so eight fewer are one step.
@@ -34,11 +36,13 @@ _ENOUGH_THREADS, _LEAST_GAIN = 1024, 1.25
 class Occurrences(NamedTuple):
     """What one rule found in one function, with the callees inside its code."""
 
-    offsets: Sequence[int] = ()
-    detail: str | None = None
-    """What a finding says in place of the rule's summary."""
+    items: Sequence[Occurrence] = ()
     unknown: str | None = None
     """Why the rule could not check the function."""
+
+    @property
+    def offsets(self) -> list[int]:
+        return [occurrence.offset for occurrence in self.items]
 
 
 def sass_functions(table: Table, rows: Mask) -> list[int]:
@@ -70,7 +74,8 @@ def occurrences(
     for group in by_file_and_arch.values():
         try:
             for body, listing in code.listings(group, jobs):
-                function = Function(listing, partial(_spill_offsets, code, body))
+                spills, cap = partial(_spill_offsets, code, body), partial(_cap_of, code, body)
+                function = Function(listing, spills, cap)
                 for rule in to_disassemble[body]:
                     assert rule.detector
                     known[rule, identities[body]] = Occurrences(function.detect(rule.detector))
@@ -143,7 +148,7 @@ def _occupancy_cliff(now: Occupancy | str | None, contents: Contents, index: int
     if not isinstance(now, Occupancy):
         return Occurrences(unknown=now)
     saving = _small_saving(now)
-    return Occurrences([0], saving) if saving else Occurrences()
+    return Occurrences([Occurrence(0, Cause(saving))]) if saving else Occurrences()
 
 
 @lru_cache(maxsize=4096)
@@ -189,3 +194,10 @@ def _callees_inside(code: Code, body: int) -> list[int]:
 def _spill_offsets(code: Code, body: int) -> set[int]:
     of_functions = map(code.spills, [body, *_callees_inside(code, body)])
     return {offset for spills in of_functions for offset in spills.offsets.tolist()}
+
+
+def _cap_of(code: Code, body: int) -> Cap | None:
+    """Return a kernel's cap. That of a function on its own depends on who calls it."""
+    if code.table.cached(bodies.roles)[body] != "kernel":
+        return None
+    return declared_cap(code.cubin(body), code.symbol(body), code.resource(body, "registers") or 0)

@@ -2,56 +2,81 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import chain
 
 from cudabloat.sass.instruction import Instruction
+from cudabloat.sass.lint.addresses import Addresses
 from cudabloat.sass.lint.alignment import WIDEST, Alignments
-from cudabloat.sass.lint.function import Function, address_of
-from cudabloat.sass.registers import access_bits
+from cudabloat.sass.lint.function import Function, Occurrence, address_of
+from cudabloat.sass.registers import access_bits, effects_of
 
 _ORDERED = ("STRONG", "MMIO")
 _FENCES = ("BAR", "MEMBAR", "ATOM", "ATOMG", "RED", "REDG", "LD", "ST")
+# No scalar's address takes more instructions than this.
+_LONGEST_CHAIN = 8
 
 
-def generic_accesses(function: Function) -> Iterator[int]:
-    """Yield each generic load and store, unless it is volatile or atomic.
+def generic_accesses(function: Function) -> Iterator[Occurrence]:
+    """Yield each generic load and store of an array's element.
 
-    For those, libraries choose the generic form.
+    Libraries choose the generic form for what is volatile or atomic, and ptxas adds accesses of its
+    own around an atomic. A scalar, such as a GEMM's `*alpha`, is too little to matter.
     """
+    addresses = Addresses(function)
+    of_atomics = set(map(addresses.of, function.having("ATOM", "QSPC")))
     for access in function.having("LD", "ST"):
-        if not _is_ordered(access):
-            yield access.offset
+        if _is_ordered(access) or (of_atomics and addresses.of(access) in of_atomics):
+            continue
+        address = address_of(access)
+        registers = address.registers if address else ()
+        if not all(_is_fixed(function, access, register.name) for register in registers):
+            yield Occurrence(access.offset)
 
 
-def narrow_accesses(function: Function) -> Iterator[int]:
+def narrow_accesses(function: Function) -> Iterator[Occurrence]:
     """Yield the first of each set of adjacent accesses that fill an aligned 4, 8 or 16 bytes."""
     alignments = Alignments(function)
     for neighbours in _sets_of_neighbours(function):
-        if len(neighbours) < 2:
-            continue
-        first = next(iter(neighbours.values()))
-        size, merged_size = _size(first), alignments.of_address(first)
+        size, merged_size = _size(next(iter(neighbours.values()))), WIDEST
         while merged_size > size and merged_size >= 4:
-            for start in sorted(offset for offset in neighbours if offset % merged_size == 0):
+            for start in sorted(neighbours):
                 offsets = range(start, start + merged_size, size)
-                if all(offset in neighbours for offset in offsets):
-                    yield min([neighbours.pop(offset).offset for offset in offsets])
+                if not all(offset in neighbours for offset in offsets):
+                    continue
+                if alignments.of_address(neighbours[start]) >= merged_size:
+                    yield Occurrence(min([neighbours.pop(offset).offset for offset in offsets]))
             merged_size //= 2
 
 
+def _is_fixed(function: Function, reader: Instruction, register: str, depth: int = 0) -> bool:
+    """Tell whether a value comes from the parameters alone, and so from no thread or loop."""
+    return depth < _LONGEST_CHAIN and all(
+        writer is not None
+        and writer.mnemonic not in ("S2R", "CALL")
+        and all(
+            _is_fixed(function, writer, source, depth + 1)
+            for source in chain(*effects_of(writer).reads)
+            if source.startswith(("R", "UR"))
+        )
+        for writer in function.writers(reader, register)
+    )
+
+
 def _sets_of_neighbours(function: Function) -> Iterator[dict[int, Instruction]]:
-    """Yield the accesses whose addresses differ in their offset alone, by that offset.
+    """Yield the accesses whose addresses differ by a constant, each under its constant.
 
     Loads cannot move past a store that might change their memory, nor stores past a load. So a set
     lies within one region between those, unless it reads read-only memory.
     """
     candidates = {access.offset for access in function.having("LDG", "STG")}
+    addresses = Addresses(function)
     for block in function.listing.blocks:
         sets: dict[Hashable, dict[int, Instruction]] = defaultdict(dict)
         region, direction = 0, ""
         for instruction in block.instructions:
             if instruction.mnemonic in _FENCES:
                 region += 1
-            if instruction.offset not in candidates or not (address := address_of(instruction)):
+            if instruction.offset not in candidates:
                 continue
             is_read_only = "CONSTANT" in instruction.modifiers
             if not is_read_only and instruction.mnemonic != direction:
@@ -59,12 +84,9 @@ def _sets_of_neighbours(function: Function) -> Iterator[dict[int, Instruction]]:
             # A predicate may be set anew between two accesses, as by a check of each index.
             if instruction.predicate or _is_ordered(instruction) or _size(instruction) >= WIDEST:
                 continue
-            base = tuple(
-                (register.name, function.definitions(instruction, register.name))
-                for register in address.registers
-            )
+            base, offset = addresses.of(instruction)
             key = instruction.opcode, base, 0 if is_read_only else region
-            sets[key][address.offset] = instruction
+            sets[key][offset] = instruction
         yield from sets.values()
 
 

@@ -6,49 +6,85 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, pairwise
 from operator import attrgetter
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from cudabloat.sass.dataflow import ENTRY, INCOMING, Definition, ReachingDefinitions
 from cudabloat.sass.flow import Block
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.listing import Listing
 from cudabloat.sass.operands import Address, Immediate, Operand, Predicate, Reference, Register
+from cudabloat.sass.registers import effects_of
+from cudabloat.sass.warp_roles import Cap, caps_of_roles
 
 _TOOLKIT_ROUTINE = re.compile(r"(?:^|\$)(?:__cuda_sm\d+|__internal)_")
 _SLOW_PATH = re.compile(r"slowpath|mediumpath|_full$")
+# A function outside the listing takes its first arguments, and returns its result, in these.
+_ARGUMENTS, _RESULTS = ("R4", "R5", "R6", "R7"), ("R4", "R5")
+
+
+class Cause(NamedTuple):
+    """What a finding says in place of its rule's summary and cure, where the code tells more."""
+
+    message: str
+    cure: str | None = None
+
+
+class Occurrence(NamedTuple):
+    """One instruction that a rule reports."""
+
+    offset: int
+    cause: Cause | None = None
+    blamed: tuple[int, ...] = ()
+    """The offsets of the instructions that must change, if it is only their victim."""
+    loop_depth: int = 0
+
+    @property
+    def shown_at(self) -> int:
+        """Return the offset whose source line a finding names."""
+        return self.blamed[0] if self.blamed else self.offset
 
 
 class Function:
     """A function that is being linted, with the callees inside its code.
 
-    `spills` returns the offsets of its spill instructions, with those of the callees.
+    `spills` returns the offsets of its spill instructions, with those of the callees, and
+    `declared_cap` the cap on its registers at the launch.
     """
 
-    def __init__(self, listing: Listing, spills: Callable[[], Collection[int]]) -> None:
-        self.listing, self.spills = listing, spills
+    def __init__(
+        self,
+        listing: Listing,
+        spills: Callable[[], Collection[int]],
+        declared_cap: Callable[[], Cap | None] = lambda: None,
+    ) -> None:
+        self.listing, self.spills, self._read_cap = listing, spills, declared_cap
+        self._arguments: dict[str, list[str]] = {}
 
-    def detect(self, detector: str) -> list[int]:
-        """Run the detector that a rule names, and return the offsets of its occurrences."""
-        find: Callable[[Function], Iterable[int]] = resolve_name(f"{__package__}.{detector}")
-        return sorted(find(self))
+    def detect(self, detector: str) -> list[Occurrence]:
+        """Run the detector that a rule names, and return its occurrences in their order."""
+        find: Callable[[Function], Iterable[Occurrence]] = resolve_name(f"{__package__}.{detector}")
+        return [
+            occurrence._replace(loop_depth=self._loop_depth(occurrence.offset))
+            for occurrence in sorted(find(self), key=attrgetter("offset"))
+        ]
 
     def having(self, *mnemonics: str) -> Iterator[Instruction]:
         """Yield the instructions with these mnemonics.
 
         Those in the toolkit's routines are left out, as nobody can edit them.
         """
-        starts, symbols = self._symbols
         for instruction in self.listing.instructions:
-            if instruction.mnemonic in mnemonics:
-                symbol = symbols[bisect_right(starts, instruction.offset) - 1]
-                if not is_toolkit_routine(symbol):
-                    yield instruction
+            if instruction.mnemonic in mnemonics and not is_toolkit_routine(
+                self._symbol_at(instruction.offset)
+            ):
+                yield instruction
 
     def definitions(self, reader: Instruction, register: str) -> tuple[Definition, ...]:
         """Return the definitions of `register` that reach `reader`."""
-        index = bisect_left(self.listing.instructions, reader.offset, key=attrgetter("offset"))
-        return self._dataflow.reaching(index, register)
+        return self._dataflow.reaching(_index_at(self.listing, reader.offset), register)
 
     def writers(self, reader: Instruction, register: str) -> list[Instruction | None]:
         """List the instructions behind `definitions`. None stands for a value from a caller."""
@@ -57,9 +93,55 @@ class Function:
             for writer, _ in self.definitions(reader, register)
         ]
 
+    def arguments(self, call: Instruction) -> Collection[str]:
+        """Name the registers whose values a CALL hands to its callee."""
+        if (callee := callee_of(call)) not in self._code_by_symbol:
+            return _ARGUMENTS
+        if callee not in self._arguments:
+            self._arguments[callee] = [
+                register
+                for reader in self._code_by_symbol[callee]
+                if reader.mnemonic != "RET"
+                for register in chain(*effects_of(reader).reads)
+                if self.definitions(reader, register) == (INCOMING,)
+            ]
+        return self._arguments[callee]
+
+    def cap_at(self, offset: int) -> Cap | None:
+        """Return the cap on the registers of the code at `offset`, if that is known."""
+        return self._role_caps.get(offset) or self._declared_cap
+
+    def _loop_depth(self, offset: int, callers: tuple[str, ...] = ()) -> int:
+        """Count the loops around an instruction, with those around the calls that lead to it."""
+        loop, symbol = self.listing.loop_at(offset), self._symbol_at(offset)
+        calls = () if symbol in callers else self._calls_by_callee.get(symbol, ())
+        outer = (self._loop_depth(call, (*callers, symbol)) for call in calls)
+        return (loop.depth if loop else 0) + max(outer, default=0)
+
+    def _symbol_at(self, offset: int) -> str:
+        starts, symbols = self._symbols
+        return symbols[bisect_right(starts, offset) - 1]
+
+    @cached_property
+    def _role_caps(self) -> dict[int, Cap]:
+        return caps_of_roles(self.listing)
+
+    @cached_property
+    def _declared_cap(self) -> Cap | None:
+        return self._read_cap()
+
+    @cached_property
+    def _calls_by_callee(self) -> dict[str, list[int]]:
+        """List the calls of each callee. Of those in one loop, one stands for all."""
+        calls: dict[str, dict[object, int]] = {}
+        for call in self.having("CALL"):
+            place = self._symbol_at(call.offset), self.listing.loop_at(call.offset)
+            calls.setdefault(callee_of(call), {})[place] = call.offset
+        return {callee: [*offsets.values()] for callee, offsets in calls.items()}
+
     @cached_property
     def _dataflow(self) -> ReachingDefinitions:
-        return _WithoutSlowPaths(self.listing)
+        return _WithoutSlowPaths(self.listing, self._code_by_symbol)
 
     @cached_property
     def _symbols(self) -> tuple[list[int], list[str]]:
@@ -69,17 +151,41 @@ class Function:
         functions = [(0, self.listing.symbol or ""), *callees]
         return [offset for offset, _ in functions], [symbol for _, symbol in functions]
 
+    @cached_property
+    def _code_by_symbol(self) -> dict[str, list[Instruction]]:
+        (starts, symbols), instructions = self._symbols, self.listing.instructions
+        bounds = pairwise([*(_index_at(self.listing, start) for start in starts), None])
+        return {symbol: instructions[start:end] for symbol, (start, end) in zip(symbols, bounds)}
+
 
 class _WithoutSlowPaths(ReachingDefinitions):
     """The analysis that leaves out the paths through the slow part of a division or the like.
 
-    They compute what the usual path does. No other call is taken to change a register.
+    They compute what the usual path does. Any other routine's CALL is the writer of its result.
     """
 
     follows_branch_conditions = True
 
+    def __init__(self, listing: Listing, code_by_symbol: dict[str, list[Instruction]]) -> None:
+        super().__init__(listing)
+        self._listing = listing
+        self._written_by = {
+            symbol: {name for writer in code for name in chain(*effects_of(writer).writes)}
+            for symbol, code in code_by_symbol.items()
+            if is_toolkit_routine(symbol) and not _SLOW_PATH.search(symbol)
+        }
+
     def _after_call(self, block: Block, register: str) -> Collection[Definition]:
-        return () if _SLOW_PATH.search(callee_of(block.instructions[-1])) else (INCOMING,)
+        call = block.instructions[-1]
+        if _SLOW_PATH.search(callee := callee_of(call)):
+            return ()
+        if is_toolkit_routine(callee) and register in self._written_by.get(callee, _RESULTS):
+            return (Definition(_index_at(self._listing, call.offset), 0),)
+        return (INCOMING,)
+
+
+def _index_at(listing: Listing, offset: int) -> int:
+    return bisect_left(listing.instructions, offset, key=attrgetter("offset"))
 
 
 def is_toolkit_routine(symbol: str) -> bool:
@@ -108,3 +214,11 @@ def packed_literal(instruction: Instruction) -> int | None:
             with suppress(OverflowError):
                 return int.from_bytes(struct.pack("<ee", low, high), "little")
     return None
+
+
+def is_move(instruction: Instruction) -> bool:
+    """Tell whether an instruction only copies its last operand."""
+    mnemonic = instruction.mnemonic.removeprefix("U")
+    if mnemonic == "IMAD":
+        return all(factor.text == "RZ" for factor in source_operands(instruction)[:2])
+    return mnemonic in ("MOV", "R2UR", "LDC", "LDCU", "CS2R")

@@ -3,36 +3,76 @@
 from collections.abc import Iterator
 
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.lint.function import Function, address_of, source_operands
+from cudabloat.sass.lint.addresses import STACK_POINTER
+from cudabloat.sass.lint.function import Cause, Function, Occurrence, address_of, source_operands
+from cudabloat.sass.lint.stack_frame import COPIED_PARAMETER, StackFrame
 from cudabloat.sass.operands import Operand, Register
+from cudabloat.sass.warp_roles import MOST_REGISTERS, Cap
 
-_STACK_POINTER = "R1"
 _ADDITIONS = ("MOV", "IADD", "IADD3", "VIADD", "R2UR", "LDC", "LDCU")
 # sinf, cosf and tanf reduce an argument above this in a local array, and then convert 64 bits of
 # the result to a double. The array is used within this many bytes of code before that conversion.
 _HUGE_ARGUMENT, _REDUCTION_BYTES = "105615", 100 * 16
+# curand_init multiplies its state, word by word, with matrices of this many bytes.
+_CURAND_MATRIX_BYTES = "0xc80"
 
 
-def spills_in_loops(function: Function) -> Iterator[int]:
-    """Yield each spill store and spill load that lies in a loop."""
+def spills_in_loops(function: Function) -> Iterator[Occurrence]:
+    """Yield each spill store and spill load that lies in a loop, with the cap that forced it."""
     spills = function.spills()
     for access in function.having("LDL", "STL"):
         if access.offset in spills and function.listing.loop_at(access.offset):
-            yield access.offset
+            cap = function.cap_at(access.offset)
+            is_forced = cap and cap.is_reached
+            cause = cap and shortage_of_registers(cap, "Keep fewer values alive")
+            yield Occurrence(access.offset, cause if is_forced else None)
 
 
-def indexed_accesses(function: Function) -> Iterator[int]:
+def shortage_of_registers(cap: Cap, saving: str) -> Cause:
+    """Name a cap as a cause. `saving` is the advice on how to need fewer registers."""
+    if cap.set_at is not None:
+        cure = f"{saving}, or move registers to this warp role with setmaxnreg."
+    elif cap.registers < MOST_REGISTERS:
+        cure = f"{saving}, or allow more registers."
+    else:
+        cure = f"{saving}, as no thread can have more registers."
+    return Cause(f"{cap.cause} leaves only {cap.registers} registers", cure)
+
+
+def indexed_accesses(function: Function) -> Iterator[Occurrence]:
     """Yield each access to local memory that is not at a fixed place of the stack.
 
-    Spills, saved registers and the arguments of printf all have fixed places.
+    Spills, saved registers and the arguments of printf all have fixed places. So has a parameter
+    that is copied only for a callee, for which the start of the copy is yielded.
     """
-    reductions = _ends_of_argument_reductions(function)
+    reductions, spills = _ends_of_argument_reductions(function), function.spills()
+    indexed, fixed = [], []
     for access in function.having("LDL", "STL"):
-        if any(0 < end - access.offset < _REDUCTION_BYTES for end in reductions):
+        if access.offset in spills:
             continue
         address = address_of(access)
-        if address and _varies(function, access, address.registers):
-            yield access.offset
+        if not address or not _varies(function, access, address.registers):
+            fixed.append(access)
+        elif not any(0 < end - access.offset < _REDUCTION_BYTES for end in reductions):
+            indexed.append(access)
+    indexed = [access for access in indexed if not _seeds_curand(function, access)]
+    frame = StackFrame(function, fixed, indexed)
+    for access in indexed:
+        yield Occurrence(access.offset, frame.cause_of(access))
+    if not indexed and frame.first_copy:
+        yield Occurrence(frame.first_copy.offset, COPIED_PARAMETER)
+
+
+def _seeds_curand(function: Function, access: Instruction) -> bool:
+    if not (loop := function.listing.loop_at(access.offset)):
+        return False
+    return any(
+        operand.text == _CURAND_MATRIX_BYTES
+        for block in (loop.parent or loop).blocks
+        for instruction in block.instructions
+        if instruction.mnemonic.endswith(("IMAD", "MOV"))
+        for operand in instruction.operands
+    )
 
 
 def _ends_of_argument_reductions(function: Function) -> list[int]:
@@ -49,7 +89,7 @@ def _varies(function: Function, access: Instruction, address: tuple[Register, ..
         reader, operand = pending.pop()
         if not isinstance(operand, Register):
             continue
-        if operand.index is None or operand.name == _STACK_POINTER:
+        if operand.index is None or operand.name == STACK_POINTER:
             continue
         for writer in filter(None, function.writers(reader, operand.name)):
             if not _only_adds(writer) or writer is reader:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from cudabloat.base.errors import QueryError, unknown_name
 
 DOUBLE_ARITHMETIC = ("DADD", "DMUL", "DFMA")
+ATOMICS = ("ATOM", "ATOMG", "ATOMS")
 WGMMA = ("HGMMA", "IGMMA", "QGMMA", "BGMMA")
 
 
@@ -34,6 +35,8 @@ class Rule(Struct, frozen=True):
     """Whether a function is disassembled only if it spills."""
     is_default: bool = True
     """Whether it runs when no rules are named."""
+    has_cause_in_line: bool = True
+    """Whether each line is a cause of its own. If not, the lines of a kernel share one."""
 
     @property
     def metric(self) -> str:
@@ -46,25 +49,28 @@ RULES = {
     for rule in (
         Rule(
             "fp64",
-            summary="a float is widened to double, computed with a literal, and narrowed again",
-            cost="It takes two conversions, and a GPU has fewer units for doubles.",
+            summary="floats are computed in double, and the result is not kept as one",
+            cost="It takes conversions, and a GPU has fewer units for doubles.",
             cure="Write 0.5f for 0.5, and call the float form of a function.",
-            detector="arithmetic:round_trips",
-            needs_mnemonics=(("F2F",), DOUBLE_ARITHMETIC),
+            detector="doubles:needless_doubles",
+            needs_mnemonics=(("F2F",), (*DOUBLE_ARITHMETIC, "DSETP", "DMNMX")),
         ),
         Rule(
             "div64",
             summary="a 64-bit integer division or remainder",
             cost="It tests its operands, and calls a routine if either needs over 32 bits.",
             cure="Use 32-bit indexes, a constant divisor, or a precomputed reciprocal.",
-            detector="arithmetic:divisions",
+            detector="divisions:divisions",
             needs_mnemonics=(("CALL",),),
         ),
         Rule(
             "local-array",
             summary="an array lies in local memory, as it is indexed at run time",
             cost="Registers cannot be indexed, so each access is a load or a store.",
-            cure="Unroll the loop, choose among constant indexes, or use shared memory.",
+            cure=(
+                "Make the index a constant, as by unrolling its loop, or use shared memory. "
+                "A table of constants needs static, and a parameter __grid_constant__."
+            ),
             detector="local_memory:indexed_accesses",
             needs_mnemonics=(("LDL", "STL"),),
         ),
@@ -74,7 +80,8 @@ RULES = {
                 "a load or store through a pointer whose memory space the compiler does not know"
             ),
             cost="The space is looked up at run time, and the address takes 64 bits.",
-            cure="Keep each pointer to one space, or say __builtin_assume(__isGlobal(p)).",
+            cure="Keep each pointer to one space, inline the function that takes it, "
+            "or say __builtin_assume(__isGlobal(p)).",
             detector="accesses:generic_accesses",
             needs_mnemonics=(("LD", "ST"),),
         ),
@@ -82,28 +89,46 @@ RULES = {
             "spill-in-loop",
             summary="a register is spilled or reloaded inside a loop",
             cost="Each round goes to local memory.",
-            cure="Keep fewer values alive, or allow more registers in __launch_bounds__.",
+            cure=(
+                "Keep fewer values alive, or allow more registers. The cap may come from "
+                "__launch_bounds__, __maxnreg__, -maxrregcount or setmaxnreg."
+            ),
             detector="local_memory:spills_in_loops",
             needs_mnemonics=(("LDL", "STL"),),
             needs_spills=True,
+            has_cause_in_line=False,
         ),
         Rule(
             "serialized-wgmma",
             summary="a wgmma must finish before the next one starts",
             cost="The tensor cores idle between the two, unless other warps have work for them.",
             cure=(
-                "Remove calls, printf and assert, and leave the accumulators alone until the wait."
+                "The cause may be a use of the accumulators before the wait, a wgmma in a "
+                "divergent branch, or too few registers. ptxas names it when it compiles, in a "
+                "message from C7510 on."
             ),
             detector="wgmma:serialized",
             needs_mnemonics=(WGMMA,),
+            has_cause_in_line=False,
         ),
         Rule(
             "narrow-access",
             summary="neighbouring loads or stores of global memory could be one",
             cost="Each is a request of its own for the same sectors.",
-            cure="Give the type alignas(16), or use float4 and the like on aligned memory.",
+            cure=(
+                "Give the type alignas(16), or use float4 and the like. The pointer must be "
+                "aligned, and so must a pitch or an offset that is added to it."
+            ),
             detector="accesses:narrow_accesses",
             needs_mnemonics=(("LDG", "STG"),),
+        ),
+        Rule(
+            "cas-loop",
+            summary="a compare-and-swap loop does the work of one atomic",
+            cost="Each thread waits for the answer, and tries again whenever another came first.",
+            cure="Call atomicAdd, atomicMin, atomicMax, atomicAnd, atomicOr or atomicXor.",
+            detector="atomics:cas_loops",
+            needs_mnemonics=(ATOMICS,),
         ),
         Rule(
             "occupancy",
@@ -133,5 +158,5 @@ def chosen_rules(names: Iterable[str]) -> list[Rule]:
     """Return the rules with these names or in these groups, in the order of `RULES`."""
     chosen: set[Rule] = set()
     for name in names:
-        chosen.update(RULE_GROUPS.get(name) or [rule(name)])
+        chosen.update(RULE_GROUPS.get(name.lower()) or [rule(name)])
     return [listed for listed in RULES.values() if listed in chosen]

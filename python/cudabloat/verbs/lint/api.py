@@ -1,5 +1,8 @@
 """Defines `lint()`, the function behind `cudabloat lint`, and selects the code that it checks."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from cudabloat.base.errors import QueryError
@@ -11,19 +14,29 @@ from cudabloat.library.table.dimensions import ARCH, FILE, KIND, MEMBER, SOURCE,
 from cudabloat.library.table.query import Filter, did_you_mean_label, parse_filter, select
 from cudabloat.library.table.rows import Mask, Table
 from cudabloat.sass.lint.rules import chosen_rules
+from cudabloat.verbs.explain.locating import CompileSettings
+from cudabloat.verbs.lint.copies import find_copies
 from cudabloat.verbs.lint.findings import lint_rows, rows_hiding_kernels
+from cudabloat.verbs.lint.folding import fold
 from cudabloat.verbs.lint.result import LintResult
 
 _IMAGE_DIMENSIONS = (TARGET, FILE, MEMBER, SOURCE, ARCH, KIND)
 
 
 def lint(
-    *paths: InputLike, rules: Names = "default", where: Where | None = None, jobs: int | None = None
+    *paths: InputLike,
+    rules: Names = "default",
+    where: Where | None = None,
+    jobs: int | None = None,
+    on_compile: Callable[[str], None] | None = None,
 ) -> LintResult:
     """Find performance cliffs in the SASS of the kernels that match `where`, and of their callees.
 
     `rules` are names, among which `default` and `all` stand for several. Code that a rule could not
     check shows in the result's `unlinted`. To select no code at all is a `QueryError`.
+
+    In a build folder, a source whose findings have no lines is compiled again with line info.
+    `on_compile` is called with its name before that.
 
     >>> result = cudabloat.lint("libkernels.so", rules="div64", where={"kernel": "plain*"})
     >>> result.status, result.linted, result.findings
@@ -34,10 +47,12 @@ def lint(
         raise QueryError("there must be at least one rule")
     library = load(*paths, jobs=jobs)
     table = library.for_dimensions(selection).table
-    result = lint_rows(table, _rows_to_lint(table, selection), chosen, jobs)
+    rows = _rows_to_lint(table, selection)
+    copies, notes = find_copies(library, table, rows, chosen, CompileSettings(jobs, on_compile))
+    result = lint_rows(table, rows, chosen, jobs, copies)
     if not result.linted and not result.unlinted:
         raise QueryError(_why_nothing_is_selected(library, table, selection))
-    return result
+    return replace(result, notes=notes, folded=fold(table, result.findings))
 
 
 def _rows_to_lint(table: Table, where: Filter) -> Mask:

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Sequence
-from functools import lru_cache
 
 from cudabloat.library.table.code import code_of
 from cudabloat.library.table.rows import Table
@@ -12,14 +11,10 @@ from cudabloat.verbs.lint.result import Finding
 def places_of(table: Table, findings: Sequence[Finding]) -> list[list[str]]:
     """List each finding's `file:line` as the compiler saw it, and then its source file."""
     code = code_of(table)
-    line_index = lru_cache(1)(code.line_index)
     roots = dict(zip(map(id, table.artifacts), table.files.project_roots))
-    places: list[list[str]] = [[] for _ in findings]
-    # In this order, each image is read once.
-    for finding, paths in sorted(zip(findings, places), key=lambda pair: pair[0].body):
-        if finding.line and (frame := line_index(finding.body).at(finding.offsets[0]).frame):
-            paths.append(f"{frame.file}:{frame.line}")
-        if finding.source:
-            root = roots[id(code.extent(finding.body).artifact)]
-            paths.append(posixpath.join(root or "", finding.source))
+    places = []
+    for finding in findings:
+        root = roots[id(code.extent(finding.body).artifact)]
+        source = finding.source and posixpath.join(root or "", finding.source)
+        places.append(list(filter(None, (finding.place, source))))
     return places

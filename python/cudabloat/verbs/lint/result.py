@@ -19,11 +19,28 @@ class Finding:
     offsets: tuple[int, ...]
     """The offset of each occurrence in the function's listing."""
     message: str
+    """What is wrong, with its cause where the code shows that."""
     cost: str
     """Why such code is slow."""
     cure: str
     """The change that usually removes it."""
     body: int = field(repr=False, compare=False)
+    loop_depth: int = 0
+    """How many loops lie around its deepest occurrence."""
+    place: str | None = field(default=None, repr=False, compare=False)
+    """The `file:line` with the path as the compiler saw it."""
+
+
+@dataclass(frozen=True)
+class FoldedFindings:
+    """The findings that have one cause, such as a line that is inlined in many kernels."""
+
+    worst: Finding
+    kernels: int
+    lines: int
+    archs: tuple[str, ...]
+    count: int
+    """The occurrences of them all."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +60,15 @@ class LintResult:
     rules: list[str]
     """The names of the rules that ran."""
     findings: list[Finding]
+    """They are in the order of the rules, and within a rule those in the deepest loops first."""
     unlinted: list[Unlinted]
     linted: int
     """How many kernels and device functions at least one rule has checked."""
     idle_rules: list[str] = field(default_factory=list)
     """The rules that could check no function at all."""
+    notes: list[str] = field(default_factory=list)
+    """Why some findings in a build folder have no lines."""
+    folded: list[FoldedFindings] = field(default_factory=list, repr=False)
 
     @property
     def status(self) -> int:

@@ -1,4 +1,4 @@
-"""Shows the result of `cudabloat lint`: a table for each rule, and the formats for programs."""
+"""Shows the result of `cudabloat lint`: a table for each cure, and the formats for programs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,10 +13,11 @@ from cudabloat.output import junit, sarif
 from cudabloat.output.printout import Printout, Sheet, display_labels
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.sass.lint.rules import RULES
-from cudabloat.verbs.lint.result import Finding, LintResult, Unlinted
+from cudabloat.verbs.lint.result import Finding, FoldedFindings, LintResult, Unlinted
 
 _JSON_VERSION = 1
-_COLUMNS = ("rule", "kernel", "arch", "line", "source", "count", "message")
+_COLUMNS = ("rule", "kernel", "arch", "line", "source", "count", "message", "loop_depth")
+_PRIVATE_FIELDS = ("body", "place")
 
 
 @dataclass
@@ -38,16 +39,20 @@ class LintView(View):
     def printout(self, style: Style) -> Printout:
         result = self.result
         count = plural(len(result.findings), "finding") if result.findings else "no findings"
+        if len(result.folded) < len(result.findings):
+            count += f" with {plural(len(result.folded), 'cause')}"
         headline = f"{count} in {plural(result.linted, 'function')}"
         if not result.linted:
             headline = "not linted"
         elif result.unlinted:
             headline += ", and some code was not linted"
-        groups = filter(None, self._by_rule().values())
-        sheets = [_sheet(findings, style, self.short) for findings in groups]
-        notes = [f"Rules: {', '.join(result.rules)}."]
-        if not all(finding.line for finding in result.findings):
-            notes.append("Compile with -lineinfo to see the lines.")
+        by_cure = defaultdict(list)
+        for folded in result.folded:
+            by_cure[folded.worst.rule, folded.worst.cure].append(folded)
+        sheets = [_sheet(causes, style, self.short) for causes in by_cure.values()]
+        notes = [f"Rules: {', '.join(result.rules)}.", *result.notes]
+        if not result.notes and not all(finding.line for finding in result.findings):
+            notes.append("Compile with -lineinfo, or name the build folder, to see the lines.")
         # The caveats stand in the heading, as a comment that is too long loses its tables first.
         return Printout([f"{self.origin}: {headline}", *self.caveats], sheets, notes)
 
@@ -61,10 +66,15 @@ class LintView(View):
             "rules": self.result.rules,
             "linted": self.result.linted,
             "findings": [
-                {name: value for name, value in asdict(finding).items() if name != "body"}
+                {
+                    name: value
+                    for name, value in asdict(finding).items()
+                    if name not in _PRIVATE_FIELDS
+                }
                 for finding in self._top_findings(style.top)
             ],
             "unlinted": self.result.unlinted,
+            "notes": self.result.notes,
         }
 
     def junit(self) -> Element:
@@ -96,9 +106,9 @@ class LintView(View):
         return sarif.log_of(rules, results, notifications, self.result.status, is_successful)
 
     def _by_rule(self) -> dict[str, list[Finding]]:
-        """Return the findings of each rule, those with the most occurrences first."""
+        """Return the findings of each rule, the worst first."""
         grouped = defaultdict(list)
-        for finding in sorted(self.result.findings, key=lambda finding: -len(finding.offsets)):
+        for finding in self.result.findings:
             grouped[finding.rule].append(finding)
         return {rule: grouped[rule] for rule in self.result.rules}
 
@@ -107,24 +117,37 @@ class LintView(View):
             yield from findings[:top]
 
 
-def _sheet(findings: list[Finding], style: Style, short: ShortLabels) -> Sheet:
-    """Return the table of one rule's findings."""
-    rule, shown = RULES[findings[0].rule], findings[: style.top_for_people]
-    sheet = Sheet(["kernel", "arch", "line", "detail"], ["count"])
-    sheet.title, sheet.footer = f"{rule.name}: {rule.summary}", f"{rule.cost} {rule.cure}"
-    names = display_labels(KERNEL, [finding.kernel for finding in shown], style.full_names, short)
-    for name, finding in zip(names, shown):
-        count = f"{len(finding.offsets):,}"
-        sheet.rows.append([name, finding.arch, finding.line or "", finding.message, count])
-    sheet.drop("detail" if shown and shown[0].message == rule.summary else "count")
-    if not any(finding.line for finding in shown):
-        sheet.drop("line")
-    return sheet.cut_from(len(findings))
+def _sheet(causes: list[FoldedFindings], style: Style, short: ShortLabels) -> Sheet:
+    """Return the table of the findings that have one rule and one cure."""
+    first, shown = causes[0].worst, causes[: style.top_for_people]
+    rule, has_one_message = RULES[first.rule], len({cause.worst.message for cause in causes}) == 1
+    sheet = Sheet(["kernel", "arch", "line", "detail"], ["loop depth", "count"])
+    sheet.title = f"{rule.name}: {first.message if has_one_message else rule.summary}"
+    sheet.footer = f"{first.cost} {first.cure}"
+    names = display_labels(KERNEL, [cause.worst.kernel for cause in shown], style.full_names, short)
+    for name, cause in zip(names, shown):
+        worst = cause.worst
+        sheet.rows.append(
+            [
+                _with_others(name, cause.kernels),
+                " ".join(cause.archs),
+                _with_others(worst.line, cause.lines) if worst.line else "",
+                "" if has_one_message or worst.message == rule.summary else worst.message,
+                str(worst.loop_depth or ""),
+                f"{cause.count:,}" if rule.detector else "",
+            ]
+        )
+    sheet.drop_empty()
+    return sheet.cut_from(len(causes))
+
+
+def _with_others(first: str, count: int) -> str:
+    return f"{first} and {count - 1:,} more" if count > 1 else first
 
 
 def _cells(finding: Finding) -> list[str | int | None]:
     where = finding.kernel, finding.arch, finding.line, finding.source
-    return [finding.rule, *where, len(finding.offsets), finding.message]
+    return [finding.rule, *where, len(finding.offsets), finding.message, finding.loop_depth]
 
 
 def _failed_case(finding: Finding) -> junit.Case:
