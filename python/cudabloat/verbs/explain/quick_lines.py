@@ -4,6 +4,8 @@ Neither has been asked for lines, so nothing is compiled, and the work is bounde
 kernels there are.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -12,17 +14,21 @@ from cudabloat.binary.model import Verdict
 from cudabloat.library.library import Library
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code
+from cudabloat.library.table.dimensions import LINE
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.rows import Mask
+from cudabloat.sass.lint.rules import Rule
 from cudabloat.verbs.explain import choosing
 from cudabloat.verbs.explain.describing import describe
-from cudabloat.verbs.explain.locating import Locator
+from cudabloat.verbs.explain.locating import Located, Locator
 from cudabloat.verbs.explain.result import (
     ExplainedFailure,
     ExplainedKernel,
     FailedKernel,
+    SourceLine,
     WorstLines,
 )
+from cudabloat.verbs.lint.findings import lint_rows
 
 _MOST_LINES = 3
 # After the worst line, one is named only if it has this share of the kernel's figure.
@@ -74,8 +80,14 @@ def kernels_with_lines(library: Library, rows: Mask) -> list[ExplainedKernel]:
 
 def _explain_failure(library: Library, verdict: Verdict) -> ExplainedFailure:
     failed = choosing.metric_of(verdict)
-    metric = tallied_metric(failed) if failed else None
+    metric = failed and (failed if failed.lint_rule else tallied_metric(failed))
     if not metric or not (ranked := _ranked_bodies(library, verdict)):
+        return ExplainedFailure(verdict)
+    # A failed cap on lint findings lists their lines itself.
+    if (
+        any(LINE.name in contributor.labels for contributor in verdict.contributors)
+        and metric.lint_rule
+    ):
         return ExplainedFailure(verdict)
     names, templates, archs = map(
         library.table.cached, (bodies.kernels, bodies.templates, bodies.archs)
@@ -118,7 +130,10 @@ def _worst_lines(
         return None
 
     quantity: Literal["spills", "code", "instructions"]
-    if metric.counts_instructions:
+    if metric.lint_rule:
+        amounts = _findings_on(kernel.lines, located[body], metric.lint_rule)
+        quantity, total = "instructions", sum(amounts)
+    elif metric.counts_instructions:
         amounts = [line.counts[metric.name] for line in kernel.lines]
         quantity, total = "instructions", sum(amounts)
     elif metric.counts_spills:
@@ -135,11 +150,21 @@ def _worst_lines(
         kernel=kernel,
         short_name=library.table.cached(bodies.short_labels)[kernel.name],
         quantity=quantity,
-        opcode=metric.pattern.text if metric.pattern else metric.mnemonic,
+        opcode=metric.pattern.text if metric.pattern else metric.mnemonic or metric.name,
         lines=large[:_MOST_LINES] or ranked[:1],
         total=total,
         is_failed_figure=is_only_kernel and (verdict.metric, verdict.value) == (metric.name, total),
     )
+
+
+def _findings_on(lines: Sequence[SourceLine], located: Located, rule: Rule) -> list[int]:
+    """Count a lint rule's occurrences on each of a function's lines."""
+    assert located.copy
+    table, body = located.copy.code.table, located.copy.body
+    counts = Counter[str | None]()
+    for finding in lint_rows(table, table.body == body, [rule]).findings:
+        counts[finding.line] += len(finding.offsets)
+    return [counts.pop(line.label, 0) for line in lines]
 
 
 def _worst_within_bounds(library: Library, rows: Mask) -> list[int]:

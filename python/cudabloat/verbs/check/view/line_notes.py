@@ -9,6 +9,7 @@ from pathlib import Path
 from cudabloat.base.files import shell_command
 from cudabloat.base.program import diagnostic
 from cudabloat.base.units import format_amount
+from cudabloat.sass.lint.rules import RULES
 from cudabloat.verbs.explain.result import ExplainedFailure, WorstLines
 from cudabloat.verbs.explain.view.lines import cap_sentence
 
@@ -24,9 +25,13 @@ def line_notes(failure: ExplainedFailure, home: Path, program: Sequence[str]) ->
         return list(_notes_on_lines(failure.worst_lines, home))
     if not failure.build_folder:
         return []
-    words = [*program, "explain", _path_from(home, failure.build_folder)]
-    if not failure.is_in_manifest:
-        words.append(f"--kernel={failure.kernels[0].template}")
+    folder, template = _path_from(home, failure.build_folder), failure.kernels[0].template
+    if rules := [rule.name for rule in RULES.values() if rule.metric == failure.verdict.metric]:
+        words = [*program, "lint", folder, f"--rules={rules[0]}", f"--where=template={template}"]
+    else:
+        words = [*program, "explain", folder]
+        if not failure.is_in_manifest:
+            words.append(f"--kernel={template}")
     return [diagnostic("note", f"to see the source lines behind this: {shell_command(*words)}")]
 
 
