@@ -49,6 +49,14 @@ KERNEL silent_double_sum(float* x, int n) {
 }
 
 KERNEL found_div64_remainder(long long* x, long long m) { x[T] %= m; }
+KERNEL silent_division_before_a_main_loop(float* x, long long m, unsigned a, int n) {
+  float d[4] = {};
+#pragma unroll 1
+  for (long long i = T / m; i < n; i++)
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%4}, {%4}, {%0,%1,%2,%3};"
+                 : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a));
+  x[T] = d[0] + d[1] + d[2] + d[3];
+}
 KERNEL silent_constant_divisor(long long* x) { x[T] /= 1000; }
 
 KERNEL silent_sine(float* x) { x[T] = sinf(x[T]) + tanf(x[T + 32]); }
@@ -154,6 +162,7 @@ KERNEL found_narrow_access_struct(Quad* y, const Quad* x) { y[T] = x[T]; }
 KERNEL silent_stencil(float* __restrict__ y, const float* __restrict__ x) {
   y[T] = x[T] + x[T + 1] + x[T + 2] + x[T + 3];
 }
+KERNEL silent_settings(float* y, const float* x) { y[T] = x[0] * x[1] + x[2] * x[3]; }
 KERNEL silent_triples(float3* y, const float3* x) { y[T] = x[T]; }
 KERNEL silent_aliases(float* y, const float* x) {
   for (int k = 0; k < 4; k++) y[4 * T + k] = x[4 * T + k];

@@ -99,14 +99,14 @@ template <bool slow> __global__ void serialized_wgmma(float* x, uint64_t a, uint
     asm volatile("wgmma.fence.sync.aligned;" : SUMS : : "memory");
 #pragma unroll
     for (int k = 0; k < 6; k++) {
-      asm volatile(  // serialized-wgmma
+      asm volatile(
           "wgmma.mma_async.sync.aligned.m64n8k16.f32.bf16.bf16 {%0,%1,%2,%3}, %4, %5, 1, 1, 1, 0, 0;"
           : SUMS : "l"(a + 2 * k), "l"(b + 2 * k));
     }
     asm volatile("wgmma.commit_group.sync.aligned;" : SUMS : : "memory");
     asm volatile("wgmma.wait_group.sync.aligned 0;" : SUMS : : "memory");
   }
-  if (slow && n < 0) printf("a negative count\n");
+  if (slow && n < 0) printf("a negative count\n");  // serialized-wgmma
   x[thread()] = d[0] + d[1] + d[2] + d[3];
 #endif
 }

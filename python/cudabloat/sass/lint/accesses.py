@@ -8,12 +8,12 @@ from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.lint.addresses import Addresses
 from cudabloat.sass.lint.alignment import WIDEST, Alignments
 from cudabloat.sass.lint.function import Function, Occurrence, address_of
+from cudabloat.sass.lint.rules import ATOMICS
 from cudabloat.sass.registers import access_bits, effects_of
 
 _ORDERED = ("STRONG", "MMIO")
 _FENCES = ("BAR", "MEMBAR", "ATOM", "ATOMG", "RED", "REDG", "LD", "ST")
-# No scalar's address takes more instructions than this.
-_LONGEST_CHAIN = 8
+_PER_THREAD = ("S2R", "CALL", "LDL", *ATOMICS)
 
 
 def generic_accesses(function: Function) -> Iterator[Occurrence]:
@@ -27,9 +27,7 @@ def generic_accesses(function: Function) -> Iterator[Occurrence]:
     for access in function.having("LD", "ST"):
         if _is_ordered(access) or (of_atomics and addresses.of(access) in of_atomics):
             continue
-        address = address_of(access)
-        registers = address.registers if address else ()
-        if not all(_is_fixed(function, access, register.name) for register in registers):
+        if not _is_of_scalar(function, access):
             yield Occurrence(access.offset)
 
 
@@ -43,23 +41,32 @@ def narrow_accesses(function: Function) -> Iterator[Occurrence]:
                 offsets = range(start, start + merged_size, size)
                 if not all(offset in neighbours for offset in offsets):
                     continue
-                if alignments.of_address(neighbours[start]) >= merged_size:
+                first = neighbours[start]
+                is_aligned = alignments.of_address(first) >= merged_size
+                if is_aligned and not _is_of_scalar(function, first):
                     yield Occurrence(min([neighbours.pop(offset).offset for offset in offsets]))
             merged_size //= 2
 
 
-def _is_fixed(function: Function, reader: Instruction, register: str, depth: int = 0) -> bool:
-    """Tell whether a value comes from the parameters alone, and so from no thread or loop."""
-    return depth < _LONGEST_CHAIN and all(
-        writer is not None
-        and writer.mnemonic not in ("S2R", "CALL")
-        and all(
-            _is_fixed(function, writer, source, depth + 1)
-            for source in chain(*effects_of(writer).reads)
-            if source.startswith(("R", "UR"))
-        )
-        for writer in function.writers(reader, register)
-    )
+def _is_of_scalar(function: Function, access: Instruction) -> bool:
+    """Tell whether a block's threads all use one address, and not in an innermost loop."""
+    if (loop := function.listing.loop_at(access.offset)) and not loop.children:
+        return False
+    address = address_of(access)
+    pending = [(access, register.name) for register in (address.registers if address else ())]
+    seen: set[int] = set()
+    while pending:
+        reader, register = pending.pop()
+        # A uniform register holds one value for its warp.
+        for writer in function.writers(reader, register) if register.startswith("R") else ():
+            if not writer or (
+                writer.mnemonic in _PER_THREAD and "CTAID" not in writer.operand_text
+            ):
+                return False
+            if writer.offset not in seen:
+                seen.add(writer.offset)
+                pending += ((writer, source) for source in chain(*effects_of(writer).reads))
+    return True
 
 
 def _sets_of_neighbours(function: Function) -> Iterator[dict[int, Instruction]]:

@@ -67,7 +67,7 @@ class Function:
         """Run the detector that a rule names, and return its occurrences in their order."""
         find: Callable[[Function], Iterable[Occurrence]] = resolve_name(f"{__package__}.{detector}")
         return [
-            occurrence._replace(loop_depth=self._loop_depth(occurrence.offset))
+            occurrence._replace(loop_depth=self.loop_depth(occurrence.offset))
             for occurrence in sorted(find(self), key=attrgetter("offset"))
         ]
 
@@ -111,11 +111,11 @@ class Function:
         """Return the cap on the registers of the code at `offset`, if that is known."""
         return self._role_caps.get(offset) or self._declared_cap
 
-    def _loop_depth(self, offset: int, callers: tuple[str, ...] = ()) -> int:
+    def loop_depth(self, offset: int, callers: tuple[str, ...] = ()) -> int:
         """Count the loops around an instruction, with those around the calls that lead to it."""
         loop, symbol = self.listing.loop_at(offset), self._symbol_at(offset)
         calls = () if symbol in callers else self._calls_by_callee.get(symbol, ())
-        outer = (self._loop_depth(call, (*callers, symbol)) for call in calls)
+        outer = (self.loop_depth(call, (*callers, symbol)) for call in calls)
         return (loop.depth if loop else 0) + max(outer, default=0)
 
     def _symbol_at(self, offset: int) -> str:

@@ -75,7 +75,6 @@ def lint_rows(
         key=lambda finding: (
             rule_names.index(finding.rule),
             -finding.loop_depth,
-            -len(finding.offsets),
             finding.kernel,
             arch_order(finding.arch),
         )

@@ -7,17 +7,14 @@ from cudabloat.base.arch import arch_order
 from cudabloat.library.table import bodies
 from cudabloat.library.table.rows import Table
 from cudabloat.sass.lint.rules import RULES
-from cudabloat.verbs.lint.result import Finding, FoldedFindings
+from cudabloat.verbs.lint.result import Finding, FoldedFindings, worst_first
 
 
 def fold(table: Table, findings: Sequence[Finding]) -> list[FoldedFindings]:
-    """Fold by line, or else by template. The causes in the deepest loops come first.
-
-    The `findings` of each rule must have the worst first.
-    """
+    """Fold by line, or else by template. The causes in the deepest loops come first."""
     templates = table.cached(bodies.templates)
     groups: dict[Hashable, list[Finding]] = defaultdict(list)
-    for finding in findings:
+    for finding in worst_first(findings):
         place = finding.place if RULES[finding.rule].has_cause_in_line else None
         groups[finding.rule, finding.message, place or templates[finding.body]].append(finding)
     folded = [

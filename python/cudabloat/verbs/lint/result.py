@@ -1,5 +1,6 @@
 """Defines the records that `lint()` returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cudabloat.base.errors import Exit
@@ -29,6 +30,11 @@ class Finding:
     """How many loops lie around its deepest occurrence."""
     place: str | None = field(default=None, repr=False, compare=False)
     """The `file:line` with the path as the compiler saw it."""
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Order findings by the depth of their loops, and then by their occurrences."""
+    return sorted(findings, key=lambda finding: (-finding.loop_depth, -len(finding.offsets)))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from cudabloat.output import junit, sarif
 from cudabloat.output.printout import Printout, Sheet, display_labels
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.sass.lint.rules import RULES
-from cudabloat.verbs.lint.result import Finding, FoldedFindings, LintResult, Unlinted
+from cudabloat.verbs.lint.result import Finding, FoldedFindings, LintResult, Unlinted, worst_first
 
 _JSON_VERSION = 1
 _COLUMNS = ("rule", "kernel", "arch", "line", "source", "count", "message", "loop_depth")
@@ -108,7 +108,7 @@ class LintView(View):
     def _by_rule(self) -> dict[str, list[Finding]]:
         """Return the findings of each rule, the worst first."""
         grouped = defaultdict(list)
-        for finding in self.result.findings:
+        for finding in worst_first(self.result.findings):
             grouped[finding.rule].append(finding)
         return {rule: grouped[rule] for rule in self.result.rules}
 
