@@ -122,7 +122,9 @@ def _sheet(causes: list[FoldedFindings], style: Style, short: ShortLabels) -> Sh
     first, shown = causes[0].worst, causes[: style.top_for_people]
     rule, has_one_message = RULES[first.rule], len({cause.worst.message for cause in causes}) == 1
     sheet = Sheet(["kernel", "arch", "line", "detail"], ["loop depth", "count"])
-    sheet.title = f"{rule.name}: {first.message if has_one_message else rule.summary}"
+    sheet.title = f"{rule.name}: {rule.summary}"
+    if has_one_message and first.message != rule.summary:
+        sheet.title += f"; {first.message}"
     sheet.footer = f"{first.cost} {first.cure}"
     names = display_labels(KERNEL, [cause.worst.kernel for cause in shown], style.full_names, short)
     for name, cause in zip(names, shown):
