@@ -161,4 +161,6 @@ def test_a_cmake_project_below_the_root(nvdisasm):
     subprocess.run(["cmake", "-Scpp", "-Bbuild", "-DCUDABLOAT_MODE=warn", *options], check=True)
     subprocess.run(["cmake", "--build", "build"], check=True)
     assert accepted(log_of("check", "build")) == ["cpp/CMakeLists.txt:7"]
-    assert accepted(log_of("lint", "build")) == ["include/fade.cuh:3", "cpp/src/plain.cu:1"]
+    assert accepted(log_of("lint", "build")) == ["include/fade.cuh:3"] * 2
+    without_compiling = log_of("lint", "build/k.cudabloat.json")
+    assert accepted(without_compiling) == ["include/fade.cuh:3", "cpp/src/plain.cu:1"]
