@@ -127,3 +127,8 @@ def test_a_failed_budget_names_the_role(cubin, tmp_path):
 def test_no_cap_is_named_if_the_roles_cannot_be_read(cubin, monkeypatch):
     monkeypatch.setenv("CUDABLOAT_NVDISASM", "")
     assert "registers for each thread" not in output("explain", cubin, "--kernel=producer")
+
+
+def test_each_role_that_spills_is_named(cubin):
+    cap = api.explain(cubin, kernel="both").kernels[0].cap
+    assert {role.registers for role in (cap, *cap.others)} == {24, 72}

@@ -7,6 +7,7 @@ quoted from the kernel's declaration, where the source is at hand.
 import posixpath
 import re
 from collections import Counter
+from dataclasses import replace
 
 from cudabloat.base.errors import ToolError
 from cudabloat.library.table.declared_cap import declared_cap
@@ -28,8 +29,9 @@ def register_cap(copy: FunctionCopy, registers: int) -> RegisterCap | None:
     except ToolError:
         # Only the listing tells the roles apart, and the declared cap may be that of none.
         return None
-    worst = next(filter(None, caps), None)
-    return worst and _with_place(copy, worst)
+    placed = [_with_place(copy, cap) for cap in caps if cap]
+    others = tuple(cap for cap in placed[1:] if cap.is_reached)
+    return replace(placed[0], others=others) if placed else None
 
 
 def _has_roles(copy: FunctionCopy) -> bool:

@@ -93,6 +93,8 @@ class RegisterCap:
     """Whether the kernel uses them all. If not, a higher cap will not end its spills."""
     declared_at: tuple[str, int] | None
     """The file and line of the bound, or else of the kernel."""
+    others: "tuple[RegisterCap, ...]" = ()
+    """The caps of the other warp roles that spill, in a kernel that uses `setmaxnreg`."""
 
 
 @dataclass

@@ -138,6 +138,8 @@ class ExplanationView(View):
 def cap_sentence(cap: RegisterCap, registers: int | None) -> str:
     """Say what limits a kernel's registers, and whether that has forced its spills."""
     sentence = f"{cap.cause} leaves {cap.registers} registers for each thread"
+    for other in cap.others:
+        sentence += f", and {other.cause} leaves {other.registers} in another part that spills"
     if cap.is_reached:
         return sentence
     return f"{sentence}, but it uses only {registers}, so that did not force the spills"
