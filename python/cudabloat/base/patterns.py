@@ -27,14 +27,6 @@ class Pattern:
         except (re.error, OverflowError, RecursionError) as error:
             raise QueryError(f"'{text}' is not a valid pattern: {error}") from None
 
-    @classmethod
-    def of_regex(cls, text: str) -> "Pattern":
-        """Make a pattern from an option that is always a regular expression, without `re:`."""
-        try:
-            return cls(f"re:{text}")
-        except QueryError:
-            raise QueryError(f"'{text}' is not a regular expression; write .* for *") from None
-
     def matches(self, label: str | None) -> bool:
         # A label pasted from a report matches itself, though it may hold `[` and `]`.
         return label is not None and (label == self.text or bool(self._match(label)))

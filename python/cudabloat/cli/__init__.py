@@ -32,6 +32,7 @@ from cudabloat.cli import (
 )
 from cudabloat.cli.options.overwriting import protect_inputs
 from cudabloat.cli.options.running import Command
+from cudabloat.cli.options.writing import Output, refuse_other_suffix
 
 _HELP_SECTIONS = {
     "Gate a build": (check, diff, history),
@@ -77,6 +78,8 @@ def _run(words: list[str]) -> int:
         words, options.command = words[: words.index("--")], words[words.index("--") + 1 :]
     verb_parser(name).parse_intermixed_args(words, options)
     protect_inputs(options)
+    if isinstance(options, Output):
+        refuse_other_suffix(options)
     status: int = VERBS[name].run(options)
     return status
 

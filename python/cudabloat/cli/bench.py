@@ -4,16 +4,15 @@ import argparse
 from pathlib import Path
 
 from cudabloat.base.errors import Exit
-from cudabloat.cli.options import reading, running, values, writing
+from cudabloat.cli.options import reading, running, selecting, values, writing
 from cudabloat.output import formats
 from cudabloat.profilers.reports import NSYS_SUFFIXES
 
 
-class Options(running.Profiling, reading.InputOptions):
+class Options(running.Profiling, selecting.Kernels, reading.InputOptions):
     offered = formats.FOR_TABLES
     report_suffixes = NSYS_SUFFIXES
     input: list[Path]
-    kernel: str | None
     range: str | None
     warmup: int
     bytes: list[tuple[str, str]]
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="where the kernels are (default: the program and the libraries that it links)",
     )
-    parser.add_argument("--kernel", metavar="REGEX", help="only the kernels whose name has a match")
+    selecting.add_kernel(parser)
     parser.add_argument("--range", metavar="NAME", help="only the launches in this NVTX range")
     parser.add_argument(
         "--warmup", type=values.count, default=1, metavar="N", help="launches to drop (default: 1)"

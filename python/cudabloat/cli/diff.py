@@ -78,7 +78,13 @@ def run(options: Options) -> int:
     old = reading.read_old_side(options.old, options, new) if options.new else new
     pair = (options.pair[0], options.pair[1]) if options.pair else None
     diff = api.diff(
-        old, new, pair=pair, by=options.by, where=options.patterns, metrics=options.show
+        old,
+        new,
+        kernel=options.kernel,
+        pair=pair,
+        by=options.by,
+        where=options.patterns,
+        metrics=options.show,
     )
     writing.write(_view_of_builds(diff, options), options)
     return Exit.FINE
@@ -118,6 +124,7 @@ def _compare_runs(options: Options) -> int:
     diff = api.diff(
         options.old,
         options.new,
+        kernel=options.kernel,
         where=options.patterns,
         metrics=options.show,
         binaries=binaries,

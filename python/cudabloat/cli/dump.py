@@ -52,7 +52,9 @@ def run(options: Options) -> int:
     extras = DumpExtras(options.cubins, options.cfg, options.lines, options.encodings)
     dump = Dump(library.code, rows, extras, options.jobs)
     if not dump.functions:
-        chosen = " that the filters select" if options.where or options.filter else ""
+        chosen = (
+            " that the filters select" if options.where or options.filter or options.kernel else ""
+        )
         raise QueryError(f"{options.inputs[0]}: there is no SASS or PTX{chosen}")
     if options.output:
         _write(dump, options.output, [item.path for item in library.inputs])
@@ -68,7 +70,7 @@ def _write(dump: "Dump", folder: Path, inputs: list[Path]) -> None:
     functions = plural(len({function.kernel for function in dump.functions}), "function")
     if (needed := dump.estimated_size) > _WARNING_SIZE:
         size = f"the dump of {functions} takes about {format_amount(needed, 'bytes')}"
-        advice = "--arch, --filter and --where select fewer"
+        advice = "-k, --arch and --where select fewer"
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if needed > shutil.disk_usage(existing).free:
             raise CudaBloatError(f"{folder}: {size}, which is more than is free; {advice}")
@@ -107,5 +109,5 @@ def _expect_one_function(dump: "Dump") -> None:
     if len(names) > 1:
         short = dump.code.table.cached(short_labels)
         lines = display_labels(KERNEL, names[:_MOST_CANDIDATES], False, short)
-        head = f"{len(names):,} functions are selected; name a folder with -o, or one with --filter"
+        head = f"{len(names):,} functions are selected; name a folder with -o, or one with -k"
         raise QueryError("\n    ".join([head, *lines, *["..."] * (len(names) > len(lines))]))

@@ -14,7 +14,6 @@ _DEFAULT_TOP = 5
 
 class Options(reading.Inputs, selecting.Filters, writing.Output):
     offered = formats.FOR_TABLES
-    kernel: list[str]
     against: Path | None
     profile: Path | None
     loops: bool
@@ -23,14 +22,6 @@ class Options(reading.Inputs, selecting.Filters, writing.Output):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     reading.add_inputs(parser)
-    parser.add_argument(
-        "-k",
-        "--kernel",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="a signature, template or symbol; repeatable (default: the kernels that failed)",
-    )
     selecting.add_where(parser)
     selecting.add_filters(parser)
     parser.add_argument(

@@ -106,7 +106,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: Options) -> int:
     from cudabloat.records import remote
 
-    listing_options = (options.commits, options.last, options.show, options.where, options.build)
+    selections = options.kernel, options.where, options.build
+    listing_options = options.commits, options.last, options.show, *selections
     wants_listing = any((*listing_options, options.format, options.output))
     if options.record and wants_listing:
         raise CudaBloatError("--record lists nothing; run `cudabloat history` afterwards")
@@ -148,6 +149,7 @@ def _list(options: Options) -> None:
         commits,
         last=options.last or (None if ".." in commits else _DEFAULT_LAST),
         metrics=options.show,
+        kernel=options.kernel,
         where=options.patterns,
         target=options.target,
         build=options.build,

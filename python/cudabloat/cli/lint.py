@@ -2,7 +2,6 @@
 
 import argparse
 
-from cudabloat.base.errors import QueryError
 from cudabloat.base.program import print_diagnostic
 from cudabloat.cli.options import reading, selecting, values, writing
 from cudabloat.output import formats
@@ -38,11 +37,11 @@ def run(options: Options) -> int:
     # A misspelt name is refused before a large input is read.
     rules = [rule.name for rule in chosen_rules(options.rules or ["default"])]
     parse_filter(options.patterns)
-    _refuse_other_suffix(options)
     library = reading.read(options.inputs, options)
     result = api.lint(
         library,
         rules=rules,
+        kernel=options.kernel,
         where=options.patterns,
         jobs=options.jobs,
         on_compile=lambda source: print_diagnostic(
@@ -54,10 +53,3 @@ def run(options: Options) -> int:
     view = LintView(result, library.origin, library.table.cached(short_labels), places)
     writing.write(view, options)
     return result.status
-
-
-def _refuse_other_suffix(options: Options) -> None:
-    by_suffix = formats.format_of(options.output) if options.output else None
-    if by_suffix and not options.format and by_suffix not in options.offered:
-        offered = ", ".join(options.offered)
-        raise QueryError(f"{options.output}: lint writes no {by_suffix}, only {offered}")

@@ -4,18 +4,17 @@ import argparse
 from pathlib import Path
 
 from cudabloat.base.errors import CudaBloatError, Exit
-from cudabloat.cli.options import reading, running, values, writing
+from cudabloat.cli.options import reading, running, selecting, values, writing
 from cudabloat.output import formats
 from cudabloat.profilers.reports import NCU_SUFFIXES
 
 
-class Options(running.Profiling, reading.Caching):
+class Options(running.Profiling, selecting.Kernels, reading.Caching):
     offered = formats.FOR_TABLES
     report_suffixes = NCU_SUFFIXES
     metrics: list[str]
     set: list[str]
     by: list[str]
-    kernel: str | None
     range: str | None
     skip: int
     count: int | None
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag, type=values.names, action="extend", default=[], metavar=metavar, help=text
         )
-    parser.add_argument("--kernel", metavar="REGEX", help="only the kernels whose name has a match")
+    selecting.add_kernel(parser)
     parser.add_argument("--range", metavar="NAME", help="only the launches in this NVTX range")
     parser.add_argument(
         "--skip", type=values.count, default=0, metavar="N", help="pass over N of those launches"

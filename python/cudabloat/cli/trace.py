@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 from cudabloat.base.errors import Exit
-from cudabloat.cli.options import reading, running, writing
+from cudabloat.cli.options import reading, running, selecting, writing
 from cudabloat.output import formats
 from cudabloat.profilers.reports import NSYS_SUFFIXES
 
 
-class Options(running.Profiling, reading.Caching):
+class Options(running.Profiling, selecting.Kernels, reading.Caching):
     offered = formats.FOR_TABLES
     report_suffixes = NSYS_SUFFIXES
     range: str | None
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "report", nargs="?", type=Path, metavar="FILE", help="a .nsys-rep or .sqlite file to read"
     )
+    selecting.add_kernel(parser)
     parser.add_argument("--range", metavar="NAME", help="only what is inside this NVTX range")
     running.add_command(parser)
     reading.add_cache(parser)
@@ -37,6 +38,7 @@ def run(options: Options) -> int:
         if options.report
         else nsys.record_trace(running.workload(options), options.cached, save)
     )
-    summary = summarize_trace(trace.within(options.range) if options.range else trace)
+    in_range = trace.within(options.range) if options.range else trace
+    summary = summarize_trace(in_range, options.kernel)
     writing.write(TraceView(summary), options)
     return Exit.FINE

@@ -37,7 +37,7 @@ def run(options: Options) -> int:
     traces: list[Trace | Path] = [*options.trace]
     if options.command is not None:
         traces.append(record_trace(running.workload(options), options.cached))
-    unused = api.unused(library, traces=traces, where=options.patterns)
+    unused = api.unused(library, traces=traces, kernel=options.kernel, where=options.patterns)
     form = writing.chosen_form(options)
     if form == "page":
         from cudabloat.verbs.advise.pages import advice_of

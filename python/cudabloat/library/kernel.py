@@ -13,17 +13,17 @@ import numpy as np
 
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import QueryError, did_you_mean
-from cudabloat.base.variants import KernelPattern
+from cudabloat.base.kernel_search import KernelSearch
 from cudabloat.binary.cubin.details import Attributes, Cubin, Resources
 from cudabloat.binary.cubin.opcodes import known_mnemonics
 from cudabloat.binary.model import UNKNOWN_OPCODE, Contents
-from cudabloat.library.short_names import ELLIPSIS
 from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.code import Code
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import METRICS
-from cudabloat.library.table.query import cells, did_you_mean_label, parse_filter, select
+from cudabloat.library.table.named import kernels_of
+from cudabloat.library.table.query import cells, parse_filter, select
 from cudabloat.library.table.rows import NO_VALUE, Labels, Mask, Table
 from cudabloat.sass.listing import Listing
 
@@ -157,29 +157,12 @@ def find_kernels(code: Code, pattern: str | None, where: Mapping[str, str]) -> l
 
 
 def named_kernels(table: Table, pattern: str | None) -> Mask:
-    """Select the bodies of the kernels that match a pattern, or of all kernels without one.
-
-    The pattern may match a signature, a template or a symbol. If it matches none, it is taken for a
-    short label that the user has copied from a report.
-    """
+    """Select the bodies of the kernels that a name stands for, or of all kernels without one."""
     is_kernel = table.cached(bodies.roles).equal("kernel")
     if pattern is None:
         return is_kernel
-    matches = KernelPattern(pattern).matches
-    by_signature, by_template, by_symbol = (
-        table.cached(column).where(matches)
-        for column in (bodies.distinct_names, bodies.templates, bodies.symbols)
-    )
-    named = is_kernel & (by_signature | by_template | by_symbol)
-    if not named.any():
-        short = table.cached(bodies.short_labels)
-        # Another input, or a diff, may have shortened the name in another way.
-        names = short.find(pattern) or (short.search(pattern) if ELLIPSIS in pattern else [])
-        named = is_kernel & table.cached(bodies.kernels).where(set(names).__contains__)
-    if not named.any():
-        hint = did_you_mean_label(pattern, table.cached(bodies.kernels).present())
-        raise QueryError(f"no kernel matches '{pattern}'{hint}")
-    return named
+    search = KernelSearch(pattern, set(kernels_of(table)))
+    return is_kernel & table.cached(bodies.distinct_names).where(search.labels.__contains__)
 
 
 def _narrowed(table: Table, chosen: Mask, where: Mapping[str, str]) -> Mask:

@@ -141,7 +141,7 @@ class Library:
         return query(table, select(table, selection), grouping, list(map(metric, as_list(metrics))))
 
     def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> "Kernel":
-        """Return the one kernel whose signature, template or symbol matches `pattern`.
+        """Return the one kernel that `pattern` names, as `-k` reads it.
 
         Without `arch` it is SASS, of which there must be one architecture. Other dimensions narrow
         the choice, such as `source="gemm.cu"`. Unless exactly one kernel matches, a `QueryError`

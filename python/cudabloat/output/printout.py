@@ -9,8 +9,8 @@ from itertools import compress
 
 from cudabloat.base.files import printable
 from cudabloat.base.program import escape_message
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import format_amount
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import HOST_SYMBOL, INLINED, KERNEL, Dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.query import Node

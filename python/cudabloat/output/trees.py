@@ -5,7 +5,7 @@ In each form, `top` keeps only that many of the largest groups at each level.
 
 from collections.abc import Sequence
 
-from cudabloat.library.short_names import ShortLabels
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.query import Node

@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from itertools import count
 
 from cudabloat.base.names import short_name
-from cudabloat.library.short_names import ELLIPSIS
+from cudabloat.base.short_names import ELLIPSIS
 
 _SHORTEST_HEAD = 3
 _LONGEST_CONTEXT = 24

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import Unit, format_amount, format_pair
 from cudabloat.binary.model import Contributor, Status, Verdict
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.metrics import METRICS
 
 STATUS_WORDS: dict[Status, str] = {

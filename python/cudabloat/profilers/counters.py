@@ -9,8 +9,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from cudabloat.base.errors import NotMeasured, QueryError, did_you_mean
-from cudabloat.base.names import kernel_names
-from cudabloat.base.patterns import Pattern
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.events import Setup, format_dimensions
 
@@ -76,10 +75,6 @@ class ProfiledLaunch:
     """The SASS that ncu saw, at the offsets that have a reading."""
     cubin: bytes | None = field(default=None, repr=False)
     """The code that ran, where the report holds it."""
-
-    @property
-    def names(self) -> tuple[str, str, str]:
-        return kernel_names(self.kernel, self.symbol)
 
     @property
     def setup(self) -> Setup:
@@ -172,12 +167,8 @@ class Profile:
         raise QueryError(f"no launch was profiled in an NVTX range '{name}'{hint}")
 
     def kernel(self, pattern: str) -> "Profile":
-        """Return the launches whose signature, template or symbol matches."""
-        matches = Pattern(pattern).matches_any
-        launches = [launch for launch in self.launches if matches(launch.names)]
-        if not launches:
-            raise QueryError(f"no profiled kernel matches '{pattern}'")
-        return replace(self, launches=launches)
+        """Return the launches of the kernels that `pattern` names, as `-k` reads it."""
+        return replace(self, launches=named_launches(self.launches, [pattern]))
 
     def reading(self, metric: str) -> Reading:
         """Aggregate a metric over the launches, with its unit and its parts.

@@ -4,13 +4,16 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import zstandard
 
 from cudabloat.base.errors import InputError, NotMeasured, QueryError
 from cudabloat.base.files import write_atomically
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.base.patterns import Pattern
 from cudabloat.base.tools import program_identity, require_tools
 from cudabloat.base.units import plural
@@ -36,24 +39,29 @@ _REFUSED = (
 )
 
 
+class _NothingLaunched(NotMeasured):
+    """The workload has run to its end without launching a kernel that ncu was asked for."""
+
+
 @dataclass(frozen=True)
 class ProfileRequest:
     """What to measure, and of which launches."""
 
     metrics: Sequence[str] = ()
     sets: Sequence[str] = ()
-    kernel: str | None = None
-    """A regular expression for the signature, the template or the symbol."""
+    kernels: Sequence[str] = ()
+    """Their names, as `-k` reads them."""
     range: str | None = None
     count: int | None = None
     clock_control: str = "none"
     skip: int = 0
-    """How many of the launches in `kernel` and `range` to pass over, before `count` applies."""
+    """How many of the launches in `kernels` and `range` to pass over, before `count` applies."""
 
     def __post_init__(self) -> None:
         """Refuse a misspelt set or pattern before anything runs."""
         self.counters(())
-        Pattern.of_regex(self.kernel or "")
+        for name in self.kernels:
+            Pattern(name)
         if self.skip < 0:
             raise QueryError("the number of launches to skip cannot be negative")
 
@@ -69,7 +77,7 @@ class ProfileRequest:
         Each metric must be there, and some counters of each set.
         """
         profile = profile.range(self.range) if self.range else profile
-        profile = profile.kernel(f"re:{self.kernel}") if self.kernel else profile
+        profile = replace(profile, launches=named_launches(profile.launches, self.kernels))
         launches = profile.launches[self.skip :][: self.count]
         if not launches:
             selected = plural(len(profile.launches), "selected launch", "selected launches")
@@ -117,9 +125,6 @@ def record_profile(
     if not counters:
         raise QueryError(f"name some metrics, or one of the sets {', '.join(SETS)}")
     options = [f"--metrics={','.join(counters)}", f"--clock-control={request.clock_control}"]
-    if request.kernel:
-        pattern = _regex_for_symbols(workload, request.kernel, cached, symbols)
-        options += ["--kernel-name-base=mangled", f"--kernel-name=regex:{pattern}"]
     if request.range:
         # Both options match in any domain: the first a push and pop, the second a start and end.
         # A dot replaces each character that has a meaning in ncu's own syntax.
@@ -131,25 +136,35 @@ def record_profile(
         options.append(f"--launch-count={request.count}")
     cached = cached and not any(map(is_timing, counters))
     # The report lacks the launches that ncu has skipped.
-    return _run(workload, options, replace(request, skip=0), cached, save)
+    run = partial(_run, workload, request=replace(request, skip=0), cached=cached, save=save)
+    if not request.kernels:
+        return run(options)
+    *likely, last = _regexes_for_symbols(workload, request, cached, symbols)
+    options.append("--kernel-name-base=mangled")
+    for regex in likely:
+        with suppress(_NothingLaunched):
+            return run([*options, f"--kernel-name=regex:{regex}"])
+    return run([*options, f"--kernel-name=regex:{last}"])
 
 
-def _regex_for_symbols(
-    workload: Workload, kernel: str, cached: bool, symbols: Iterable[str] | None
-) -> str:
-    """Return a regular expression for the symbols of the kernels that `kernel` matches.
+def _regexes_for_symbols(
+    workload: Workload, request: ProfileRequest, cached: bool, symbols: Iterable[str] | None
+) -> list[str]:
+    """Return regular expressions for the symbols of the wanted kernels, to be tried in turn.
 
-    ncu spells signatures in its own way, so only a plain name means the same to it. For anything
+    ncu spells signatures in its own way, so only a plain word means the same to it. For anything
     else, a first run lists the kernels.
     """
-    if re.fullmatch(r"[A-Za-z_]\w*", kernel, re.ASCII) and kernel not in _ABBREVIATED:
-        return kernel
+    name, *others = request.kernels
+    if not others and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in _ABBREVIATED:
+        # ncu counts the launches itself, so `gemm_v2` must not take the place of `gemm` there.
+        return [f"^{name}$|{len(name)}{name}", name] if request.skip or request.count else [name]
     if symbols is None:
         once_each = ["--kernel-name-base=mangled", "--kernel-id=:::1"]
         options = ["--metrics=launch__grid_size", "--clock-control=none", *once_each]
-        listing = _run(workload, options, ProfileRequest(kernel=kernel), cached, None)
+        listing = _run(workload, options, ProfileRequest(kernels=request.kernels), cached, None)
         symbols = (launch.symbol for launch in listing.launches)
-    return f"^({'|'.join(map(re.escape, sorted(set(symbols))))})$"
+    return [f"^({'|'.join(map(re.escape, sorted(set(symbols))))})$"]
 
 
 def _run(
@@ -168,8 +183,10 @@ def _run(
                 if not (status and wait and _BUSY.search(output)):
                     break
                 time.sleep(wait)
-            if status or "==ERROR==" in output or not report.exists():
+            if status or "==ERROR==" in output:
                 raise workload.failure(_cause_of_failure(status, output))
+            if not report.exists():
+                raise _NothingLaunched(workload.failure(_cause_of_failure(status, output)).cause)
             # A run may have taken hours, so it is kept even if reading it fails.
             if save:
                 data, is_packed = report.read_bytes(), save.suffix == PACKED_NCU_SUFFIX

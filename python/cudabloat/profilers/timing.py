@@ -1,11 +1,12 @@
 """Groups the launches of a trace that are alike, and collects their durations."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from cudabloat.base.errors import NotMeasured, QueryError
-from cudabloat.base.patterns import Pattern
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.profilers.events import Launch, Trace
 from cudabloat.profilers.sample import Sample
 
@@ -53,7 +54,7 @@ class Timing:
 
 
 def timings(
-    trace: Trace, warmup: int, kernel: Pattern | None = None, range: str | None = None
+    trace: Trace, warmup: int, kernels: Sequence[str] = (), range: str | None = None
 ) -> list[Timing]:
     """Return a timing for each group of the chosen launches, in the order of their first.
 
@@ -68,15 +69,17 @@ def timings(
     for launch in launches:
         groups[launch.symbol, launch.setup, launch.gpu].append(launch)
     followers = _overlapping_other_kernels(launches)
+    examples = [group[0] for group in groups.values()]
+    named = {launch.kernel for launch in named_launches(examples, kernels)} if groups else set()
     chosen = [
         Timing(group[0], group[warmup:], not followers.isdisjoint(map(id, group[warmup:])))
         for group in groups.values()
-        if not kernel or kernel.matches_any(group[0].names)
+        if group[0].kernel in named
     ]
     if not any(timing.launches for timing in chosen):
         cause = "none ran after its warm-up; --warmup 0 counts all"
         if not chosen:
-            cause = "none that it launched matches" if groups else "it launched none"
+            cause = "it launched none"
         raise NotMeasured(f"{trace.origin}: no kernel has a time: {cause}")
     return chosen
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cudabloat.library.short_names import ShortLabels
+from cudabloat.base.short_names import ShortLabels
 from support.browser import expect
 from support.cli import table
 from support.toolchain import compiled, source

@@ -17,8 +17,14 @@ if TYPE_CHECKING:
 _WORDS = re.compile(r"…|^\w+(?: +\w+)+$")
 
 
-class Where:
-    """The argument of `add_where`."""
+class Kernels:
+    """The argument of `add_kernel`."""
+
+    kernel: list[str]
+
+
+class Where(Kernels):
+    """The arguments of `add_where`."""
 
     where: list[tuple[str, str]]
 
@@ -62,7 +68,19 @@ def add_grouping(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_kernel(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-k",
+        "--kernel",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only these kernels, such as gemm or 'gemm<128>'; repeatable",
+    )
+
+
 def add_where(parser: argparse.ArgumentParser) -> None:
+    add_kernel(parser)
     parser.add_argument(
         "--where",
         type=assignment,
@@ -79,8 +97,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
         "-r",
         "--filter",
         metavar="REGEX",
-        help="keep the functions whose name or symbol has a match, in any case; or else those with "
-        "this label, or with all of these words",
+        help="as in cubloaty: list only the functions and variables with a match, in any case",
     )
 
 
@@ -96,13 +113,14 @@ def parse_grouping(options: Grouping) -> "tuple[list[Dimension], list[Metric]]":
 
 
 def filtered_rows(table: "Table", options: Filters) -> "tuple[Mask, Mask]":
-    """Return what `--where` and `--arch` select, and those of them that `--filter` leaves."""
+    """Return what `-k`, `--where` and `--arch` select, and what `--filter` leaves of that."""
     from cudabloat.base.arch import arch_order
     from cudabloat.base.patterns import Pattern
     from cudabloat.library.table.dimensions import ARCH, KERNEL
+    from cudabloat.library.table.named import with_kernels
     from cudabloat.library.table.query import parse_filter, select
 
-    rows = select(table, parse_filter(options.patterns))
+    rows = select(table, with_kernels(parse_filter(options.patterns), options.kernel, [table]))
     if options.arch:
         of_arch = select(table, {ARCH: [Pattern(options.arch)]})
         if not of_arch.any():

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from cudabloat.base.errors import CudaBloatError
 from cudabloat.base.files import write_atomically
 from cudabloat.base.program import print_diagnostic, write_stdout
 from cudabloat.cli.options.values import count
@@ -57,6 +58,15 @@ def chosen_format(options: Output) -> str:
     return options.format or (by_suffix if by_suffix in options.offered else None) or "table"
 
 
+def refuse_other_suffix(options: Output) -> None:
+    """Refuse an `--output` whose suffix asks for a format that the verb does not have."""
+    by_suffix = formats.format_of(options.output) if options.output else None
+    has_choice = len(options.offered) > 1 and not options.format
+    if has_choice and by_suffix and by_suffix not in options.offered:
+        offered = ", ".join(options.offered)
+        raise CudaBloatError(f"{options.output}: this verb writes no {by_suffix}, only {offered}")
+
+
 def chosen_form(options: Output) -> formats.Form:
     """Name the form of a view that the chosen format reads."""
     return formats.FORMATS[chosen_format(options)].form
@@ -74,10 +84,6 @@ def write(view: View, options: Output) -> None:
     text = formats.FORMATS[chosen].render(view, style_of(options))
     if options.output:
         write_atomically(options.output, text.encode(errors="backslashreplace"))
-        by_suffix = formats.format_of(options.output)
-        if not options.format and by_suffix not in (None, chosen):
-            message = f"{options.output} is a table, as this verb writes no {by_suffix}"
-            print_diagnostic("warning", message)
     elif chosen == "table":
         has_unicode = (sys.stdout.encoding or "utf").lower().startswith("utf")
         write_stdout(text if has_unicode else text.translate(_IN_ASCII))

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from cudabloat.base.arch import Arch, arch_order
 from cudabloat.base.names import CALL_ARROW, kernel_label, short_name, signatures, template_of
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import Unit
 from cudabloat.binary.model import Artifact, Contents
 from cudabloat.library.match.pairs import Criterion, if_unique, match
 from cudabloat.library.occupancy import Occupancy, max_block_of, occupancy_of
-from cudabloat.library.short_names import ShortLabels
 
 
 class Figure(NamedTuple):

@@ -11,9 +11,9 @@ from functools import lru_cache
 import numpy as np
 
 from cudabloat.base.names import CALL_ARROW, kernel_label, signatures, template_of
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.symbols import source_of
 from cudabloat.binary.model import Artifact, Contents, Role
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.copies import artifact_numbers, rows_of_copied_members, rows_of_parts
 from cudabloat.library.table.rows import Extent, Ints, Labels, Mask, Table, combine
 from cudabloat.library.table.variants import label_by_origin, label_lone_cubins

@@ -217,6 +217,7 @@ ROLE = Dimension(
     "`kernel`, `function` or `callee`",
     lambda table: Labels[str].of(table.cached(bodies.roles).tolist()).take(table.body),
 )
+NAMED = Dimension("kernel", "what `-k` searches", _from_body(bodies.distinct_names))
 DIGEST = Dimension("digest", "content of a body", _from_body(bodies.digests))
 
 

@@ -17,9 +17,9 @@ from cudabloat.library.occupancy import Occupancy, occupancy
 from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.code import Code, code_of
-from cudabloat.library.table.occupancy import occupancies
-from cudabloat.library.table.launch_figures import accesses_shared_memory
 from cudabloat.library.table.declared_cap import declared_cap
+from cudabloat.library.table.launch_figures import accesses_shared_memory
+from cudabloat.library.table.occupancy import occupancies
 from cudabloat.library.table.rows import Column, Labels, Mask, Table, WeightedOffsets
 from cudabloat.library.table.unknowns import damaged_rows
 from cudabloat.sass.lint.function import Cause, Function, Occurrence, is_toolkit_routine

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.library.coverage import Covered
-from cudabloat.library.short_names import ShortLabels
 
 Basis = Literal["measured", "sampled", "estimate", "upper bound", "warning"]
 

@@ -16,10 +16,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from cudabloat.base.program import escape_message
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.model import HOST_KINDS
 from cudabloat.library.match.sides import Side
 from cudabloat.library.occupancy import Occupancy
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.bodies import kernels
 from cudabloat.library.table.columns import has_compile_times
 from cudabloat.library.table.copies import rows_of_parts

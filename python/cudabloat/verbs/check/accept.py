@@ -15,9 +15,9 @@ from xxhash import xxh32
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.files import write_together
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.build_tree.freshness import FreshnessChecker
 from cudabloat.library.library import Input
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.records import git
 from cudabloat.verbs.check.baseline.changes import BaselineChanges

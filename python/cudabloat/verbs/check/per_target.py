@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cudabloat.base.arch import arch_order
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.library.library import Input, Library
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table import bodies
 from cudabloat.library.table.dimensions import ARCH
 from cudabloat.library.table.metrics import METRICS

@@ -16,8 +16,8 @@ from cudabloat.base.units import Unit
 from cudabloat.binary.model import Artifact, Mode, Verdict
 
 if TYPE_CHECKING:
+    from cudabloat.base.short_names import ShortLabels
     from cudabloat.library.library import Library
-    from cudabloat.library.short_names import ShortLabels
     from cudabloat.verbs.explain.result import ExplainedFailure
 
 Severity = Literal["error", "warning", "note"]

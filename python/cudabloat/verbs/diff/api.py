@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, overload
 
 from cudabloat.base.errors import QueryError
-from cudabloat.base.patterns import Pattern
 from cudabloat.library.api import is_trace_or_profile, load, open_run
 from cudabloat.library.library import Names, Where, as_list
 from cudabloat.library.loader import InputLike, StrPath, open_old_side
@@ -25,6 +24,7 @@ def diff(  # type: ignore[overload-overlap]  # Only its file tells what a path i
     *,
     pair: tuple[str, str] | None = None,
     by: Names = (),
+    kernel: Names = (),
     where: Where | None = None,
     metrics: Names = (),
     jobs: int | None = None,
@@ -36,6 +36,7 @@ def diff(
     old: Trace | Profile | StrPath,
     new: Trace | Profile | StrPath,
     *,
+    kernel: Names = (),
     where: Where | None = None,
     metrics: Names = (),
     jobs: int | None = None,
@@ -51,6 +52,7 @@ def diff(
     *,
     pair: tuple[str, str] | None = None,
     by: Names = (),
+    kernel: Names = (),
     where: Where | None = None,
     metrics: Names = (),
     jobs: int | None = None,
@@ -61,7 +63,7 @@ def diff(
     """Compare two builds, two traces or two profiles, as `cudabloat diff` does.
 
     The result's rows are grouped `by` kernel and architecture, and have the `file_size`, unless
-    other dimensions and `metrics` are named.
+    other dimensions and `metrics` are named. `kernel` names kernels as `-k` does.
 
     >>> changes = cudabloat.diff("first.o", "second.o", by="template", metrics="kernels")
     >>> changes.total.old["kernels"], changes.total.new["kernels"]
@@ -80,12 +82,14 @@ def diff(
     Two runs, or the paths of their reports, give a `RunDiff`. For those, `where` takes only
     `kernel`, `metrics` are ncu's, and `binaries` are the builds that they ran.
 
-    >>> runs = cudabloat.diff("old.sqlite", "new.sqlite", where={"kernel": "spill_in_loop"})
+    >>> runs = cudabloat.diff("old.sqlite", "new.sqlite", kernel="spill_in_loop")
     >>> [(figure.metric, figure.status) for figure in runs.changed[0].figures]
     [('time', 'grew')]
     """
     if pair is not None and (isinstance(pair, str) or len(pair) != 2):
         raise QueryError("a pair is two names: that of the old kernel, and that of the new one")
+    if pair and kernel:
+        raise QueryError("a pair names its two kernels, and takes no other")
     if new is None and not pair:
         raise QueryError("a diff needs a second input, or a pair of kernels in the first")
     if is_trace_or_profile(old) or (new is not None and is_trace_or_profile(new)):
@@ -96,7 +100,7 @@ def diff(
 
         if by or set(where or {}) - {"kernel"}:
             raise QueryError("runs are compared by kernel, and take no other dimension")
-        kernels = list(map(Pattern, as_list((where or {}).get("kernel", ()))))
+        kernels = [*as_list(kernel), *as_list((where or {}).get("kernel", ()))]
         launches = RunSelection(kernels, range, warmup, as_list(metrics))
         libraries = None
         if binaries:
@@ -110,4 +114,4 @@ def diff(
     selection = parse_filter(where or {})
     after = load(old if new is None else new, jobs=jobs)
     before = after if new is None else open_old_side(old, after, jobs)
-    return Diff(before, after, grouping, selection, shown, pair)
+    return Diff(before, after, grouping, selection, shown, pair, as_list(kernel))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import CudaBloatError, InputError
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.containers.formats import is_package
 from cudabloat.binary.model import HOST_KINDS, OPAQUE_KINDS
 from cudabloat.library.library import Library
@@ -23,7 +24,6 @@ from cudabloat.library.match.functions import ACROSS_ARCHS, BY_TEMPLATE, Functio
 from cudabloat.library.match.pairs import Criterion
 from cudabloat.library.match.settings import differing_settings
 from cudabloat.library.match.sides import Side, counted_rows
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.copies import shipped
 from cudabloat.library.table.dimensions import (
     ARCH,
@@ -42,6 +42,7 @@ from cudabloat.library.table.dimensions import (
     Dimension,
 )
 from cudabloat.library.table.metrics import METRICS, Metric
+from cudabloat.library.table.named import with_kernels
 from cudabloat.library.table.query import Filter, leaves_of, select, unknown_label_notes
 from cudabloat.verbs.diff.result import (
     TOTALS,
@@ -90,6 +91,7 @@ class Diff:
         where: Filter,
         metrics: Sequence[Metric],
         pair: tuple[str, str] | None = None,
+        kernels: Sequence[str] = (),
     ) -> None:
         (old, new), self.unfinished = drop_unfinished(old, new)
         self._pair = choose_pair(old, new, pair, where) if pair else None
@@ -107,7 +109,7 @@ class Diff:
             # Every symbol of the other side would pass for added or removed.
             if table.host_names and table.host_names.why_unread:
                 raise InputError(table.host_names.why_unread[0])
-        self._where = where
+        self._where = where = with_kernels(where, kernels, tables)
         self.sides = [Side(table, select(table, where)) for table in tables]
         self._arch = ARCH
         if self._pair:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.library.match.alignment import Renamed
 from cudabloat.library.match.changes import Change, Status
 from cudabloat.library.match.launch_attributes import AttributeChange
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.sass.instruction import Instruction

@@ -11,8 +11,8 @@ from math import prod
 from typing import NamedTuple
 
 from cudabloat.base.errors import InputError, NotMeasured, QueryError
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.base.names import short_name, template_of
-from cudabloat.base.patterns import Pattern
 from cudabloat.library.launches import AnyLaunch
 from cudabloat.library.library import Library
 from cudabloat.library.match.pairs import Criterion, Pair, if_unique, match
@@ -40,7 +40,7 @@ _LAUNCH_GAP = 1000
 class RunSelection(NamedTuple):
     """The launches and the metrics to compare."""
 
-    kernels: Sequence[Pattern]
+    kernels: Sequence[str]
     range: str | None
     warmup: int | None
     metrics: Sequence[str]
@@ -223,17 +223,11 @@ def _common_metrics(old: Profile, new: Profile) -> tuple[dict[str, str], list[st
     return {name: new.launches[0].reading(name).unit for name in kept}, notes
 
 
-def _selected(pairs: list[Pair[_Launches]], patterns: Sequence[Pattern]) -> list[Pair[_Launches]]:
-    """Keep the pairs whose old or new name matches a pattern, or all if there is no pattern."""
-    if not patterns:
-        return pairs
-
-    def matches(group: _Launches) -> bool:
-        return any(pattern.matches_any(group.example.names) for pattern in patterns)
-
-    if selected := [pair for pair in pairs if any(map(matches, pair.versions))]:
-        return selected
-    raise QueryError(f"no kernel that ran matches '{patterns[0].text}'")
+def _selected(pairs: list[Pair[_Launches]], names: Sequence[str]) -> list[Pair[_Launches]]:
+    """Keep the pairs whose old or new kernel has one of the names, or all if none is given."""
+    launches = [group.example for pair in pairs for group in pair.versions]
+    chosen = set(map(id, named_launches(launches, names)))
+    return [pair for pair in pairs if any(id(group.example) in chosen for group in pair.versions)]
 
 
 def _change(pair: Pair[_Launches], units: dict[str, str]) -> RunChange:

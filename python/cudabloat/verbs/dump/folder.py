@@ -15,7 +15,7 @@ from pathlib import Path
 from xxhash import xxh32_hexdigest
 
 from cudabloat.base.errors import CudaBloatError
-from cudabloat.library.short_names import unscoped
+from cudabloat.base.short_names import unscoped
 from cudabloat.library.table import bodies
 from cudabloat.output.csv import to_csv
 from cudabloat.output.listings import GRAPHS

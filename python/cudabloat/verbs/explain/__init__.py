@@ -1,7 +1,7 @@
 """`cudabloat explain` tells which source lines a kernel's bytes and spills come from.
 
-`api` takes three steps. `choosing` picks the kernels, `locating` finds a copy of each that has line
-info, and `describing` adds that copy up by line and by inlined call. On the way, `source_text`
+`api` takes three steps. `choosing` picks the kernels, `library.locating` finds a copy of each with
+line info, and `describing` adds that copy up by line and by inlined call. On the way, `source_text`
 reads the lines, and `register_cap` names what forced the spills.
 
 For `--loops`, `loops` describes each loop, and pairs it with its old self.

@@ -13,6 +13,7 @@ from cudabloat.library.api import load, open_run
 from cudabloat.library.kernel import named_kernels
 from cudabloat.library.library import Library, Names, Where, as_list
 from cudabloat.library.loader import InputLike, StrPath, open_old_side
+from cudabloat.library.locating import CompileSettings, FunctionCopy, Located, Locator
 from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import with_callees
 from cudabloat.library.table.metrics import Metric
@@ -23,7 +24,6 @@ from cudabloat.verbs.explain import choosing
 from cudabloat.verbs.explain.counterparts import Counterparts
 from cudabloat.verbs.explain.describing import describe
 from cudabloat.verbs.explain.growth import kernel_change
-from cudabloat.verbs.explain.locating import CompileSettings, FunctionCopy, Located, Locator
 from cudabloat.verbs.explain.loops import Loops, describe_loops, loop_changes
 from cudabloat.verbs.explain.profiled import add_activity, join_profile
 from cudabloat.verbs.explain.result import ExplainedKernel, Explanation, KernelChange

@@ -20,6 +20,7 @@ from cudabloat.binary.cubin import opcodes
 from cudabloat.binary.cubin.line_table import Frame
 from cudabloat.binary.cubin.opcodes import INSTRUCTION_SIZE
 from cudabloat.binary.model import Resource
+from cudabloat.library.locating import FunctionCopy, Located
 from cudabloat.library.table import bodies
 from cudabloat.library.table.calls import reachable, with_callees
 from cudabloat.library.table.code import Code
@@ -27,7 +28,6 @@ from cudabloat.library.table.lines import CodeLocation, FrameNames, user_frame
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.rows import Ints
 from cudabloat.sass.listing import Listing
-from cudabloat.verbs.explain.locating import FunctionCopy, Located
 from cudabloat.verbs.explain.register_cap import register_cap
 from cudabloat.verbs.explain.result import Call, ExplainedKernel, SourceLine
 from cudabloat.verbs.explain.source_text import SourceText, missing_text_notes, source_text
@@ -100,7 +100,9 @@ def describe(
 
 
 def _label(code: Code, body: int) -> str:
-    return code.table.cached(bodies.short_labels)[code.table.cached(bodies.kernels)[body] or ""]
+    return code.table.cached(bodies.short_labels)[
+        code.table.cached(bodies.distinct_names)[body] or ""
+    ]
 
 
 def _add_lines(

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cudabloat.base.errors import ToolError
 from cudabloat.binary.cubin.line_table import Chain, Frame
+from cudabloat.library.locating import FunctionCopy
 from cudabloat.library.table.lines import is_system_header
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.loops import Loop, main_loop_of, pair_loops, ranked_mix
-from cudabloat.verbs.explain.locating import FunctionCopy
 from cudabloat.verbs.explain.result import ExplainedKernel, ExplainedLoop, LoopChange, LoopLine
 from cudabloat.verbs.explain.source_text import source_text
 

@@ -12,6 +12,7 @@ from cudabloat.base.names import short_name
 from cudabloat.base.units import join_first
 from cudabloat.library.launches import launched_bodies
 from cudabloat.library.library import Library
+from cudabloat.library.locating import Located
 from cudabloat.library.profiled_code import ProfiledCode
 from cudabloat.library.table.rows import Ints
 from cudabloat.profilers.counters import Profile
@@ -24,7 +25,6 @@ from cudabloat.verbs.explain.activity import (
     counts_by_line,
     hottest,
 )
-from cudabloat.verbs.explain.locating import Located
 from cudabloat.verbs.explain.result import Activity, ExplainedKernel, HotFinding, SourceLine
 from cudabloat.verbs.lint.findings import lint_rows
 
@@ -97,8 +97,8 @@ def add_activity(
     kernel.launches, kernel.duration_ns = len(profiled.launches), profiled.duration
     copies = [located.copy for located in functions.values() if located.copy]
     if not all(copy.is_as_built for copy in copies):
-        return f"the lines of {short_name(kernel.name)} are of other code than was profiled"
-    kernel.notes += (f"{short_name(kernel.name)}: {note}" for note in profiled.notes)
+        return f"the lines of {kernel.label} are of other code than was profiled"
+    kernel.notes += (f"{kernel.label}: {note}" for note in profiled.notes)
     marks_spills = kernel.spills is not None
     by_line: dict[tuple[str, int, str], Counts] = defaultdict(Counts)
     for code, body, *_ in copies:
@@ -128,7 +128,7 @@ def add_activity(
     if kernel.lines and (samples := kernel.activity.samples):
         in_lines = sum(line.activity.samples or 0 for line in kernel.lines if line.activity)
         if (share := 1 - in_lines / samples) >= _NOTABLE_SHARE:
-            name = short_name(kernel.name)
+            name = kernel.label
             kernel.notes.append(f"{share:.0%} of the samples of {name} lie in code without a line")
     return None
 

@@ -12,6 +12,7 @@ from typing import Literal
 from cudabloat.base.errors import CudaBloatError, InputError
 from cudabloat.binary.model import Verdict
 from cudabloat.library.library import Library
+from cudabloat.library.locating import Located, Locator
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code
 from cudabloat.library.table.dimensions import LINE
@@ -20,7 +21,6 @@ from cudabloat.library.table.rows import Mask
 from cudabloat.sass.lint.rules import Rule
 from cudabloat.verbs.explain import choosing
 from cudabloat.verbs.explain.describing import describe
-from cudabloat.verbs.explain.locating import Located, Locator
 from cudabloat.verbs.explain.result import (
     ExplainedFailure,
     ExplainedKernel,

@@ -10,9 +10,9 @@ from collections import Counter
 from dataclasses import replace
 
 from cudabloat.base.errors import ToolError
+from cudabloat.library.locating import FunctionCopy
 from cudabloat.library.table.declared_cap import declared_cap
 from cudabloat.sass.warp_roles import MOST_REGISTERS, SETMAXNREG, Cap, caps_of_roles
-from cudabloat.verbs.explain.locating import FunctionCopy
 from cudabloat.verbs.explain.result import RegisterCap
 from cudabloat.verbs.explain.source_text import source_text
 

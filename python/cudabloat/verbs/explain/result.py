@@ -6,8 +6,7 @@ from typing import Literal
 
 from cudabloat.base.errors import Exit
 from cudabloat.binary.model import Verdict
-
-LinesFrom = Literal["binary", "object", "recompiled"]
+from cudabloat.library.locating import LinesFrom
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cudabloat.base.errors import CudaBloatError
-from cudabloat.base.patterns import Pattern
 from cudabloat.base.units import parse_amount
 from cudabloat.library.api import load
 from cudabloat.library.library import Names, Where, as_list
 from cudabloat.library.loader import InputLike, StrPath
+from cudabloat.library.table.named import with_kernels
 from cudabloat.library.table.query import parse_filter
 from cudabloat.profilers.counter_sets import traffic_counters
 from cudabloat.profilers.counters import Profile
@@ -49,7 +49,7 @@ def profile(
     metrics: Sequence[str] = (),
     *,
     sets: Sequence[str] = (),
-    kernel: str | None = None,
+    kernel: Names | None = None,
     range: str | None = None,
     skip: int = 0,
     count: int | None = None,
@@ -62,11 +62,11 @@ def profile(
 ) -> Profile:
     """Run a command under ncu; given a path, read that `.ncu-rep` or `.ncu-repz` file instead.
 
-    `kernel` is a regular expression, and `range` an NVTX range. Of the launches that they select,
-    the first `skip` are passed over, and at most `count` are taken.
+    `kernel` names kernels as `-k` does, and `range` is an NVTX range. Of the launches that they
+    select, the first `skip` are passed over, and at most `count` are taken.
     """
     request = ProfileRequest(
-        as_list(metrics), as_list(sets), kernel, range, count, clock_control, skip
+        as_list(metrics), as_list(sets), as_list(kernel or ()), range, count, clock_control, skip
     )
     if isinstance(command, str | os.PathLike):
         return load_profile(Path(command), request)
@@ -92,7 +92,7 @@ def hot_lines(
 def bench(
     command: Sequence[StrPath] | StrPath | Trace,
     *binaries: InputLike,
-    kernel: str | None = None,
+    kernel: Names | None = None,
     range: str | None = None,
     warmup: int = 1,
     bytes: Mapping[str, int | str] | None = None,
@@ -106,7 +106,7 @@ def bench(
     """Time each kernel of a command or a trace, beside its code, as `cudabloat bench` does.
 
     The code is that in `binaries`, or else in the program and the libraries that it links. `bytes`
-    maps patterns of kernels to what one launch moves. `measure_bytes` takes the others' bytes from
+    maps names of kernels to what one launch moves. `measure_bytes` takes the others' bytes from
     a run under ncu, or from a profile with the set `memory`. Only that run is ever cached.
     `save` keeps the command's trace.
 
@@ -114,8 +114,8 @@ def bench(
     >>> row.launches, row.median_ns, row.percent_of_peak
     (2, 63424.0, 65.9)
     """
-    sizes = [(Pattern(text), parse_amount(size, "bytes")) for text, size in (bytes or {}).items()]
-    wanted = Pattern.of_regex(kernel) if kernel else None
+    sizes = [(text, parse_amount(size, "bytes")) for text, size in (bytes or {}).items()]
+    wanted = as_list(kernel or ())
     workload = None
     if not isinstance(command, str | os.PathLike | Trace):
         workload = Workload.of(command, cwd, env, inputs)
@@ -130,7 +130,7 @@ def bench(
     moved = declared_bytes(timed, sizes)
     if measure_bytes is True and workload:
         gpus = {timing.example.gpu.arch.number for timing in timed if timing.example.gpu}
-        request = ProfileRequest(traffic_counters(sorted(gpus)), kernel=kernel, range=range)
+        request = ProfileRequest(traffic_counters(sorted(gpus)), kernels=wanted, range=range)
         symbols = [timing.example.symbol for timing in timed]
         measure_bytes = record_profile(workload, request, cache, symbols=symbols)
     if isinstance(measure_bytes, Profile):
@@ -143,6 +143,7 @@ def bench(
 def unused(
     *paths: InputLike,
     traces: Sequence[Trace | StrPath] = (),
+    kernel: Names = (),
     where: Where | None = None,
     jobs: int | None = None,
 ) -> Unused:
@@ -156,4 +157,4 @@ def unused(
     library = load(*paths, jobs=jobs, traces=traces)
     if not library.traces:
         raise TypeError("unused() needs at least one trace")
-    return Unused(library, selection)
+    return Unused(library, with_kernels(selection, as_list(kernel), [library.table]))

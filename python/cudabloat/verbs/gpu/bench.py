@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cudabloat.base.errors import NotMeasured, QueryError
-from cudabloat.base.patterns import Pattern
+from cudabloat.base.errors import NotMeasured
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.base.units import format_amount
 from cudabloat.profilers.counter_sets import ALL_TRAFFIC
 from cudabloat.profilers.counters import Profile, ProfiledLaunch
@@ -40,19 +40,20 @@ class _Rate(NamedTuple):
 
 
 def declared_bytes(
-    timings: Sequence[Timing], declared: Sequence[tuple[Pattern, int]]
+    timings: Sequence[Timing], declared: Sequence[tuple[str, int]]
 ) -> list[MovedBytes]:
-    """Return, for each timing, the size of the first pattern that matches its kernel."""
-    names = [timing.example.names for timing in timings]
-    for pattern, _ in declared:
-        if not any(map(pattern.matches_any, names)):
-            raise QueryError(f"--bytes: no kernel that ran matches '{pattern.text}'")
+    """Return, for each timing, the size of the first name that stands for its kernel."""
+    examples = [timing.example for timing in timings]
+    size_of: dict[str, int] = {}
+    for name, size_of_name in declared:
+        for launch in named_launches(examples, [name]):
+            size_of.setdefault(launch.kernel, size_of_name)
     shapes = defaultdict(set)
     for timing in timings:
         shapes[timing.example.symbol].add((timing.example.grid, timing.example.block))
 
     def moved(launch: Launch) -> MovedBytes:
-        size = next((size for pattern, size in declared if pattern.matches_any(launch.names)), None)
+        size = size_of.get(launch.kernel)
         if size is not None and len(shapes[launch.symbol]) > 1:
             return MovedBytes(
                 size, "its launches have several shapes, and one size may not fit all"

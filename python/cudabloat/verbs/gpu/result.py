@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cudabloat.library.short_names import ShortLabels
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.query import Node

@@ -4,10 +4,11 @@ A trace may have millions of events, so this works on the columns of its timelin
 object for an event.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from cudabloat.base.kernel_search import named_launches
 from cudabloat.profilers.timeline import RecordedTrace, Timeline, Total
 from cudabloat.profilers.timing import LEAST_OVERLAP
 from cudabloat.verbs.gpu.result import EventTotal, TraceSummary
@@ -16,10 +17,16 @@ _Subtotal = tuple[str, Total, int]
 """A name, the total of some of its events, and their part of `EventTotal.amount`."""
 
 
-def summarize_trace(trace: RecordedTrace) -> TraceSummary:
+def summarize_trace(trace: RecordedTrace, names: Sequence[str] = ()) -> TraceSummary:
+    """Add up a trace. With `names`, only those kernels are listed."""
     timeline = trace.timeline
     launches, calls = list(timeline.launches.totals()), list(timeline.calls.totals())
-    kernels = ((kind.kernel, total, total.events * kind.in_graph) for kind, total in launches)
+    named = {kind.kernel for kind in named_launches([kind for kind, _ in launches], names)}
+    kernels = (
+        (kind.kernel, total, total.events * kind.in_graph)
+        for kind, total in launches
+        if kind.kernel in named
+    )
     api_calls = ((kind.name, total, 0) for kind, total in calls)
     copies = (
         (copy.kind, total, total.events * copy.size) for copy, total in timeline.copies.totals()

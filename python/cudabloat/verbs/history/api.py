@@ -6,15 +6,17 @@ so its answer is cached by the record's tree in git.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 import msgspec
 
 from cudabloat.base.cache import Cache
-from cudabloat.base.errors import InputError, QueryError, unknown_name
+from cudabloat.base.errors import CudaBloatError, InputError, QueryError, unknown_name
 from cudabloat.base.patterns import matches_one_of
 from cudabloat.library.library import Names, Where, as_list
 from cudabloat.library.table.dimensions import ARCH
 from cudabloat.library.table.metrics import Metric, metric
+from cudabloat.library.table.named import with_kernels
 from cudabloat.library.table.query import Filter, parse_filter, query, select
 from cudabloat.records import git
 from cudabloat.records.packing import Summary, Totals
@@ -28,6 +30,7 @@ def history(
     *,
     last: int | None = None,
     metrics: Names = (),
+    kernel: Names = (),
     where: Where | None = None,
     target: Names = (),
     build: Names = (),
@@ -52,6 +55,7 @@ def history(
 
     described = {commit.id: commit for commit in git.describe(kept)}
     oldest_first = [stored for stored in reversed(chosen) if stored.commit in described]
+    selection = _with_kernels(selection, as_list(kernel), oldest_first)
     totals = _totals(oldest_first, shown, selection, cache)
     records = []
     for stored in oldest_first:
@@ -84,13 +88,26 @@ def _choose(
     return [stored for stored in records if stored.summary.variant.matches(words)]
 
 
+def _with_kernels(where: Filter, names: list[str], records: Sequence[StoredRecord]) -> Filter:
+    """Narrow a filter to some kernels. Names are read as the newest commit that has them does."""
+    if not names:
+        return where
+    errors: list[CudaBloatError] = []
+    for _, of_commit in groupby(reversed(records), key=lambda stored: stored.commit):
+        try:
+            return with_kernels(where, names, (load_record(stored).table for stored in of_commit))
+        except (InputError, QueryError) as error:
+            errors.append(error)
+    raise errors[0]
+
+
 def _totals(
     records: Sequence[StoredRecord], metrics: Sequence[Metric], where: Filter, cached: bool
 ) -> dict[str, Totals]:
     """Answer the query for each distinct record: from its summary, the cache or its table."""
     names = [column.name for column in metrics]
-    patterns = {by.name: [pattern.text for pattern in where[by]] for by in where}
-    cache, key = Cache("history", cached), Cache.key(names, patterns)
+    patterns = [(by.name, pattern) for by in where for pattern in where[by]]
+    cache, key = Cache("history", cached), Cache.key(names, repr(patterns))
     # The cache has the totals of each opened record, and whether the filter selects anything in it.
     opened = msgspec.json.decode(cache.get(key) or b"{}", type=dict[str, tuple[Totals, bool]])
     cached_count, totals, selects_any = len(opened), {}, not where
@@ -112,7 +129,7 @@ def _totals(
             totals[stored.tree], selects = opened[stored.tree]
         selects_any = selects_any or selects
     if len(opened) > cached_count:
-        filters = (f"{by}={text}" for by, texts in patterns.items() for text in texts)
+        filters = (f"{by}={pattern.text}" for by, pattern in patterns)
         cache.put(key, msgspec.json.encode(opened), " ".join([*names, *filters]))
     if not selects_any:
         raise QueryError("nothing matches the filters, in any of the records")

@@ -9,12 +9,13 @@ from cudabloat.base.errors import QueryError
 from cudabloat.library.api import load
 from cudabloat.library.library import Library, Names, Where, as_list
 from cudabloat.library.loader import InputLike
+from cudabloat.library.locating import CompileSettings
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.dimensions import ARCH, FILE, KIND, MEMBER, SOURCE, TARGET
+from cudabloat.library.table.named import with_kernels
 from cudabloat.library.table.query import Filter, did_you_mean_label, parse_filter, select
 from cudabloat.library.table.rows import Mask, Table
 from cudabloat.sass.lint.rules import chosen_rules
-from cudabloat.verbs.explain.locating import CompileSettings
 from cudabloat.verbs.lint.copies import find_copies
 from cudabloat.verbs.lint.findings import lint_rows, rows_hiding_kernels
 from cudabloat.verbs.lint.folding import fold
@@ -26,11 +27,12 @@ _IMAGE_DIMENSIONS = (TARGET, FILE, MEMBER, SOURCE, ARCH, KIND)
 def lint(
     *paths: InputLike,
     rules: Names = "default",
+    kernel: Names = (),
     where: Where | None = None,
     jobs: int | None = None,
     on_compile: Callable[[str], None] | None = None,
 ) -> LintResult:
-    """Find performance cliffs in the SASS of the kernels that match `where`, and of their callees.
+    """Find performance cliffs in the SASS of the selected kernels, and of their callees.
 
     `rules` are names, among which `default` and `all` stand for several. Code that a rule could not
     check shows in the result's `unlinted`. To select no code at all is a `QueryError`.
@@ -38,7 +40,7 @@ def lint(
     In a build folder, a source whose findings have no lines is compiled again with line info.
     `on_compile` is called with its name before that.
 
-    >>> result = cudabloat.lint("libkernels.so", rules="div64", where={"kernel": "plain*"})
+    >>> result = cudabloat.lint("libkernels.so", rules="div64", kernel="plain")
     >>> result.status, result.linted, result.findings
     (0, 1, [])
     """
@@ -47,6 +49,7 @@ def lint(
         raise QueryError("there must be at least one rule")
     library = load(*paths, jobs=jobs)
     table = library.for_dimensions(selection).table
+    selection = with_kernels(selection, as_list(kernel), [table])
     rows = _rows_to_lint(table, selection)
     copies, notes = find_copies(library, table, rows, chosen, CompileSettings(jobs, on_compile))
     result = lint_rows(table, rows, chosen, jobs, copies)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from cudabloat.base.names import short_name
 from cudabloat.library.library import Library
+from cudabloat.library.locating import CompileSettings, Locator
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code
 from cudabloat.library.table.rows import Mask, Table
 from cudabloat.sass.lint.rules import Rule
-from cudabloat.verbs.explain.locating import CompileSettings, Locator
 
 
 def find_copies(

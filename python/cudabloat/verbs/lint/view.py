@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from xml.etree.ElementTree import Element
 
 from cudabloat.base.names import short_name
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import plural
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output import junit, sarif
 from cudabloat.output.printout import Printout, Sheet, display_labels

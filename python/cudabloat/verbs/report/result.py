@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.model import Artifact, Member
 from cudabloat.library.duplicates import Duplicate
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import Dimension
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.query import Filter, Node

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cudabloat.base.program import diagnostic, diagnostic_detail
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import plural
 from cudabloat.binary.model import Artifact, Verdict
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.output.file_summary import describe_opaque_code, sizes_line
 from cudabloat.output.verdicts import contributor_amount, contributor_labels
 from cudabloat.verbs.check.result import (

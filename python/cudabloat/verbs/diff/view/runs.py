@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, fields
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import format_amount, format_change, format_duration, plural
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.launches import launch_label, notes_by_kernel, varies_within_a_kernel
 from cudabloat.output.printout import Printout, Sheet, display_labels

@@ -33,7 +33,7 @@ def lines_to_show(lines: Sequence[_AnyLine], most: int) -> list[_AnyLine]:
 
 def activity_sheet(rows: Sequence[tuple[str, str | None, Activity]], total: Activity) -> Sheet:
     """Return a sheet of labels, texts and figures, without the columns that would be empty."""
-    sheet = Sheet(["line", "text"], list(_FIGURES))
+    sheet = Sheet(["line", "text"], list(_FIGURES), prose=["text"])
     for label, text, activity in rows:
         stall = f"{activity.stall} {activity.stall_percent:.0f}%" if activity.stall else ""
         counts = map(count_cell, (activity.executed, activity.executed_spills or None))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import join_first
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.launches import launch_label
 from cudabloat.output.printout import NO_LABEL, Printout, Sheet, display_labels

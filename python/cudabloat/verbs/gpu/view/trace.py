@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import format_amount, format_duration, plural
-from cudabloat.library.short_names import ShortLabels
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.printout import Printout, Sheet, display_labels
 from cudabloat.output.view import Rows, Style, View

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import cudabloat
-from cudabloat.library.short_names import ShortLabels
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.output.markdown import escape
 from cudabloat.output.truncation import differences, fit_column
 from support import released

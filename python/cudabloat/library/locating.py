@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cudabloat.base.cache import Cache
 from cudabloat.base.errors import CudaBloatError
@@ -25,7 +25,8 @@ from cudabloat.library.loader import open_bytes, open_library
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code
 from cudabloat.library.table.rows import Table
-from cudabloat.verbs.explain.result import LinesFrom
+
+LinesFrom = Literal["binary", "object", "recompiled"]
 
 
 class CompileSettings(NamedTuple):

@@ -1,0 +1,119 @@
+"""Finds the kernels that a user means by a name: `-k` in every verb, and `kernel=` in Python.
+
+A name is read in several ways, the strictest first, and the first that finds any kernel counts. So
+`gemm` is never `gemm_v2` where a `gemm` exists, and still finds `sgemm` where none does.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from cudabloat.base.errors import QueryError, nearest
+from cudabloat.base.names import CALL_ARROW, template_of
+from cudabloat.base.patterns import Pattern
+from cudabloat.base.short_names import ELLIPSIS, ShortLabels
+from cudabloat.base.variants import KernelPattern, without_variant
+
+NamedKernel = tuple[str, str]
+"""A kernel's label and its symbol."""
+
+_Test = Callable[[str, str], bool]
+
+# In a regular expression, a star follows a dot, a bracket or a class such as \d.
+_STAR_OF_GLOB = re.compile(r"(?<![.\])])(?<!\\\w)(?<!\\)\*")
+_COMMA = re.compile(r", *")
+
+
+class _Launch(Protocol):
+    @property
+    def kernel(self) -> str: ...
+    @property
+    def symbol(self) -> str: ...
+
+
+_L = TypeVar("_L", bound=_Launch)
+
+
+class KernelSearch(Pattern):
+    """A name, read in the first way that finds one of some kernels.
+
+    It matches the labels of those, and of any other kernel that the same reading would find.
+    """
+
+    def __init__(self, text: str, kernels: Collection[NamedKernel], what: str = "kernel") -> None:
+        """Search `kernels`. If none is found, the error calls them `what`."""
+        self.text, self.is_literal = text, False
+        for self._reading, self._test in _readings(text, kernels):
+            self.labels = {label for label, symbol in kernels if self._test(label, symbol)}
+            if self.labels:
+                return
+        raise QueryError(f"no {what} matches '{text}'{_did_you_mean(text, kernels)}")
+
+    def matches(self, label: str | None) -> bool:
+        # A callee that lies inside a kernel's code goes with that kernel.
+        kernel = (label or "").partition(CALL_ARROW)[0]
+        return bool(kernel) and (kernel in self.labels or self._test(kernel, ""))
+
+    def __repr__(self) -> str:
+        return f"KernelSearch({self.text!r}, by {self._reading})"
+
+
+def search_all(
+    names: Iterable[str], kernels: Iterable[NamedKernel], what: str = "kernel"
+) -> list[KernelSearch]:
+    """Search for each of several names, which are alternatives. Each must find a kernel."""
+    names = list(names)
+    distinct = set(kernels) if names else set()
+    return [KernelSearch(name, distinct, what) for name in names]
+
+
+def named_launches(launches: Sequence[_L], names: Sequence[str]) -> list[_L]:
+    """Keep the launches of the kernels with these names, or all if none is given."""
+    kernels = ((launch.kernel, launch.symbol) for launch in launches)
+    labels = {
+        label for search in search_all(names, kernels, "kernel that ran") for label in search.labels
+    }
+    return [launch for launch in launches if not names or launch.kernel in labels]
+
+
+def _readings(text: str, kernels: Collection[NamedKernel]) -> Iterator[tuple[str, _Test]]:
+    pattern = KernelPattern(text)
+    # An instance may be given without its parameters, and without the spaces after its commas.
+    instance = KernelPattern(f"{_COMMA.sub(', ', text)}(*") if text.endswith(">") else pattern
+
+    def is_name(label: str) -> bool:
+        template = template_of(without_variant(label), is_kernel=True)
+        return pattern.matches(label) or pattern.matches(template) or instance.matches(label)
+
+    yield "name", lambda label, symbol: is_name(label) or pattern.matches(symbol or None)
+    if text.startswith("re:"):
+        return
+    yield "name without namespace", lambda label, _: any(map(is_name, _unscoped(label)))
+
+    # Another input, or a diff, may have shortened the name in another way.
+    short = ShortLabels(label for label, _ in kernels)
+    labels = set(short.find(text) or (short.search(text) if ELLIPSIS in text else ()))
+    yield "label", lambda label, _: label in labels
+
+    try:
+        search = re.compile(_STAR_OF_GLOB.sub(".*", text)).search
+    except (re.error, OverflowError, RecursionError):
+        return
+    # An expression such as `a|` would find every kernel.
+    if not search(""):
+        yield "part", lambda label, symbol: bool(search(without_variant(label)) or search(symbol))
+
+
+def _unscoped(label: str) -> Iterator[str]:
+    """Yield a label without its outermost namespace, then without the next, and so on."""
+    template = template_of(without_variant(label), is_kernel=True)
+    return (label[scope.end() :] for scope in re.finditer("::", template))
+
+
+def _did_you_mean(text: str, kernels: Collection[NamedKernel]) -> str:
+    templates = sorted({template_of(without_variant(label), True) for label, _ in kernels})
+    # People misspell the name itself, and not its namespace or its arguments.
+    by_name = {template.rpartition("::")[2]: template for template in templates}
+    word = template_of(without_variant(text.removeprefix("re:").strip("*")), is_kernel=True)
+    name = nearest(word.rpartition("::")[2], by_name, likeness=0.5)
+    return f"; did you mean '{by_name[name]}'?" if name else ""
