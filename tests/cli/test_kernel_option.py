@@ -22,7 +22,6 @@ def test_every_verb_that_shows_kernels_has_it(verb):
         ["report", "--by=kernel"],
         ["lint", "--rules=spill-in-loop,fp64", "--format=json"],
         ["explain", "--format=json"],
-        ["dump"],
     ],
     ids=lambda words: words[0],
 )

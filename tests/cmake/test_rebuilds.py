@@ -118,4 +118,4 @@ def test_each_ratchet_has_its_own_accept_and_watches_its_whole_folder(project):
     (baselines / "a/deep/down").rename(baselines / "a/deep/moved")
     log = project.build()
     assert "cudabloat: a: " in log
-    assert "cudabloat: b: " not in log
+    assert "budgets of b" not in log

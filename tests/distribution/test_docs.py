@@ -157,6 +157,7 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
     for name, target in links.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).symlink_to(target)
+    jit_caches.triton_entry(Path("kernels"), jit_caches.matmul())
     Path("dist").mkdir()
     for name in ("solver", "solver-1.0", "solver-1.1", "dist/solver"):
         with zipfile.ZipFile(f"{name}.whl", "w") as wheel:

@@ -116,7 +116,7 @@ def test_a_file_that_stays_open_is_an_error(tmp_path, monkeypatch):
 
 
 def test_a_manifest_is_watched_without_symbolic_links(tmp_path, monkeypatch):
-    refuse(monkeypatch, "symlink_to", 1)
+    refuse(monkeypatch, "symlink", 1)
     write_depfile(tmp_path, "/build", "k", [Path("/R&D/k.json")])
     assert (tmp_path / "k.d").read_text().endswith(": /R&D/k.json\n")
 

@@ -248,6 +248,11 @@ def function_name(signature: str) -> str:
     return _QUALIFIERS.sub("", name.rpartition(" ")[2].replace("\0", " ")) or signature
 
 
+def kernel_names(label: str, symbol: str) -> tuple[str, str, str]:
+    """Return the names that a pattern for a kernel may match: label, template and symbol."""
+    return label, template_of(label, is_kernel=True), symbol
+
+
 def is_library_name(name: str) -> bool:
     """Tell whether a qualified name is from a library of templates, which its user cannot edit."""
     return bool(_LIBRARY_PREFIX.match(name))

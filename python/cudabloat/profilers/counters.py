@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cudabloat.base.errors import NotMeasured, QueryError, did_you_mean
 from cudabloat.base.kernel_search import named_launches
+from cudabloat.base.names import kernel_names
 from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.events import Setup, format_dimensions
 
@@ -75,6 +76,10 @@ class ProfiledLaunch:
     """The SASS that ncu saw, at the offsets that have a reading."""
     cubin: bytes | None = field(default=None, repr=False)
     """The code that ran, where the report holds it."""
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return kernel_names(self.kernel, self.symbol)
 
     @property
     def setup(self) -> Setup:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from cudabloat.base.arch import Arch
 from cudabloat.base.errors import NotMeasured, QueryError, did_you_mean
+from cudabloat.base.names import kernel_names
 
 _ALLOCATES = re.compile(r"Malloc|Alloc|Free|HostRegister|MemCreate|MemRelease|Array(3D)?Create")
 _SYNCHRONIZES = re.compile(r"Synchronize|^cu(da)?Memcpy(?!.*Async)|^cu(daFree|MemFree)(Host)?$")
@@ -70,6 +71,10 @@ class Launch(Struct, gc=False):
     """The time from `start` to its end. It is None if it ended before those launches did."""
     overlap: int | None
     """How long it had been on the GPU by `start`, as a programmatic dependent launch can be."""
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return kernel_names(self.kernel, self.symbol)
 
     @property
     def setup(self) -> Setup:

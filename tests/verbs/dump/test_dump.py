@@ -125,7 +125,7 @@ def test_one_kernel_is_printed(library):
 def test_a_huge_dump_says_so_first(library, tmp_path, monkeypatch):
     monkeypatch.setattr(dump, "_WARNING_SIZE", 1000)
     warning = cudabloat("dump", library, "-o", tmp_path).err.splitlines()[0]
-    estimate = float(re.search(r"about ([\d.]+) KiB; --arch, --filter", warning)[1]) * 1024
+    estimate = float(re.search(r"about ([\d.]+) KiB; -k, --arch", warning)[1]) * 1024
     assert 0.5 < estimate / sum((tmp_path / name).stat().st_size for name in files(tmp_path)) < 2
 
 

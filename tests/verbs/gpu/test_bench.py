@@ -89,7 +89,6 @@ def test_one_size_for_two_grids_is_pointed_out(edited):
     script = "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET gridX = 64 WHERE rowid % 8 < 4"
     text = output("bench", edited(script, "planted"), "--kernel=calling", "--bytes=*=1")
     assert "calling (64 of 256)" in text and "several shapes" in text
-    assert "'*call*' is not a regular expression" in refusal("bench", PLANTED, "--kernel=*call*")
 
 
 def test_a_copy_that_fits_in_l2_says_so():

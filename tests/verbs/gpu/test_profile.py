@@ -85,7 +85,7 @@ def test_the_command_line():
         (["--set=stalls"], "not measured"),
         (["--set=memry"], "did you mean 'memory'"),
         (["--range=solver"], "did you mean 'solve'"),
-        (["--kernel=never"], "no profiled kernel"),
+        (["--kernel=never"], "no kernel that ran"),
         (["--by=arch"], "unknown grouping"),
     ],
 )

@@ -41,6 +41,8 @@ class TraceSummary:
     gpus: list[str]
     overlapping: int
     """How many launches began before those ahead of them in their stream had ended."""
+    is_of_named_kernels: bool
+    """Whether the user has asked for `kernels` alone, and for no other event."""
 
 
 class Summary(NamedTuple):

@@ -41,6 +41,7 @@ def summarize_trace(trace: RecordedTrace, names: Sequence[str] = ()) -> TraceSum
         processes=len({kind.process for kind, _ in calls}),
         gpus=sorted({kind.gpu.name for kind, _ in launches if kind.gpu}),
         overlapping=int(is_overlapped.sum()) if trace.has_times else 0,
+        is_of_named_kernels=bool(names),
     )
 
 

@@ -47,6 +47,8 @@ class TraceView(View):
             self._sheet(style, "copy", summary.copies, "bytes", _bytes),
             self._sheet(style, "range", summary.ranges, "launches"),
         ]
+        if summary.is_of_named_kernels:
+            del sheets[1:]
         facts = [
             plural(len(trace.timeline.launches), "launch", "launches"),
             plural(len(trace.timeline.calls), "API call"),
@@ -61,7 +63,11 @@ class TraceView(View):
         )
 
     def rows(self, style: Style) -> Rows:
-        return Rows(_HEADER, islice(_event_rows(self.summary.trace), style.top))
+        rows = _event_rows(self.summary.trace)
+        if self.summary.is_of_named_kernels:
+            names = {total.name for total in self.summary.kernels}
+            rows = (row for row in rows if row[0] == "launch" and row[1] in names)
+        return Rows(_HEADER, islice(rows, style.top))
 
     def _sheet(
         self,
