@@ -16,7 +16,7 @@ from cudabloat.library.table.dimensions import DIMENSIONS
 from cudabloat.library.table.metrics import METRICS
 from cudabloat.verbs.check.budgets import config
 from generate_reference import generated
-from support import REPORTS, ROOT, released, samples
+from support import REPORTS, ROOT, jit_caches, released, samples
 from support.cli import cudabloat, output
 from support.project import BUDGET, Project, kernel
 from support.toolchain import compiled, gencode, run, source
