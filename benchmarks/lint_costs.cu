@@ -1,4 +1,4 @@
-// Times each pair of tests/verbs/lint/pairs.cuh, for the table in docs/lint.md.
+// Times each pair of tests/verbs/lint/pairs.cuh, for the table in docs/reference/lint.md.
 //
 //   nvcc -O2 -gencode=arch=compute_90a,code=sm_90a benchmarks/lint_costs.cu -o lint_costs
 #include <algorithm>

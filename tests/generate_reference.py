@@ -41,7 +41,7 @@ PYTHON_HEAD = """\
 # Python
 
 The examples follow `import cudabloat` and `from pathlib import Path`, and read files that were
-built from [tests/kernels](../tests/kernels). An input is a path, the bytes of a file, or a
+built from [tests/kernels](../../tests/kernels). An input is a path, the bytes of a file, or a
 `Library`. [Reports](reports.md) lists the dimensions and metrics, [SASS](sass.md) explains listings
 and patterns, and [On a GPU](gpu.md) explains traces and profiles.
 """
@@ -56,9 +56,11 @@ def generated():
             + "\n"
             for name, schema in schemas.items()
         },
-        ROOT / "docs/verbs.md": "\n".join([VERBS_HEAD, *map(verb_section, VERBS)]),
-        ROOT / "docs/python.md": "\n".join([PYTHON_HEAD, *python_sections()]),
-        ROOT / "docs/budgets.md": with_key_tables((ROOT / "docs/budgets.md").read_text()),
+        ROOT / "docs/reference/verbs.md": "\n".join([VERBS_HEAD, *map(verb_section, VERBS)]),
+        ROOT / "docs/reference/python.md": "\n".join([PYTHON_HEAD, *python_sections()]),
+        ROOT / "docs/reference/budgets.md": with_key_tables(
+            (ROOT / "docs/reference/budgets.md").read_text()
+        ),
     }
 
 

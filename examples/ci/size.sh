@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What a CI job does once it has built: check, compare and record. docs/ci.md lists the variables
+# What a CI job does once it has built: check, compare and record. docs/reference/ci.md lists the variables
 # that it reads. There is no `set -e`, since nothing may keep the job from its verdict.
 set -uo pipefail
 

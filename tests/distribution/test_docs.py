@@ -21,7 +21,7 @@ from support.cli import cudabloat, output
 from support.project import BUDGET, Project, kernel
 from support.toolchain import compiled, gencode, run, source
 
-PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
+PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"))}
 MANUAL = "\n".join(PAGES.values())
 SIDES = {"old": "mended", "new": "planted"}
 TRACES = {f"{side}.sqlite": REPORTS / f"{program}.sqlite" for side, program in SIDES.items()}
@@ -34,7 +34,9 @@ def blocks(language):
 
 def first_cells(page, heading):
     """Return the names in the first column of the table under a heading."""
-    section = PAGES[ROOT / "docs" / page].partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    section = (
+        PAGES[ROOT / "docs/reference" / page].partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    )
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     return {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
 
@@ -90,7 +92,7 @@ def test_the_architecture_page_names_every_part():
     assert not [part for part in parts if not re.search(rf"\b{part}\b", text)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     text = re.sub(r"```.*?```", "", PAGES[page], flags=re.DOTALL)
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
@@ -162,7 +164,7 @@ def sandbox(tmp_path, shared_folder, monkeypatch, nvdisasm):
     for name in ("solver", "solver-1.0", "solver-1.1", "dist/solver"):
         with zipfile.ZipFile(f"{name}.whl", "w") as wheel:
             wheel.write(earlier if name == "solver-1.0" else library, library.name)
-    examples = re.findall(r"```toml\n(.*?)```", PAGES[ROOT / "docs/check.md"], re.DOTALL)
+    examples = re.findall(r"```toml\n(.*?)```", PAGES[ROOT / "docs/reference/check.md"], re.DOTALL)
     Path("release.toml").write_text(next(text for text in examples if "*.whl" in text))
     return project
 

@@ -80,6 +80,6 @@ def test_windows_gets_the_same_check():
 
 
 def test_the_manual_quotes_the_example():
-    page = (ROOT / "docs/ci.md").read_text()
+    page = (ROOT / "docs/reference/ci.md").read_text()
     (recipe,) = re.findall(r"```toml\n(\[tool\.cibuildwheel\].*?)```", page, re.DOTALL)
     assert recipe in EXAMPLE.read_text()

@@ -118,3 +118,24 @@ def test_the_example(tmp_path):
     expected = {"run": " right", "bench": "copy_tma", "profile": "dram__", "microbench_dump": "7 f"}
     for target, text in expected.items():
         assert text in run("cmake", "--build", tmp_path, "--target", target)
+
+
+def test_a_whole_name_is_counted_alone(tmp_path):
+    source = tmp_path / "names.cu"
+    source.write_text("""
+        __global__ void copy_v2() {}
+        __global__ void copy() {}
+        int main() { copy_v2<<<1, 1>>>(); copy<<<1, 1>>>(); return cudaDeviceSynchronize(); }
+    """)
+    program = built(tmp_path / "names", source)
+    for name, kernel in (("copy", "copy()"), ("opy", "copy_v2()")):
+        (launch,) = cudabloat.profile([program], [LOADS], kernel=name, count=1).launches
+        assert launch.kernel == kernel
+
+
+def test_max_block_equals_the_runtimes(tmp_path):
+    program = built(tmp_path / "blocks", "blocks.cu")
+    expected = {name: int(size) for name, size in map(str.split, run(program).splitlines())}
+    library = cudabloat.load(program)
+    assert {name: library.kernel(name).max_block for name in expected} == expected
+    assert len(set(expected.values())) > 3

@@ -122,7 +122,9 @@ def test_the_commands_of_the_manual_run(tmp_path, project, origin):
     commit()
     manifest(project / "build/kernels.cudabloat.json", growth=256)
     (project / "pyproject.toml").write_text("[[tool.cudabloat.budget]]\ngrowth.device_size = '2%'")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/history.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```sh\n(.*?)```", (ROOT / "docs/reference/history.md").read_text(), re.DOTALL
+    )
     commands = [shlex.split(line, comments=True) for line in "".join(blocks).splitlines()]
     assert len(commands) > 8
     for _, *words in commands:

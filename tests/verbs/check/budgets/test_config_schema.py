@@ -20,7 +20,7 @@ def is_valid(toml):
 
 
 def test_it_accepts_whatever_works():
-    manual = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    manual = "".join(path.read_text() for path in ROOT.glob("docs/**/*.md"))
     texts = [
         *re.findall(r"```toml\n(\[+tool.cudabloat.*?)```", manual, re.DOTALL),
         *(path.read_text() for path in ROOT.glob("examples/*/pyproject.toml")),

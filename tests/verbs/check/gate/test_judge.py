@@ -1,6 +1,7 @@
 """Compare the gate with a plain, slow judge, on seeded random budgets over real manifests.
 
-The judge follows docs/budgets.md row by row. It shares the table with the gate, and nothing above.
+The judge follows docs/reference/budgets.md row by row. It shares the table with the gate, and
+nothing above.
 """
 
 import json
