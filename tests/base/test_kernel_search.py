@@ -21,6 +21,8 @@ KERNELS += [(SMALL, "matmul"), (LARGE, "matmul")]
         ("gemm", {HALF, FLOAT}),
         ("gemm<half,256>", {HALF}),
         (HALF, {HALF}),
+        ("void blas::gemm<half, (int)256>(half *)", {HALF}),
+        ("blas::gemm<256 half>", {HALF}),
         ("_Z1", {FLOAT}),
         ("copy", {PLAIN}),
         ("b::copy", {SCOPED}),

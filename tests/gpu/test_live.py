@@ -123,12 +123,12 @@ def test_the_example(tmp_path):
 def test_a_whole_name_is_counted_alone(tmp_path):
     source = tmp_path / "names.cu"
     source.write_text("""
-        __global__ void copy_v2() {}
+        namespace old { __global__ void copy() {} }
         __global__ void copy() {}
-        int main() { copy_v2<<<1, 1>>>(); copy<<<1, 1>>>(); return cudaDeviceSynchronize(); }
+        int main() { old::copy<<<1, 1>>>(); copy<<<1, 1>>>(); return cudaDeviceSynchronize(); }
     """)
     program = built(tmp_path / "names", source)
-    for name, kernel in (("copy", "copy()"), ("opy", "copy_v2()")):
+    for name, kernel in (("copy", "copy()"), ("opy", "old::copy()")):
         (launch,) = cudabloat.profile([program], [LOADS], kernel=name, count=1).launches
         assert launch.kernel == kernel
 

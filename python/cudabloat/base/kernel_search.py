@@ -21,7 +21,12 @@ _Test = Callable[[str, str], bool]
 
 # In a regular expression, a star follows a dot, a bracket or a class such as \d.
 _STAR_OF_GLOB = re.compile(r"(?<![.\])])(?<!\\\w)(?<!\\)\*")
-_COMMA = re.compile(r", *")
+# A narrow column keeps only the words that differ, as in `gemm<128 half>`.
+_WORDS_IN_BRACKETS = re.compile(r"<[^,]*\w \w[^,]*>$")
+_RESPELLINGS = (
+    (re.compile(r"^void |\((?:unsigned )?(?:int|long)\)(?=-?\d)| +(?=[*&])|(?<=>) (?=>)"), ""),
+    (re.compile(r", *"), ", "),
+)
 
 
 class _Launch(Protocol):
@@ -78,12 +83,15 @@ def named_launches(launches: Sequence[_L], names: Sequence[str]) -> list[_L]:
 
 def _readings(text: str, kernels: Collection[NamedKernel]) -> Iterator[tuple[str, _Test]]:
     pattern = KernelPattern(text)
-    # An instance may be given without its parameters, and without the spaces after its commas.
-    instance = KernelPattern(f"{_COMMA.sub(', ', text)}(*") if text.endswith(">") else pattern
+    respelled = KernelPattern(text if text.startswith("re:") else _as_we_spell(text))
+    # An instance may be given without its parameters.
+    instance = KernelPattern(f"{respelled.text}(*") if text.endswith(">") else respelled
 
     def is_name(label: str) -> bool:
         template = template_of(without_variant(label), is_kernel=True)
-        return pattern.matches(label) or pattern.matches(template) or instance.matches(label)
+        if pattern.matches(label) or pattern.matches(template):
+            return True
+        return respelled.matches(label) or instance.matches(label)
 
     yield "name", lambda label, symbol: is_name(label) or pattern.matches(symbol or None)
     if text.startswith("re:"):
@@ -92,7 +100,8 @@ def _readings(text: str, kernels: Collection[NamedKernel]) -> Iterator[tuple[str
 
     # Another input, or a diff, may have shortened the name in another way.
     short = ShortLabels(label for label, _ in kernels)
-    labels = set(short.find(text) or (short.search(text) if ELLIPSIS in text else ()))
+    is_label = ELLIPSIS in text or _WORDS_IN_BRACKETS.search(text)
+    labels = set(short.find(text) or (short.search(text) if is_label else ()))
     yield "label", lambda label, _: label in labels
 
     try:
@@ -102,6 +111,13 @@ def _readings(text: str, kernels: Collection[NamedKernel]) -> Iterator[tuple[str
     # An expression such as `a|` would find every kernel.
     if not search(""):
         yield "part", lambda label, symbol: bool(search(without_variant(label)) or search(symbol))
+
+
+def _as_we_spell(name: str) -> str:
+    """Respell a signature that was typed, or pasted from c++filt or from NVIDIA's tools."""
+    for spelling, ours in _RESPELLINGS:
+        name = spelling.sub(ours, name)
+    return name
 
 
 def _unscoped(label: str) -> Iterator[str]:

@@ -93,7 +93,8 @@ def diagnostic_detail(line: str) -> str:
 
 
 def print_diagnostic(severity: str, message: str, place: str | None = None) -> None:
-    print(diagnostic(severity, message, place), file=sys.stderr)
+    # With its line end in one write, it does not mix with a diagnostic of another thread.
+    sys.stderr.write(f"{diagnostic(severity, message, place)}\n")
 
 
 def print_exception(error: Exception, severity: str = "error") -> None:

@@ -4,9 +4,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import zstandard
@@ -37,10 +35,6 @@ _REFUSED = (
     "the driver refuses the GPU's counters to this user (ERR_NVGPUCTRPERM); run as root, or load "
     "the driver with NVreg_RestrictProfilingToAdminUsers=0"
 )
-
-
-class _NothingLaunched(NotMeasured):
-    """The workload has run to its end without launching a kernel that ncu was asked for."""
 
 
 @dataclass(frozen=True)
@@ -134,37 +128,32 @@ def record_profile(
         options.append(f"--launch-skip={request.skip}")
     if request.count:
         options.append(f"--launch-count={request.count}")
+    if request.kernels:
+        regex = _regex_for_symbols(workload, request, cached, symbols)
+        options += ["--kernel-name-base=mangled", f"--kernel-name=regex:{regex}"]
     cached = cached and not any(map(is_timing, counters))
     # The report lacks the launches that ncu has skipped.
-    run = partial(_run, workload, request=replace(request, skip=0), cached=cached, save=save)
-    if not request.kernels:
-        return run(options)
-    *likely, last = _regexes_for_symbols(workload, request, cached, symbols)
-    options.append("--kernel-name-base=mangled")
-    for regex in likely:
-        with suppress(_NothingLaunched):
-            return run([*options, f"--kernel-name=regex:{regex}"])
-    return run([*options, f"--kernel-name=regex:{last}"])
+    return _run(workload, options, replace(request, skip=0), cached, save)
 
 
-def _regexes_for_symbols(
+def _regex_for_symbols(
     workload: Workload, request: ProfileRequest, cached: bool, symbols: Iterable[str] | None
-) -> list[str]:
-    """Return regular expressions for the symbols of the wanted kernels, to be tried in turn.
+) -> str:
+    """Return a regular expression for the symbols of the wanted kernels.
 
-    ncu spells signatures in its own way, so only a plain word means the same to it. For anything
-    else, a first run lists the kernels.
+    ncu spells signatures in its own way. It can look for a plain word, and then finds more kernels
+    than are meant, which does no harm unless it counts launches. Otherwise a first run lists them.
     """
     name, *others = request.kernels
-    if not others and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in _ABBREVIATED:
-        # ncu counts the launches itself, so `gemm_v2` must not take the place of `gemm` there.
-        return [f"^{name}$|{len(name)}{name}", name] if request.skip or request.count else [name]
+    is_word = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and name not in _ABBREVIATED
+    if is_word and not (others or request.skip or request.count):
+        return name
     if symbols is None:
         once_each = ["--kernel-name-base=mangled", "--kernel-id=:::1"]
         options = ["--metrics=launch__grid_size", "--clock-control=none", *once_each]
         listing = _run(workload, options, ProfileRequest(kernels=request.kernels), cached, None)
         symbols = (launch.symbol for launch in listing.launches)
-    return [f"^({'|'.join(map(re.escape, sorted(set(symbols))))})$"]
+    return f"^({'|'.join(map(re.escape, sorted(set(symbols))))})$"
 
 
 def _run(
@@ -183,10 +172,8 @@ def _run(
                 if not (status and wait and _BUSY.search(output)):
                     break
                 time.sleep(wait)
-            if status or "==ERROR==" in output:
+            if status or "==ERROR==" in output or not report.exists():
                 raise workload.failure(_cause_of_failure(status, output))
-            if not report.exists():
-                raise _NothingLaunched(workload.failure(_cause_of_failure(status, output)).cause)
             # A run may have taken hours, so it is kept even if reading it fails.
             if save:
                 data, is_packed = report.read_bytes(), save.suffix == PACKED_NCU_SUFFIX

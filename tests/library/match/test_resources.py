@@ -41,3 +41,7 @@ def test_the_kernel_that_spills_comes_first_even_under_a_new_tile_size():
 
 def test_the_same_figures_are_no_change():
     assert losses(artifact(), artifact(tile=128)) == {}
+
+
+def test_a_kernel_that_spills_less_is_not_worse_for_its_registers():
+    assert losses(artifact(blocks=4, tile=128, factor="0.1"), artifact()) == {}

@@ -154,7 +154,7 @@ def test_a_profile_keeps_counts_but_no_timings(tools):
 def test_ncu_skips_the_launches_and_we_do_not_skip_them_again(tools):
     _, tool = tools
     profile = api.profile(["./app"], [LOADS], kernel="sax", skip=2)
-    assert "--launch-skip=2" in tool.runs[0]
+    assert "--launch-skip=2" in tool.runs[-1]
     assert len(profile.launches) == 3  # The stand-in hands over all that it has.
 
 

@@ -183,7 +183,9 @@ def _changes(old: _Measured | None, new: _Measured) -> list[FigureChange]:
     # spills.
     causes = (_REGISTERS, _SHARED, _SPILLS)
     shown = [change for change in changes.values() if change.loss > 0 or change.figure in causes]
-    return shown if any(change.loss > 0 for change in shown) else []
+    # More registers are a fair price for fewer spills.
+    is_mended = _SPILLS in changes and changes[_SPILLS].loss < 0
+    return shown if any(change.loss > 0 for change in shown) and not is_mended else []
 
 
 def _seriousness(changes: list[FigureChange]) -> tuple[int, ...]:
