@@ -193,7 +193,7 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     Path("test_manual.py").write_text(
         "".join(code for code in blocks("python") if "def test" in code)
     )
-    assert "1 passed" in run(sys.executable, "-m", "pytest", "test_manual.py")
+    assert "2 passed" in run(sys.executable, "-m", "pytest", "test_manual.py")
 
     Path("module.cu").write_text(kernel("in_module"))
     listing = Path("CMakeLists.txt")
