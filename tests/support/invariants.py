@@ -3,6 +3,7 @@
 from cudabloat.base.errors import InputError
 from cudabloat.binary.manifest import read_manifest, write_manifest
 from cudabloat.binary.scan import ScanOptions, scan
+from cudabloat.library.kernel_count import count_kernels, shows_all_kernels
 from cudabloat.library.table.dimensions import KERNEL, NAMESPACE, SYMBOL, TEMPLATE
 from cudabloat.library.table.metrics import METRICS, metric
 from cudabloat.library.table.query import query
@@ -21,6 +22,8 @@ def check_reading(path):
     )
     assert (table.file_size >= 0).all()
     assert total["file_size"] == artifact.file_size
+    assert count_kernels(artifact) == total.known("kernels")
+    assert shows_all_kernels(artifact) == (total["kernels"] is not None)
     # The members of a thin archive lie outside it.
     if not path.read_bytes().startswith(b"!<thin>"):
         assert artifact.file_size == path.stat().st_size

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from cudabloat.base.files import printable
+from cudabloat.base.lazy_regex import regex
 from cudabloat.base.names import without_volatile_scopes
 
 _STANDARD = {
@@ -35,7 +36,7 @@ _IDENTIFIER = "(?:{})".format(
 )
 # A vtable, a guard, a thunk and a local variable go by the class or the function that they serve.
 _START = r"_Z(?:T[VTISHWC]|G[VR]|T[hv][n\d_]+_)?Z*"
-_PREFIX = re.compile(
+_PREFIX = regex(
     rf"{_START}(?:N[rVKRO]*(?:S[tabsiod])?(?:[LB]?{_IDENTIFIER})*|(?:S[tabsiod])?L?{_IDENTIFIER}?)"
     r"(?:\d.*|..?)?"
 )

@@ -11,6 +11,7 @@ from cudabloat.output import formats
 
 if TYPE_CHECKING:
     from cudabloat.library.library import Library
+    from cudabloat.library.table.metrics import Metric
     from cudabloat.output.view import View
     from cudabloat.verbs.report.result import ReportRequest
 
@@ -48,10 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: Options) -> int:
-    from cudabloat.library.table.metrics import metric
-
     by, show = selecting.parse_grouping(options)
-    sort = metric(_CUBLOATY_SORTS.get(options.sort, options.sort)) if options.sort else None
+    sort = _sort_metric(options.sort) if options.sort else None
     if options.manifest:
         library = _write_manifest(options.manifest, options)
     else:
@@ -71,11 +70,17 @@ def run(options: Options) -> int:
         request = ReportRequest(rows, filtered, by, show, sort, options.mangled, where)
         writing.write(_view(library, request, options), options)
     elif not library.problems:
-        from cudabloat.verbs.check.per_target import summarize_file
-        from cudabloat.verbs.check.view.diagnostics import measured_line
+        from cudabloat.library.file_summary import summarize_file
+        from cudabloat.output.file_summary import measured_line
 
         print_line(measured_line(summarize_file(library)))
     return reading.report_damage(library)
+
+
+def _sort_metric(name: str) -> "Metric":
+    from cudabloat.library.table.metrics import metric
+
+    return metric(_CUBLOATY_SORTS.get(name, name))
 
 
 def _view(library: "Library", request: "ReportRequest", options: Options) -> "View":

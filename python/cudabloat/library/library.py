@@ -1,7 +1,8 @@
 """Defines `Library`: some opened inputs, with their table and their code.
 
 It is what `cudabloat.load()` returns and what every verb works on, and no other code makes a table.
-A build step makes one too, so what only some questions need is imported where it is used.
+A build step makes one too, and may ask it nothing. So the table, which needs numpy, and what only
+some questions need are imported where they are used.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,20 +14,17 @@ from typing import TYPE_CHECKING
 from cudabloat.base.arch import Arch
 from cudabloat.base.errors import InputError, QueryError
 from cudabloat.base.units import join_first
-from cudabloat.binary.image_loader import ImageLoader
 from cudabloat.binary.model import Artifact
-from cudabloat.build_tree.compile_times import compile_times
 from cudabloat.build_tree.objects import sources_of_objects
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
-from cudabloat.library.table.dimensions import ARCH, LINE, Dimension, dimension, table_for
-from cudabloat.library.table.metrics import metric
-from cudabloat.library.table.query import Node, parse_filter, query, select
-from cudabloat.library.table.rows import FileAccess, Table
 
 if TYPE_CHECKING:
     from cudabloat.library.kernel import Kernel
     from cudabloat.library.table.code import Code
+    from cudabloat.library.table.dimensions import Dimension
+    from cudabloat.library.table.query import Node
+    from cudabloat.library.table.rows import Table
     from cudabloat.profilers.events import Trace
 
 Names = str | Sequence[str]
@@ -124,11 +122,12 @@ class Library:
     @property
     def architectures(self) -> list[Arch]:
         """List the architectures of its SASS, PTX and LTO-IR, the oldest first."""
-        return sorted(filter(None, map(Arch.parse, ARCH.labels(self.table).present())))
+        labels = {image.arch for item in self.inputs for image in item.artifact.images}
+        return sorted(filter(None, map(Arch.parse, filter(None, labels))))
 
     def query(
         self, by: Names = (), where: Where | None = None, metrics: Names = ("file_size",)
-    ) -> Node:
+    ) -> "Node":
         """Return the total of the rows that match `where`, with a level for each of `by`.
 
         >>> lib = cudabloat.load("libkernels.so")
@@ -136,6 +135,10 @@ class Library:
         >>> {node.label: node["kernels"] for node in tree.children}
         {'sm_80': 13, 'sm_90': 13}
         """
+        from cudabloat.library.table.dimensions import dimension
+        from cudabloat.library.table.metrics import metric
+        from cudabloat.library.table.query import parse_filter, query, select
+
         grouping, selection = list(map(dimension, as_list(by))), parse_filter(where or {})
         table = self.for_dimensions([*grouping, *selection]).table
         return query(table, select(table, selection), grouping, list(map(metric, as_list(metrics))))
@@ -175,7 +178,10 @@ class Library:
     # What follows is for the rest of the package, and is not in the manual.
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> "Table":
+        from cudabloat.binary.image_loader import ImageLoader
+        from cudabloat.library.table.rows import FileAccess, Table
+
         inputs = self.inputs
         files = FileAccess(
             images=[
@@ -238,8 +244,10 @@ class Library:
         copy.traces = self.traces
         return copy
 
-    def for_dimensions(self, dimensions: Collection[Dimension]) -> "Library":
+    def for_dimensions(self, dimensions: "Collection[Dimension]") -> "Library":
         """Return this library, with its table divided as far as these dimensions need."""
+        from cudabloat.library.table.dimensions import LINE, table_for
+
         table = table_for(self.table, dimensions)
         if table is self.table:
             return self
@@ -292,6 +300,8 @@ def _compiled_files(item: Input) -> set[str]:
 
 
 def _compile_times(item: Input) -> dict[str, int] | None:
+    from cudabloat.build_tree.compile_times import compile_times
+
     return compile_times(item.target_build) if item.target_build else None
 
 

@@ -1,12 +1,21 @@
-"""Sums up a measured file in words: its sizes, and the device code that could not be read.
+"""Sums up a measured file in words: its sizes, its kernels, and the code that could not be read.
 
 They need no table and no numpy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cudabloat.base.sizes import format_size_and_change
+from cudabloat.base.units import plural
 from cudabloat.binary.model import OPAQUE_KINDS, Artifact
+from cudabloat.library.file_summary import FileSummary
+
+_MOST_ARCHS = 4
+
+
+def measured_line(summary: FileSummary) -> str:
+    """Return the line of a file that was measured, and not judged."""
+    return ", ".join([sizes_line(summary.artifact), *describe_contents(summary)])
 
 
 def sizes_line(artifact: Artifact, previous: Artifact | None = None, name: str = "") -> str:
@@ -18,6 +27,21 @@ def sizes_line(artifact: Artifact, previous: Artifact | None = None, name: str =
     else:
         device = describe_missing_code([artifact])
     return f"cudabloat: {name or artifact.target}: {size}, {device}"
+
+
+def describe_contents(summary: FileSummary) -> Iterator[str]:
+    """Say how many kernels a file has, for which architectures, and what could not be read."""
+    if archs := summary.arch_labels:
+        built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
+        yield f"{_kernel_count(summary)} for {built_for}"
+    if summary.artifact.device_size:
+        yield from describe_opaque_code([summary.artifact])
+
+
+def _kernel_count(summary: FileSummary) -> str:
+    if summary.kernels is not None:
+        return plural(summary.kernels, "kernel")
+    return f">= {summary.known_kernels:,} kernels" if summary.known_kernels else "unknown kernels"
 
 
 def describe_missing_code(artifacts: Sequence[Artifact]) -> str:

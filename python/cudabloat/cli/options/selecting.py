@@ -103,6 +103,8 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 def parse_grouping(options: Grouping) -> "tuple[list[Dimension], list[Metric]]":
     """Turn names into dimensions and metrics. Called first, it makes a misspelling fail fast."""
+    if not (options.patterns or options.by or options.show):
+        return [], []  # Writing a manifest needs no table.
     from cudabloat.library.table.dimensions import dimension
     from cudabloat.library.table.metrics import metric
     from cudabloat.library.table.query import parse_filter

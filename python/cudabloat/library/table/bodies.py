@@ -13,7 +13,8 @@ import numpy as np
 from cudabloat.base.names import CALL_ARROW, kernel_label, signatures, template_of
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.symbols import source_of
-from cudabloat.binary.model import Artifact, Contents, Role
+from cudabloat.binary.model import Contents, Role
+from cudabloat.library.kernel_count import defining_sources
 from cudabloat.library.table.copies import artifact_numbers, rows_of_copied_members, rows_of_parts
 from cudabloat.library.table.rows import Extent, Ints, Labels, Mask, Table, combine
 from cudabloat.library.table.variants import label_by_origin, label_lone_cubins
@@ -91,7 +92,7 @@ def sources(table: Table) -> Labels[str]:
     A device link's fatbin has none. There it is the source whose relocatable code had the symbol,
     or else the one that the symbol itself names.
     """
-    definitions = {id(artifact): _defining_sources(artifact) for artifact in table.artifacts}
+    definitions = {id(artifact): defining_sources(artifact) for artifact in table.artifacts}
 
     def of_image(extent: Extent, contents: Contents) -> Iterable[str | None]:
         if extent.source:
@@ -131,23 +132,6 @@ def _symbol_indexes(table: Table) -> Ints:
     in_artifact = np.fromiter(table.of_bodies(lambda _, contents: contents.symbols), np.int64)
     indexes: Ints = in_artifact + starts[table.artifact_of_extent[table.extent_of_body]]
     return indexes
-
-
-def _defining_sources(artifact: Artifact) -> dict[int, str]:
-    """Map the index of each symbol to the first source whose relocatable code defines it."""
-    defined: dict[int, str] = {}
-    for fatbin in (fatbin for member in artifact.members for fatbin in member.fatbins):
-        for image in fatbin.images:
-            contents = artifact.contents[image.contents] if image.contents else None
-            if fatbin.source and contents and (fatbin.prelink or contents.relocatable):
-                for symbol in contents.symbols:
-                    defined.setdefault(symbol, fatbin.source)
-    # Every source that needs one of ptxas's routines has a copy of it, so it belongs to none.
-    return {
-        symbol: source
-        for symbol, source in defined.items()
-        if not artifact.symbols[symbol].startswith("__cuda_")
-    }
 
 
 def _stable_names(table: Table) -> Labels[str]:

@@ -8,16 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cudabloat.base.arch import arch_order
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.target_build import TargetBuild
+from cudabloat.library.file_summary import summarize_file
 from cudabloat.library.library import Input, Library
 from cudabloat.library.table import bodies
-from cudabloat.library.table.dimensions import ARCH
-from cudabloat.library.table.metrics import METRICS
-from cudabloat.library.table.query import Node, query
-from cudabloat.library.table.rows import Table
 from cudabloat.verbs.check.budgets.conditions import facts_of
 from cudabloat.verbs.check.budgets.keys import strictest
 from cudabloat.verbs.check.budgets.policy import Policies, Policy
@@ -25,7 +21,6 @@ from cudabloat.verbs.check.gate.judge import Target
 from cudabloat.verbs.check.result import (
     CheckedTarget,
     CheckResult,
-    FileSummary,
     Outcome,
     Problem,
     severity_in,
@@ -90,21 +85,6 @@ def summarize_targets(judged: Sequence[tuple[Library, Outcome]]) -> list[Checked
     return [
         CheckedTarget(outcome, summarize_file(file), short_labels, file) for file, outcome in judged
     ]
-
-
-def summarize_file(file: Library) -> FileSummary:
-    total = file.table.cached(_count_kernels)
-    return FileSummary(
-        file.artifact,
-        architectures=list(map(str, file.architectures)),
-        arch_labels=sorted(ARCH.labels(file.table).present(), key=arch_order),
-        kernels=total["kernels"],
-        known_kernels=total.known("kernels"),
-    )
-
-
-def _count_kernels(table: Table) -> Node:
-    return query(table, None, [], [METRICS["kernels"]])
 
 
 def _awaits_link(artifact: Artifact, target_build: TargetBuild) -> bool:

@@ -13,10 +13,11 @@ from msgspec import Struct
 
 from cudabloat.base.errors import Exit
 from cudabloat.base.units import Unit
-from cudabloat.binary.model import Artifact, Mode, Verdict
+from cudabloat.binary.model import Mode, Verdict
 
 if TYPE_CHECKING:
     from cudabloat.base.short_names import ShortLabels
+    from cudabloat.library.file_summary import FileSummary
     from cudabloat.library.library import Library
     from cudabloat.verbs.explain.result import ExplainedFailure
 
@@ -70,25 +71,11 @@ class Outcome(Struct):
     """The sources of the target's device code. They are listed only if it has `parts`."""
 
 
-class FileSummary(Struct):
-    """The figures of one file that its line of output and the JSON show."""
-
-    artifact: Artifact
-    architectures: list[str]
-    """The architectures of its SASS, PTX and LTO-IR, the oldest first."""
-    arch_labels: list[str]
-    """All its labels in the dimension `arch`, which include AMD's."""
-    kernels: int | None
-    """The number of its kernels, or None if that is unknown."""
-    known_kernels: int
-    """The least that the number can be."""
-
-
 class CheckedTarget(Struct):
     """One target's verdicts, with all that is shown beside them."""
 
     outcome: Outcome
-    summary: FileSummary
+    summary: "FileSummary"
     short_labels: "ShortLabels"
     """Short names of kernels, which differ across all the targets of the result."""
     library: "Library"

@@ -15,20 +15,17 @@ from cudabloat.base.program import diagnostic, diagnostic_detail
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import plural
 from cudabloat.binary.model import Artifact, Verdict
-from cudabloat.output.file_summary import describe_opaque_code, sizes_line
+from cudabloat.output.file_summary import describe_contents, sizes_line
 from cudabloat.output.verdicts import contributor_amount, contributor_labels
 from cudabloat.verbs.check.result import (
     AdviceRequest,
     CheckedTarget,
     CheckResult,
-    FileSummary,
     Outcome,
     is_left_to_final_note,
     severity_of,
 )
 from cudabloat.verbs.check.view.advice_notes import advice_note
-
-_MOST_ARCHS = 4
 
 
 class DiagnosticContext(NamedTuple):
@@ -40,11 +37,6 @@ class DiagnosticContext(NamedTuple):
     """The line that follows a failure which accepting the growth would end."""
     program: Sequence[str] = ("cudabloat",)
     manifest: str | None = None
-
-
-def measured_line(summary: FileSummary) -> str:
-    """Return the line of a file that was measured, and not judged."""
-    return ", ".join([sizes_line(summary.artifact), *_contents(summary)])
 
 
 def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iterator[str]:
@@ -59,7 +51,7 @@ def summary_after_sizes(target: CheckedTarget) -> str:
     verdicts = target.outcome.verdicts
     loose = [f"{verdict.slack} ({verdict.place})" for verdict in verdicts if verdict.slack]
     slack = f"; too loose: {', '.join(loose)}" if loose else ""
-    return ", ".join([*_contents(target.summary), _tally(verdicts)]) + slack
+    return ", ".join([*describe_contents(target.summary), _tally(verdicts)]) + slack
 
 
 def diagnostics(
@@ -116,21 +108,6 @@ def _name_in(result: CheckResult, outcome: Outcome) -> str:
     """Name a target, with its configuration if the result has several."""
     has_configs = outcome.config and len(result.configs) > 1
     return f"{outcome.target} ({outcome.config})" if has_configs else outcome.target
-
-
-def _contents(summary: FileSummary) -> Iterator[str]:
-    """Say how many kernels a file has, for which architectures, and what could not be read."""
-    if archs := summary.arch_labels:
-        built_for = " ".join(archs) if len(archs) <= _MOST_ARCHS else f"{len(archs)} architectures"
-        yield f"{_kernel_count(summary)} for {built_for}"
-    if summary.artifact.device_size:
-        yield from describe_opaque_code([summary.artifact])
-
-
-def _kernel_count(summary: FileSummary) -> str:
-    if summary.kernels is not None:
-        return plural(summary.kernels, "kernel")
-    return f">= {summary.known_kernels:,} kernels" if summary.known_kernels else "unknown kernels"
 
 
 def _tally(verdicts: Sequence[Verdict]) -> str:
