@@ -36,6 +36,7 @@ def _import_build_step() -> tuple[list[str], list[str]]:
         from cudabloat.binary.cubin.opcodes import TABLES, known_mnemonics
         from cudabloat.hook.step.analyzer import judging, measuring  # noqa: F401
         from cudabloat.library.table.metrics import METRICS
+        from cudabloat.verbs.check.gate import judge  # noqa: F401
     except ImportError as error:
         raise CudaBloatError(str(error).strip().partition("\n")[0]) from None
     signatures(["_Z1fv"])  # This loads the demangler.

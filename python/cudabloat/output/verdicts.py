@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import Unit, format_amount, format_pair
 from cudabloat.binary.model import Contributor, Status, Verdict
-from cudabloat.library.table.metrics import METRICS
 
 STATUS_WORDS: dict[Status, str] = {
     "failed": "FAILED",
@@ -90,4 +89,7 @@ def contributor_labels(
 
 
 def _unit_of(verdict: Verdict) -> Unit:
+    # A build step without budgets prints its line without numpy.
+    from cudabloat.library.table.metrics import METRICS
+
     return METRICS[verdict.metric].unit if verdict.metric in METRICS else "count"

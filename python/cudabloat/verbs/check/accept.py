@@ -27,7 +27,7 @@ from cudabloat.verbs.check.baseline.reading import GrowthReading, measure_key
 from cudabloat.verbs.check.baseline.reference import NoReference
 from cudabloat.verbs.check.baseline.storage import Storage
 from cudabloat.verbs.check.baseline.updating import remove_measures, update
-from cudabloat.verbs.check.budgets.budget import BaselineFolder
+from cudabloat.verbs.check.budgets.keys import BaselineFolder
 from cudabloat.verbs.check.budgets.policy import CMAKE, Policy
 from cudabloat.verbs.check.gate.judge import Target
 from cudabloat.verbs.check.gate.preconditions import missing_arch, unmet_precondition

@@ -2,6 +2,8 @@
 
 The gate reads no file, so `gather` reads the baselines and the build tree for it. A view computes
 nothing, so `summarize_targets` queries the figures that are shown beside the verdicts.
+
+A build step waits for each import, so what only some budgets need is imported where it is used.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,11 +15,9 @@ from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.library.file_summary import summarize_file
 from cudabloat.library.library import Input, Library
-from cudabloat.library.table import bodies
 from cudabloat.verbs.check.budgets.conditions import facts_of
 from cudabloat.verbs.check.budgets.keys import strictest
 from cudabloat.verbs.check.budgets.policy import Policies, Policy
-from cudabloat.verbs.check.gate.judge import Target
 from cudabloat.verbs.check.result import (
     CheckedTarget,
     CheckResult,
@@ -28,6 +28,7 @@ from cudabloat.verbs.check.result import (
 
 if TYPE_CHECKING:
     from cudabloat.verbs.check.baseline.reference import GrowthReference
+    from cudabloat.verbs.check.gate.judge import Target
 
 _MOST_EXPLAINED_FAILURES = 10
 
@@ -38,16 +39,17 @@ def gather(
     policies: Policies,
     given_facts: Mapping[str, str],
     other_build: "Callable[[Library], GrowthReference] | None" = None,
-) -> Target:
+) -> "Target":
     """Read all that the verdicts on one file depend on.
 
     `given_facts` are those of `--when`. With `other_build`, growth is measured from what that
     returns for the file, and not from the baselines.
     """
+    from cudabloat.verbs.check.gate.judge import Target
+
     artifact, target_build = file.artifact, file.input.target_build
     facts, reference = facts_of(artifact, given_facts), None
     if folders := policy.baseline_folders:
-        # Only a growth budget needs this module, and every link waits for the imports.
         from cudabloat.verbs.check.baseline.storage import read_baselines
 
         reference = other_build(file) if other_build else read_baselines(folders, artifact, facts)
@@ -79,12 +81,16 @@ def drop_slack_of_shared_caps(outcome: Outcome, shared: list[str]) -> None:
 
 def summarize_targets(judged: Sequence[tuple[Library, Outcome]]) -> list[CheckedTarget]:
     """Pair the outcome of each file with what is shown beside it."""
-    short_labels = ShortLabels(
-        name for file, _ in judged for name in file.table.cached(bodies.kernels).present()
-    )
+    short_labels = ShortLabels(name for file, _ in judged for name in _kernel_labels(file))
     return [
         CheckedTarget(outcome, summarize_file(file), short_labels, file) for file, outcome in judged
     ]
+
+
+def _kernel_labels(file: Library) -> list[str]:
+    from cudabloat.library.table import bodies
+
+    return file.table.cached(bodies.kernels).present()
 
 
 def _awaits_link(artifact: Artifact, target_build: TargetBuild) -> bool:

@@ -1,7 +1,11 @@
-"""Runs the gate on a target that the build has measured, and prints the verdicts."""
+"""Runs the gate on a target that the build has measured, and prints the verdicts.
+
+A target without budgets needs neither the gate nor numpy, so they are imported where needed.
+"""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.base.program import diagnostic_detail, print_line
 from cudabloat.binary.manifest import write_manifest
@@ -17,10 +21,8 @@ from cudabloat.hook.step.analyzer.outcomes import (
 )
 from cudabloat.hook.step.analyzer.relink_record import Printed, write_relink_record
 from cudabloat.library.library import Input, Library
-from cudabloat.library.table.metrics import Metric
 from cudabloat.verbs.check.budgets.policy import Policies, Policy
-from cudabloat.verbs.check.gate import judge as gate
-from cudabloat.verbs.check.gate.host_bounds import size_bounds
+from cudabloat.verbs.check.gate.outcome import outcome_of
 from cudabloat.verbs.check.per_target import (
     drop_slack_of_shared_caps,
     gather,
@@ -28,13 +30,16 @@ from cudabloat.verbs.check.per_target import (
     summarize_targets,
     with_explained_failures,
 )
-from cudabloat.verbs.check.result import MODE_IS_OFF, AdviceRequest, CheckResult
-from cudabloat.verbs.check.size_advice import advice_requests
+from cudabloat.verbs.check.result import MODE_IS_OFF, AdviceRequest, CheckResult, Outcome
 from cudabloat.verbs.check.view.diagnostics import (
     DiagnosticContext,
     diagnostics,
     summary_lines,
 )
+
+if TYPE_CHECKING:
+    from cudabloat.verbs.check.gate.host_bounds import SizeBound
+    from cudabloat.verbs.check.gate.judge import Target
 
 
 def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | None) -> int:
@@ -47,10 +52,10 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
     artifact.build.mode = target_build.plan["projects"][0]["mode"] or None
     library = Library([Input(target_build.files[0], artifact, target_build.files, target_build)])
     try:
-        target = gather(library, policy, policies, {})
+        target = gather(library, policy, policies, {}) if policy.budgets else None
         result = _check(target, library, policy, target_build)
         artifact.verdicts = result.verdicts
-        if result.status and any(metric.counts_host_bytes for metric in _metrics_of(policy)):
+        if result.status and _counts_host_bytes(policy):
             # An accept needs the host symbols, and the binary may be gone by then.
             from cudabloat.library.table.host_sizes import whole_summary
 
@@ -75,7 +80,7 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
     for line in diagnostics(with_explained_failures(result), reader, advice):
         print(line, file=sys.stderr)
     if _is_repeatable(result, artifact):
-        bounds = size_bounds(target, artifact.verdicts)
+        bounds = _size_bounds(target, artifact)
         if bounds is not None:
             (line,) = summary_lines(result)
             printed = Printed(line, list(diagnostics(result, reader)))
@@ -85,14 +90,30 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
 
 
 def _check(
-    target: gate.Target, library: Library, policy: Policy, target_build: TargetBuild
+    target: "Target | None", library: Library, policy: Policy, target_build: TargetBuild
 ) -> CheckResult:
     if policy.mode == "off":
         return CheckResult([MODE_IS_OFF])
-    outcome = gate.judge(target)
+    outcome = _outcome(target, library.artifact)
     drop_slack_of_shared_caps(outcome, target_build.plan["shared"])
     problems = [*problems_of_input(library.input, policy), *audit_step(target_build, outcome)]
     return CheckResult(problems, [], summarize_targets([(library, outcome)]))
+
+
+def _outcome(target: "Target | None", artifact: Artifact) -> Outcome:
+    if not target:
+        return outcome_of(artifact, [])
+    from cudabloat.verbs.check.gate import judge as gate
+
+    return gate.judge(target)
+
+
+def _size_bounds(target: "Target | None", artifact: Artifact) -> "list[SizeBound] | None":
+    if not target:
+        return []
+    from cudabloat.verbs.check.gate.host_bounds import size_bounds
+
+    return size_bounds(target, artifact.verdicts)
 
 
 def _is_repeatable(result: CheckResult, artifact: Artifact) -> bool:
@@ -112,14 +133,13 @@ def _baselines(target_build: TargetBuild, policy: Policy) -> list[Path]:
     """List the folders of the target's baselines."""
     if not policy.baseline_folders:
         return []
-    # Only a growth budget should pay for this import.
     from cudabloat.verbs.check.baseline.storage import folder_of
 
     return [folder_of(folder, target_build.target) for folder in policy.baseline_folders]
 
 
-def _metrics_of(policy: Policy) -> list[Metric]:
-    return [metric for budget in policy.budgets for metric in budget.metrics]
+def _counts_host_bytes(policy: Policy) -> bool:
+    return any(metric.counts_host_bytes for budget in policy.budgets for metric in budget.metrics)
 
 
 def _advice_requests(result: CheckResult, target_build: TargetBuild) -> list[AdviceRequest]:
@@ -127,8 +147,11 @@ def _advice_requests(result: CheckResult, target_build: TargetBuild) -> list[Adv
 
     pip deletes the whole build folder, so there the copy under CUDABLOAT_OUTPUT_DIR is named.
     """
-    if not (requests := advice_requests(result)):
+    if not any(verdict.status == "failed" for verdict in result.verdicts):
         return []
+    from cudabloat.verbs.check.size_advice import advice_requests
+
+    requests = advice_requests(result)
     is_built_by_pip = BuildTree(target_build.build_folder).is_built_by_pip
     manifest = target_build.manifests[-1] if is_built_by_pip else target_build.manifest
     for request in requests:

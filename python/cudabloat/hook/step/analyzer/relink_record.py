@@ -25,10 +25,10 @@ from cudabloat.build_tree.marks import AUDIT_PLAN_FILE
 from cudabloat.build_tree.outline import Outline
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.hook.step.shortcuts.relink import field
-from cudabloat.verbs.check.gate.host_bounds import SizeBound
 
 if TYPE_CHECKING:
     from cudabloat.hook.step.shortcuts.relink import RelinkRecord
+    from cudabloat.verbs.check.gate.host_bounds import SizeBound
 
 
 class Printed(NamedTuple):
@@ -42,7 +42,7 @@ class Printed(NamedTuple):
 def write_relink_record(
     target_build: TargetBuild,
     artifact: Artifact,
-    size_bounds: Sequence[SizeBound],
+    size_bounds: "Sequence[SizeBound]",
     baselines: Sequence[Path],
     printed: Printed,
 ) -> None:

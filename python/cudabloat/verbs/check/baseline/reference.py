@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 from cudabloat.library.table.rows import Table
 from cudabloat.verbs.check.baseline.model import Baseline, Measure
 from cudabloat.verbs.check.baseline.reading import GrowthReading
-from cudabloat.verbs.check.budgets.budget import BaselineFolder
 from cudabloat.verbs.check.budgets.conditions import config_of
+from cudabloat.verbs.check.budgets.keys import BaselineFolder
 from cudabloat.verbs.check.budgets.selection import Selection
 
 

@@ -18,8 +18,8 @@ from cudabloat.verbs.check.baseline.file_format import damage_message, keep_our_
 from cudabloat.verbs.check.baseline.migration import migrate, name_of_old
 from cudabloat.verbs.check.baseline.model import Baseline
 from cudabloat.verbs.check.baseline.reference import Baselines, NoReference, StoredBaselines
-from cudabloat.verbs.check.budgets.budget import BaselineFolder
 from cudabloat.verbs.check.budgets.conditions import Facts
+from cudabloat.verbs.check.budgets.keys import BaselineFolder
 from cudabloat.verbs.check.budgets.toml import read_toml
 
 # Files with other names are ignored, such as the copies that a merge tool leaves.

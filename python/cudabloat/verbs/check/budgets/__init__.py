@@ -4,7 +4,8 @@
 `config`       the budgets and settings of a TOML file
 `cmake`        the budgets that CMake code declares
 `budget`       one budget, and the keys that declare it
-`keys`         the values that those keys take, for the parser, the JSON schema and the manual
+`keys`         what a key is, for the parser, the JSON schema and the manual
+`values`       the values that the keys of a budget take
 `conditions`   the key `when`
 `toml`         reading a TOML file, and finding the line of a key
 `selection`    the rows that a budget selects, and their figures

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
 from msgspec import Struct
 
@@ -20,32 +20,32 @@ from cudabloat.library.table.dimensions import ARCH, Dimension
 from cudabloat.library.table.metrics import Metric, lint_metric, metric
 from cudabloat.library.table.query import Filter
 from cudabloat.sass.instruction_pattern import TextPattern
-from cudabloat.verbs.check.budgets import keys
+from cudabloat.verbs.check.budgets import keys, values
 from cudabloat.verbs.check.budgets.conditions import Condition
-from cudabloat.verbs.check.budgets.keys import Key, Schema
+from cudabloat.verbs.check.budgets.keys import BOUNDS, BaselineFolder, Key, Schema
 
 _TARGET = Key(
-    "target", keys.PATTERNS, "The CMake targets that it covers. By default it covers all."
+    "target", values.PATTERNS, "The CMake targets that it covers. By default it covers all."
 )
-_WHEN = Key("when", keys.CONDITION_TABLE, "The builds that it is for.")
-_WHERE = Key("where", keys.FILTER, "Selects the rows that match in every dimension.")
-_EXCEPT = Key("except", keys.FILTER, "Leaves out the rows that match in every dimension.")
+_WHEN = Key("when", values.CONDITION_TABLE, "The builds that it is for.")
+_WHERE = Key("where", values.FILTER, "Selects the rows that match in every dimension.")
+_EXCEPT = Key("except", values.FILTER, "Leaves out the rows that match in every dimension.")
 _EACH = Key(
     "each",
-    keys.DIMENSION_NAMES,
+    values.DIMENSION_NAMES,
     "Makes the bounds hold for each group. By default they hold for the selection as a whole.",
 )
-_MAX = Key("max", keys.AMOUNTS, "The most that each metric may be.")
-_MIN = Key("min", keys.AMOUNTS, "The least that each metric may be.")
-_GROWTH = Key("growth", keys.ALLOWANCES, "How far each metric may rise above its baseline.")
+_MAX = Key("max", values.AMOUNTS, "The most that each metric may be.")
+_MIN = Key("min", values.AMOUNTS, "The least that each metric may be.")
+_GROWTH = Key("growth", values.ALLOWANCES, "How far each metric may rise above its baseline.")
 _REQUIRE = Key(
     "require",
-    keys.INSTRUCTIONS,
+    values.INSTRUCTIONS,
     "Each must occur in every selected kernel, for every architecture.",
 )
-_FORBID = Key("forbid", keys.INSTRUCTIONS, "None may occur in the selection.")
-_LINT = Key("lint", keys.RULE_NAMES, "None may find anything in the selection.")
-_GPUS = Key("gpus", keys.GPUS, "Each, such as `sm_80`, must have code for every selected kernel.")
+_FORBID = Key("forbid", values.INSTRUCTIONS, "None may occur in the selection.")
+_LINT = Key("lint", values.RULE_NAMES, "None may find anything in the selection.")
+_GPUS = Key("gpus", values.GPUS, "Each, such as `sm_80`, must have code for every selected kernel.")
 _REASON = Key("reason", keys.SENTENCE, "Printed with a failure.")
 _OPTIONAL = Key(
     "optional",
@@ -58,8 +58,6 @@ KEYS: tuple[Key[Any], ...] = (
     *(_MAX, _MIN, _GROWTH, _REQUIRE, _FORBID, _LINT, _GPUS),
     *(_REASON, _OPTIONAL),
 )
-BOUNDS: tuple[str, ...] = (*get_args(BoundKind), _LINT.name)
-"""The keys that bound something. `lint` stands for a `max` of zero for each of its rules."""
 
 
 class Limit(Struct, frozen=True):
@@ -89,14 +87,6 @@ class Growth(Struct, frozen=True):
         """Return by how much a figure may rise above `base`."""
         allowance = self.allowance
         return int(base * allowance) if isinstance(allowance, Fraction) else allowance
-
-
-class BaselineFolder(NamedTuple):
-    """The folder that holds the baselines of one TOML file's budgets."""
-
-    path: str
-    label: str
-    """What messages call it."""
 
 
 class Budget(Struct, frozen=True):

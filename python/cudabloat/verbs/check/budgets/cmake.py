@@ -14,8 +14,7 @@ from cudabloat.base.errors import ConfigError, did_you_mean
 from cudabloat.binary.model import Declaration
 from cudabloat.build_tree.list_files import ListFile, read_list_file
 from cudabloat.build_tree.state import KeyValues
-from cudabloat.library.table.metrics import METRICS
-from cudabloat.verbs.check.budgets.budget import BOUNDS
+from cudabloat.verbs.check.budgets.keys import BOUNDS
 
 BOUND_PREFIX = "CUDABLOAT_MAX_"
 
@@ -89,6 +88,8 @@ def _add_argument(table: dict[str, Any], key: str, value: str) -> None:
 
 def _metric(name: str, place: str) -> str:
     """Return the metric that a property or variable bounds, or refuse its name."""
+    from cudabloat.library.table.metrics import METRICS
+
     metric = name.removeprefix(BOUND_PREFIX).lower()
     if metric not in METRICS and not metric.startswith(("op_", "op.", "lint_", "lint.")):
         hint = did_you_mean(metric, map(str.upper, METRICS)).replace(" '", f" '{BOUND_PREFIX}")

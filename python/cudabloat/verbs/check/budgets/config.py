@@ -4,24 +4,20 @@ A table of ours that is misspelt or misplaced is refused, or its budgets would n
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cudabloat.base.errors import ConfigError, nearest, unknown_name
 from cudabloat.binary.model import Declaration, Mode
 from cudabloat.verbs.check.budgets import keys
-from cudabloat.verbs.check.budgets.budget import (
-    BOUNDS,
-    BaselineFolder,
-    Budget,
-    budget_schema,
-    parse_budgets,
-)
-from cudabloat.verbs.check.budgets.keys import Key, Schema, Value
+from cudabloat.verbs.check.budgets.keys import BOUNDS, BaselineFolder, Key, Schema, Value
 from cudabloat.verbs.check.budgets.toml import TomlLines, read_toml
+
+if TYPE_CHECKING:
+    from cudabloat.verbs.check.budgets.budget import Budget
 
 USUAL_FILE = "pyproject.toml"
 
@@ -42,7 +38,7 @@ _BASELINE = Key(
 )
 _BUDGET = Key(
     "budget",
-    Value("tables", _tables, {"type": "array", "items": budget_schema()}),
+    Value("tables", _tables, {"type": "array"}),
     "The budgets, each under a `[[tool.cudabloat.budget]]` of its own.",
 )
 KEYS: tuple[Key[Any], ...] = (_MODE, _BASELINE, _BUDGET)
@@ -58,12 +54,12 @@ class ConfigFile:
     """What messages call it."""
     mode: Mode | None
     baseline: BaselineFolder
-    budgets: list[Budget]
+    budgets: "list[Budget]"
     has_settings: bool
     """Whether the file exists, and has a `[tool.cudabloat]`."""
     text: str = ""
 
-    def budgets_for(self, target: str) -> list[Budget]:
+    def budgets_for(self, target: str) -> "list[Budget]":
         """List the budgets that cover a target. Thousands may name others, and are not tried."""
         numbers = {*self._numbers_by_target[target], *self._numbers_by_target[None]}
         candidates = (self.budgets[number] for number in sorted(numbers))
@@ -82,12 +78,16 @@ class ConfigFile:
 
 def schema() -> Schema:
     """Return the JSON schema of `[tool.cudabloat]`."""
+    from cudabloat.verbs.check.budgets.budget import budget_schema
+
+    table = keys.table_schema(KEYS)
+    table["properties"][_BUDGET.name]["items"] = budget_schema()
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "$id": "urn:cudabloat:tool",
         "title": "[tool.cudabloat]",
         "description": "Size and SASS budgets for CUDA targets",
-        **keys.table_schema(KEYS),
+        **table,
     }
 
 
@@ -122,8 +122,19 @@ def read_config(path: Path, name: str, label: str) -> ConfigFile:
     baseline = _folder(path, label, _BASELINE.read(settings, place_of("baseline"), _USUAL_BASELINE))
     tables = _BUDGET.read(settings, place_of("budget"), [])
     places = (f"{label}:{line}" for line in lines.of_budgets(len(tables)))
-    budgets = parse_budgets(map(Declaration, places, tables), name, baseline)
+    budgets = budgets_of(list(map(Declaration, places, tables)), name, baseline)
     return ConfigFile(name, label, mode, baseline, budgets, has_settings=bool(settings), text=text)
+
+
+def budgets_of(
+    declarations: Sequence[Declaration], origin: str, baseline: BaselineFolder
+) -> "list[Budget]":
+    """Parse the budgets of one origin. The parser needs numpy, so it is loaded only for some."""
+    if not declarations:
+        return []
+    from cudabloat.verbs.check.budgets.budget import parse_budgets
+
+    return parse_budgets(declarations, origin, baseline)
 
 
 def _folder(config: Path, label: str, name: str) -> BaselineFolder:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,10 +18,18 @@ from cudabloat.binary.model import Build, Declaration, Mode
 from cudabloat.build_tree.state import Project
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.library.library import Input
-from cudabloat.verbs.check.budgets.budget import BaselineFolder, Budget, parse_budgets
 from cudabloat.verbs.check.budgets.cmake import declared_in
-from cudabloat.verbs.check.budgets.config import USUAL_FILE, ConfigFile, absent_config, read_config
-from cudabloat.verbs.check.budgets.keys import parse_mode, strictest
+from cudabloat.verbs.check.budgets.config import (
+    USUAL_FILE,
+    ConfigFile,
+    absent_config,
+    budgets_of,
+    read_config,
+)
+from cudabloat.verbs.check.budgets.keys import BaselineFolder, parse_mode, strictest
+
+if TYPE_CHECKING:
+    from cudabloat.verbs.check.budgets.budget import Budget
 
 CMAKE = "CMake"
 """The origin of the budgets that CMake code declares."""
@@ -37,7 +45,7 @@ class Policy(NamedTuple):
     settings: Settings
     declarations: Sequence[Declaration]
     """The budgets of its CMake code, as they were written."""
-    budgets: list[Budget]
+    budgets: "list[Budget]"
     """All the budgets that cover it, each with the mode of its own project."""
 
     @property
@@ -112,7 +120,7 @@ class Policies:
             for budget in config.budgets_for(target)
         ]
         mode: Mode = next(filter(None, settings.values()), "error")
-        declared = parse_budgets(declarations, CMAKE, next(iter(settings)).baseline)
+        declared = budgets_of(declarations, CMAKE, next(iter(settings)).baseline)
         budgets += (replace(budget, mode=mode) for budget in declared)
         return Policy(mode, settings, declarations, budgets)
 

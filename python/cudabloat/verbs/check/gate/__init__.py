@@ -8,5 +8,7 @@
 `evidence`        how much a bound has judged, since one that has judged nothing is not met
 `contributors`    the largest items behind a failure
 `host_growth`     the host symbols behind a failure of `growth`
+`host_bounds`     how far the host bytes may change before a verdict does
+`outcome`         the verdicts on one target, as the audit takes them
 `audit`           the mistakes that show only across several targets
 """

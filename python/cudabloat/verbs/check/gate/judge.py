@@ -1,7 +1,7 @@
 """Gives the verdicts on one target. The build step, `cudabloat check` and Python all call this.
 
 It reads and writes no file: its callers gather what a `Target` holds. What only some budgets need
-is imported where it is used, as every link of a build waits for these imports.
+is imported where it is used, as a build step waits for these imports.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -17,10 +17,11 @@ from cudabloat.library.table.instructions import check_mnemonics
 from cudabloat.library.table.metrics import Metric
 from cudabloat.library.table.rows import Mask, Table
 from cudabloat.verbs.check.budgets.budget import Budget, is_budgeted_package
-from cudabloat.verbs.check.budgets.conditions import Facts, config_of
+from cudabloat.verbs.check.budgets.conditions import Facts
 from cudabloat.verbs.check.budgets.selection import Selection
 from cudabloat.verbs.check.gate import limits
 from cudabloat.verbs.check.gate.evidence import countable_rows
+from cudabloat.verbs.check.gate.outcome import outcome_of
 from cudabloat.verbs.check.gate.preconditions import (
     asks_for_presence,
     is_switched_off,
@@ -100,16 +101,7 @@ def judge(target: Target) -> Outcome:
         if is_skipped and is_switched_off(selection, target.facts):
             _require_other_bounds(verdicts[0], selection, judged)
 
-    artifact, build = target.artifact, target.artifact.build
-    parts = list(build.parts) if build else []
-    return Outcome(
-        artifact.target,
-        config_of(artifact),
-        artifact.shows_device_code,
-        [verdict for verdicts in by_budget for verdict in verdicts],
-        parts,
-        sorted(artifact.sources) if parts else [],
-    )
+    return outcome_of(target.artifact, [verdict for verdicts in by_budget for verdict in verdicts])
 
 
 def _verdicts(target: Target, selection: Selection) -> list[Verdict]:
