@@ -22,9 +22,6 @@ from cudabloat.binary.sources import name_sources, sources_by_fatbin
 from cudabloat.binary.walk import Walker
 from cudabloat.binary.workers import READABLE_KINDS, Progress, ReadResults, read_payloads
 
-# A smaller image is read as quickly as it is fetched from the cache.
-_SMALLEST_CACHED = 32 * 1024
-
 
 @dataclass(frozen=True)
 class ScanOptions:
@@ -171,13 +168,11 @@ def _reuse_or_read(payloads: Sequence[Payload], options: ScanOptions) -> ReadRes
 
     if not options.cache:
         return results | read_payloads(unread(), options.jobs, options.progress)
-    large = (payload for payload in unread() if payload.entry.unpacked_size >= _SMALLEST_CACHED)
-    cached = {key: options.cache.get(key, ParsedImage) for payload in large for key in payload.keys}
+    keys = (key for payload in unread() for key in payload.keys)
+    cached = {key: options.cache.get(key, ParsedImage) for key in keys}
     results |= {key: image for key, image in cached.items() if image}
     new = read_payloads(unread(), options.jobs, options.progress)
-    options.cache.put(
-        {key: result for key, result in new.items() if key in cached and _is_reusable(result)}
-    )
+    options.cache.put({key: result for key, result in new.items() if _is_reusable(result)})
     return results | new
 
 
