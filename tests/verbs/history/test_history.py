@@ -61,10 +61,19 @@ def test_ranges_and_counts(commits):
     assert "knows no commit 'v9'" in refusal("history", "v9..main")
 
 
+def test_a_move_over_several_commits_names_them_all(commits):
+    (move,) = api.history(metrics="code_size").moves(1)
+    assert [entry.subject for entry in move.commits] == ["Not recorded", SUBJECT]
+    assert re.search(r"Undo some .* -1,024 B +2 commits", output("history"))
+    tooltip = f"-1,024 B in {commits[2][:10]}..{commits[3][:10]}, 2 commits"
+    assert tooltip in output("history", "--format=html")
+
+
 def test_a_subject_stays_text(commits):
     text = output("history")
     assert re.search(r"kernels +▁▁█▆ +4 .* \+3,200 B", text)
-    assert f"1. +4,096 B in kernels, {commits[1][:10]}..{commits[2][:10]}: =1+1" in text
+    assert f"1. +4,096 B in kernels, {commits[1][:10]}..{commits[2][:10]}, 2 commits" in text
+    assert '"Not recorded", "=1+1' in text
     assert "\x1b" not in text
     assert r"&lt;b&gt;`@all`&lt;/b&gt; \|" in output("history", "--format=markdown")
     assert records("history")[2]["subject"].startswith("'=1+1")

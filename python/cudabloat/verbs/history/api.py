@@ -45,7 +45,8 @@ def history(
     shown = list(dict.fromkeys(map(metric, as_list(metrics) or ["device_size"])))
     selection, targets = parse_filter(where or {}), as_list(target)
     store = RecordStore()
-    recorded = [commit for commit in _commits_in(commits) if commit in store.trees]
+    positions = {commit: number for number, commit in enumerate(reversed(_commits_in(commits)))}
+    recorded = [commit for commit in reversed(positions) if commit in store.trees]
     available, notes = store.records(recorded)
     chosen = _choose(available, targets, as_list(build))
     kept = list(dict.fromkeys(stored.commit for stored in chosen))[:last]
@@ -63,7 +64,8 @@ def history(
         values = {column.name: total.values[column.name] for column in shown}
         unknown = {name: cause for name, cause in total.unknown.items() if name in values}
         words = (variant.target, variant.label, variant.config, variant.cuda, variant.archs)
-        records.append(Record(described[stored.commit], *words, values, unknown, stored))
+        commit, position = described[stored.commit], positions[stored.commit]
+        records.append(Record(commit, *words, values, unknown, stored, position))
         notes += (f"unknown {name}: {cause}" for name, cause in unknown.items())
     return History(records, _series(records), list(dict.fromkeys(notes)), shown, selection)
 

@@ -40,6 +40,8 @@ class Record:
     unknown: dict[str, str]
     """The cause of each value that is unknown."""
     stored: StoredRecord = field(repr=False, compare=False)
+    position: int = field(repr=False, compare=False)
+    """The number of its commit among all in the history, whether they have a record or not."""
 
     def load(self) -> Library:
         """Open the whole record, which answers all that a manifest does."""
@@ -58,6 +60,8 @@ class Move:
     """The groups in which that metric differs, the largest change first."""
     notes: list[str]
     """How the two builds' settings differ, and what could not be compared."""
+    commits: list[Commit]
+    """The commits after `old` up to `new`, the oldest first. Any of them may have made it."""
 
 
 @dataclass(frozen=True)
@@ -89,15 +93,16 @@ class History:
         first = self.metrics[0]
         # A maximum is that of one kernel, and a sum is spread over many.
         by = [KERNEL, ARCH] if first.is_extreme else [SOURCE, TEMPLATE]
+        commits = git.describe(git.first_parents(new.commit.id, f"^{old.commit.id}"))[::-1]
         try:
             diff = Diff(old.load(), new.load(), by, self.where, [first])
         except CudaBloatError as error:
-            return Move(series, old, new, change, [], [error.message])
+            return Move(series, old, new, change, [], [error.message], commits)
         rows = [row for row in diff.rows if row.old != row.new]
         notes = diff.notes
         if old.archs != new.archs:
             notes = [f"the architectures differ: {old.archs} before, {new.archs} now", *notes]
-        return Move(series, old, new, change, rows, notes)
+        return Move(series, old, new, change, rows, notes, commits)
 
 
 def load_record(stored: StoredRecord) -> Library:

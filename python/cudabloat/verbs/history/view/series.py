@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from cudabloat.base.units import format_amount, format_change, format_pair, plural
+from cudabloat.base.units import format_amount, format_change, format_pair, join_first, plural
 from cudabloat.library.table.dimensions import dimension
 from cudabloat.library.table.metrics import Metric
 from cudabloat.output.printout import Printout, Sheet, display_labels
@@ -15,6 +15,7 @@ from cudabloat.verbs.history.view.page import Chart, HistoryPage, Point
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDEST_TREND = 24
 _ROWS_OF_A_MOVE = 5
+_SUBJECTS_OF_A_MOVE = 3
 _COLUMNS = ("commit", "date", "subject", "target", "label", "config", "cuda", "archs")
 
 
@@ -54,6 +55,7 @@ class HistoryView(View):
                 "series": move.series,
                 "old": asdict(move.old.commit),
                 "new": asdict(move.new.commit),
+                "commits": list(map(asdict, move.commits)),
                 "change": move.change,
                 "rows": [
                     {**row.labels, "status": row.status, "old": row.old, "new": row.new}
@@ -125,16 +127,20 @@ class HistoryView(View):
                 commit, value = record.commit, record.values[first.name]
                 labels = [commit.short_id, commit.date[:10], name, commit.subject]
                 figures = [_figure(record, metric) for metric in metrics]
-                figures.insert(1, _change(before, value, first))
+                change = _change(before.values[first.name], value, first) if before else ""
+                commits = record.position - before.position if before and change else 1
+                figures[1:1] = change, plural(commits, "commit") if commits > 1 else ""
                 rows.append((self._positions[commit.id], [*labels, *figures]))
-                before = before if value is None else value
+                before = before if value is None else record
         rows.sort(key=lambda row: -row[0])
         sheet = Sheet(
             ["commit", "date", "series", "subject"],
-            [first.name, "change", *(metric.name for metric in others)],
+            [first.name, "change", "over", *(metric.name for metric in others)],
             [row for _, row in rows[:top]],
             "Commits, the newest first",
         )
+        if not any(row[len(sheet.labels) + 2] for row in sheet.rows):
+            sheet.drop("over")
         if len(self.history.series) == 1:
             sheet.drop("series")
         return sheet.cut_from(len(rows))
@@ -147,9 +153,14 @@ class HistoryView(View):
         points = []
         for record in records:
             commit, figure = record.commit, _figure(record, metric) or "no value"
-            text = f"{figure} at {commit.short_id}, {commit.date[:10]}: {commit.subject}"
+            text = f"{figure} at {commit.short_id}, {commit.date[:10]}"
+            if rank := ranks.get(commit.id):
+                move = self.moves[rank - 1]
+                text += f"; {format_change(move.change, metric.unit)} in {_range(move)}"
+            else:
+                text += f": {commit.subject}"
             position, value = self._positions[commit.id], record.values[metric.name]
-            points.append(Point(position, value, commit.date[:10], text, ranks.get(commit.id)))
+            points.append(Point(position, value, commit.date[:10], text, rank))
         title = f"{name}: {metric.name}"
         change = _change(points[0].value, points[-1].value, metric)
         latest = _figure(records[-1], metric)
@@ -184,13 +195,19 @@ def _sparkline(values: Sequence[int | None]) -> str:
     return "".join("?" if value is None else _BARS[round((value - low) * scale)] for value in shown)
 
 
+def _range(move: Move) -> str:
+    """Name the commits of a move by their range and their subjects."""
+    ends = f"{move.old.commit.short_id}..{move.new.commit.short_id}"
+    if len(move.commits) == 1:
+        return f"{ends}: {move.new.commit.subject}"
+    subjects = join_first([f'"{commit.subject}"' for commit in move.commits], _SUBJECTS_OF_A_MOVE)
+    return f"{ends}, {plural(len(move.commits), 'commit')}: {subjects}"
+
+
 def _move_sheet(rank: int, move: Move, metric: Metric, top: int, full_names: bool) -> Sheet:
-    shown, commit = move.rows[:top], move.new.commit
+    shown = move.rows[:top]
     by = list(move.rows[0].labels) if move.rows else ["source"]
-    title = (
-        f"{rank}. {format_change(move.change, metric.unit)} in {move.series}, "
-        f"{move.old.commit.short_id}..{commit.short_id}: {commit.subject}"
-    )
+    title = f"{rank}. {format_change(move.change, metric.unit)} in {move.series}, {_range(move)}"
     sheet = Sheet(by, [metric.name, "change"], [], title)
     sheet.footer = "; ".join(move.notes)
     columns = [
