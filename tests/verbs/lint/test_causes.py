@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 import cudabloat as api
+from cudabloat.sass.lint.local_memory import shortage_of_registers
 from cudabloat.sass.lint.rules import RULES
+from cudabloat.sass.warp_roles import Cap
 from support.cli import cudabloat, output
 from support.scenarios import BUDGET
 from support.toolchain import compiled, source
@@ -132,3 +134,8 @@ def test_no_cap_is_named_if_the_roles_cannot_be_read(cubin, monkeypatch):
 def test_each_role_that_spills_is_named(cubin):
     cap = api.explain(cubin, kernel="both").kernels[0].cap
     assert {role.registers for role in (cap, *cap.others)} == {24, 72}
+
+
+def test_a_cap_that_is_not_reached_is_ruled_out():
+    cause = shortage_of_registers(Cap(255, "the hardware", is_reached=False), "Save")
+    assert cause.cure == "Save. The cap did not force the spills, so a higher one would not help."

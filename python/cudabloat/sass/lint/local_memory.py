@@ -18,18 +18,23 @@ _CURAND_MATRIX_BYTES = "0xc80"
 
 
 def spills_in_loops(function: Function) -> Iterator[Occurrence]:
-    """Yield each spill store and spill load that lies in a loop, with the cap that forced it."""
+    """Yield each spill store and spill load that lies in a loop, with the cap at its place."""
     spills = function.spills()
     for access in function.having("LDL", "STL"):
         if access.offset in spills and function.listing.loop_at(access.offset):
             cap = function.cap_at(access.offset)
-            is_forced = cap and cap.is_reached
-            cause = cap and shortage_of_registers(cap, "Keep fewer values alive")
-            yield Occurrence(access.offset, cause if is_forced else None)
+            yield Occurrence(
+                access.offset, cap and shortage_of_registers(cap, "Keep fewer values alive")
+            )
 
 
 def shortage_of_registers(cap: Cap, saving: str) -> Cause:
-    """Name a cap as a cause. `saving` is the advice on how to need fewer registers."""
+    """Name a cap as a cause, or rule it out. `saving` says how to need fewer registers."""
+    if not cap.is_reached:
+        return Cause(
+            f"it uses fewer than the {cap.registers} registers that {cap.cause} leaves",
+            f"{saving}. The cap did not force the spills, so a higher one would not help.",
+        )
     if cap.set_at is not None:
         cure = f"{saving}, or move registers to this warp role with setmaxnreg."
     elif cap.registers < MOST_REGISTERS:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from cudabloat.base.names import short_name
 from cudabloat.library.library import Library
 from cudabloat.library.locating import CompileSettings, Locator
 from cudabloat.library.table import bodies
@@ -38,7 +37,7 @@ def find_copies(
         if copy and copy.is_as_built:
             copies[int(identities[body])] = copy.code, copy.body
         elif copy:
-            name = short_name(table.cached(bodies.kernels)[body] or "")
+            name = table.cached(bodies.short_labels)[table.cached(bodies.kernels)[body] or ""]
             notes.append(f"{name} has no lines, as its source now gives other code; build again")
         if copy and problem:
             notes.append(problem)

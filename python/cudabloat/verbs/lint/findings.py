@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import InputError
-from cudabloat.base.names import short_name
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import join_first
 from cudabloat.binary.cubin.line_table import Frame
 from cudabloat.library.table import bodies
@@ -160,5 +160,6 @@ def _code_without_sass(
     reaches = table.cached(reachable)
     callers = [body for body in functions if body in reaches and reaches[body].missing]
     if callers:
-        cause = f"it calls {short_name(reaches[callers[0]].missing[0])}, which is not in its file"
+        callee = reaches[callers[0]].missing[0]
+        cause = f"it calls {ShortLabels([callee])[callee]}, which is not in its file"
         yield Unlinted(cause, rules, tuple(sorted({names[body] or "" for body in callers})))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from xml.etree.ElementTree import Element
 
-from cudabloat.base.names import short_name
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import plural
 from cudabloat.library.table.dimensions import KERNEL
@@ -162,7 +161,7 @@ def _subject(finding: Finding) -> str:
 
 
 def _not_linted(unlinted: Unlinted) -> str:
-    what = short_name(unlinted.kernels[0]) if unlinted.kernels else "some code"
+    what = ShortLabels(unlinted.kernels)[unlinted.kernels[0]] if unlinted.kernels else "some code"
     if len(unlinted.kernels) > 1:
         what += f" and {len(unlinted.kernels) - 1:,} more"
     return f"not linted for {', '.join(unlinted.rules)}: {what}: {unlinted.cause}"
