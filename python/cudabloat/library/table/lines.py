@@ -145,4 +145,4 @@ class FrameNames:
         return without_return_type(signatures([symbol])[0])
 
     def _bare_function(self, symbol: str) -> str:
-        return function_name(self.function(symbol))
+        return function_name(signatures([symbol])[0])
