@@ -91,7 +91,9 @@ def test_the_bounds_are_those_of_ncu(wgmma, full_report, kernel, limit):
     theirs = {part: number(percents[label]) for part, label in SPEED_OF_LIGHT.items()}
     saved = cudabloat.profile(full_report, kernel=kernel).bounds
     assert {part: getattr(saved, part) for part in theirs} == theirs
-    live = cudabloat.profile([wgmma], sets=["bounds"], kernel=kernel, count=1).bounds
+    profile = cudabloat.profile([wgmma], sets=["bounds"], kernel=kernel, count=1)
+    live = profile.bounds
+    assert profile.stalls
     assert vars(live) == pytest.approx(vars(saved), abs=5)
     assert getattr(live, limit) > 70
 

@@ -12,7 +12,7 @@ from cudabloat.base.errors import QueryError, nearest
 from cudabloat.base.names import CALL_ARROW, template_of
 from cudabloat.base.patterns import Pattern
 from cudabloat.base.short_names import ELLIPSIS, ShortLabels
-from cudabloat.base.variants import KernelPattern, without_variant
+from cudabloat.base.variants import VARIANT_MARK, KernelPattern, without_variant
 
 NamedKernel = tuple[str, str]
 """A kernel's label and its symbol."""
@@ -72,13 +72,41 @@ def search_all(
     return [KernelSearch(name, distinct, what) for name in names]
 
 
-def named_launches(launches: Sequence[_L], names: Sequence[str]) -> list[_L]:
-    """Keep the launches of the kernels with these names, or all if none is given."""
-    kernels = ((launch.kernel, launch.symbol) for launch in launches)
-    labels = {
-        label for search in search_all(names, kernels, "kernel that ran") for label in search.labels
-    }
-    return [launch for launch in launches if not names or launch.kernel in labels]
+def named_launches(
+    launches: Sequence[_L],
+    names: Sequence[str],
+    variants_of: Callable[[_L], Sequence[str]] | None = None,
+) -> list[_L]:
+    """Keep the launches of the kernels with these names, or all if none is given.
+
+    A run records no variants. Where its binaries are known, `variants_of` gives the labels that a
+    launch can have in them.
+    """
+    if not names:
+        return list(launches)
+    labels = [[launch.kernel] for launch in launches]
+    if variants_of and any(map(_names_variant, names)):
+        labels = [[launch.kernel, *variants_of(launch)] for launch in launches]
+    kernels = {(label, launch.symbol) for launch, own in zip(launches, labels) for label in own}
+    if not any(VARIANT_MARK in label for label, _ in kernels):
+        refuse_variants(names)
+    searches = search_all(names, kernels, "kernel that ran")
+    named = {label for search in searches for label in search.labels}
+    return [launch for launch, own in zip(launches, labels) if not named.isdisjoint(own)]
+
+
+def refuse_variants(names: Iterable[str]) -> None:
+    """Raise if a name asks for a variant, for a run whose variants are not known."""
+    for name in filter(_names_variant, names):
+        raise QueryError(
+            f"cannot tell which launches are '{name}', as a run does not record variants; name "
+            f"'{without_variant(name)}', or give the cache or binaries that ran to bench --input, "
+            "diff --binaries or explain --profile"
+        )
+
+
+def _names_variant(name: str) -> bool:
+    return VARIANT_MARK in name
 
 
 def _readings(text: str, kernels: Collection[NamedKernel]) -> Iterator[tuple[str, _Test]]:
@@ -127,6 +155,11 @@ def _unscoped(label: str) -> Iterator[str]:
 
 
 def _did_you_mean(text: str, kernels: Collection[NamedKernel]) -> str:
+    if _names_variant(text):
+        is_namesake = KernelPattern(text.removeprefix("re:").partition(VARIANT_MARK)[0]).matches
+        variants = sorted(label for label, _ in kernels if VARIANT_MARK in label)
+        if variant := nearest(text, list(filter(is_namesake, variants)), likeness=0):
+            return f"; did you mean '{variant}'?"
     templates = sorted({template_of(without_variant(label), True) for label, _ in kernels})
     # People misspell the name itself, and not its namespace or its arguments.
     by_name = {template.rpartition("::")[2]: template for template in templates}

@@ -50,27 +50,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: Options) -> int:
-    from cudabloat.verbs.gpu import api
+    from cudabloat.profilers import nsys
+    from cudabloat.verbs.gpu.bench import Benchmark
     from cudabloat.verbs.gpu.view.bench import BenchView
 
     running.expect_one_source(options)
-    binaries = options.input
-    if not binaries and not options.report:
-        binaries = running.workload(options).device_binaries()
+    workload = None if options.report else running.workload(options)
+    binaries = options.input or (workload.device_binaries() if workload else [])
     sizes: dict[str, str] = {}
     for pattern, size in options.bytes:
         sizes.setdefault(pattern, size)  # Of two equal patterns, the first counts.
-    bench = api.bench(
-        options.report or options.command or [],
-        *([reading.read(binaries, options)] if binaries else []),
-        kernel=options.kernel,
-        range=options.range,
-        warmup=options.warmup,
-        bytes=sizes,
-        measure_bytes=options.measure_bytes,
-        env=dict(options.env),
-        inputs=options.depends,
-        save=running.take_report_path(options),
+    benchmark = Benchmark(
+        workload, options.kernel, options.range, options.warmup, sizes, options.measure_bytes
     )
-    writing.write(BenchView(bench), options)
+    save = running.take_report_path(options)
+    trace = (
+        nsys.load_trace(options.report)
+        if options.report
+        else nsys.record_trace(running.workload(options), False, save)
+    )
+    # The binaries are read only now, as the command may have filled a JIT cache.
+    library = reading.read(binaries, options) if binaries else None
+    bench = benchmark.evaluate(trace, library, options.cached)
+    writing.write(BenchView(bench, has_binaries=bool(options.input)), options)
     return Exit.FINE

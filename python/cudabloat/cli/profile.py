@@ -66,7 +66,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: Options) -> int:
-    from cudabloat.profilers.counter_sets import BOUNDS
+    from cudabloat.profilers.counter_sets import BOUNDS, SUMMED_UP
+    from cudabloat.profilers.ncu import ProfileRequest
     from cudabloat.verbs.gpu import api
     from cudabloat.verbs.gpu.hot_lines import hot_kernels
     from cudabloat.verbs.gpu.profile import INLINED, LINE, grouped, parse_groupings
@@ -106,10 +107,11 @@ def run(options: Options) -> int:
         view = HotLinesView(groups, outer, options.metrics, options.lines, INLINED in by)
         writing.write(view, options)
     else:
-        is_whole = not (sets or options.metrics)
-        is_summary_enough = not (options.raw or options.metrics or set(sets) - {BOUNDS})
-        listed = [] if is_summary_enough else profile.metrics
-        shows_summary = is_whole or BOUNDS in sets
+        shows_summary = BOUNDS in sets or not (sets or options.metrics)
+        others = [name for name in sets if name not in SUMMED_UP]
+        listed = profile.metrics if options.raw else []
+        if not options.raw and (others or options.metrics):
+            listed = ProfileRequest(options.metrics, others).narrow(profile).metrics
         writing.write(
             ProfileView(profile, grouped(profile, by), by, shows_summary, listed), options
         )

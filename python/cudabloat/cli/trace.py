@@ -27,11 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: Options) -> int:
+    from cudabloat.base.kernel_search import refuse_variants
     from cudabloat.profilers import nsys
     from cudabloat.verbs.gpu.trace import summarize_trace
     from cudabloat.verbs.gpu.view.trace import TraceView
 
     running.expect_one_source(options)
+    refuse_variants(options.kernel)
     save = running.take_report_path(options)
     trace = (
         nsys.load_trace(options.report)

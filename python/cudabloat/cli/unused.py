@@ -32,11 +32,13 @@ def run(options: Options) -> int:
     if not options.trace and options.command is None:
         raise CudaBloatError("give some traces with --trace, or a command after --")
     by, show = selecting.parse_grouping(options)
-    library = reading.read(options.inputs, options)
-    library.refuse_damage()
     traces: list[Trace | Path] = [*options.trace]
     if options.command is not None:
-        traces.append(record_trace(running.workload(options), options.cached))
+        # The command may fill a JIT cache, so it runs first, and must run if that is still empty.
+        cached = options.cached and all(map(_is_filled, options.inputs))
+        traces.append(record_trace(running.workload(options), cached))
+    library = reading.read(options.inputs, options)
+    library.refuse_damage()
     unused = api.unused(library, traces=traces, kernel=options.kernel, where=options.patterns)
     form = writing.chosen_form(options)
     if form == "page":
@@ -51,3 +53,7 @@ def run(options: Options) -> int:
         by_default = [[TEMPLATE], [SOURCE]] if form == "printout" else [[KERNEL]]
         writing.write(UnusedView(unused.report([by] if by else by_default, show)), options)
     return Exit.FINE
+
+
+def _is_filled(path: Path) -> bool:
+    return any(path.iterdir()) if path.is_dir() else path.exists()

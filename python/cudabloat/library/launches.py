@@ -11,6 +11,7 @@ import numpy as np
 
 from cudabloat.base.errors import InputError, NotMeasured
 from cudabloat.base.names import kernel_label
+from cudabloat.base.units import join_first
 from cudabloat.library.coverage import chosen_image
 from cudabloat.library.table import bodies
 from cudabloat.library.table.rows import Labels, Mask, Table
@@ -32,10 +33,12 @@ def join_traces(tables: Sequence[Table], traces: Sequence[Trace]) -> None:
     for trace in traces:
         if not trace.launches:
             raise NotMeasured(f"{trace.origin}: the trace is empty: no kernel was launched")
+        if not any(namesakes(table, trace.launches).any() for table in tables):
+            files = [artifact.file for table in tables for artifact in table.artifacts]
+            raise InputError(
+                f"{trace.origin}: none of the kernels that it launched is in {join_first(files, 3)}"
+            )
         in_trace = [launched_bodies(table, trace.launches) for table in tables]
-        if not any(mask.any() for mask in in_trace):
-            files = ", ".join(artifact.file for table in tables for artifact in table.artifacts)
-            raise InputError(f"{trace.origin}: none of the kernels that it launched is in {files}")
         launched = [before | now for before, now in zip(launched, in_trace)]
     gpus = traced_gpus(traces)
     for table, is_launched in zip(tables, launched):
@@ -63,8 +66,8 @@ def loaded_places(table: Table, gpus: Sequence[int]) -> Mask:
     return table.of_extents(lambda extent: id(extent.item) in chosen) > 0
 
 
-def launched_bodies(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
-    """Select the kernels that these launches name.
+def namesakes(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
+    """Select the kernels that these launches name, in all their variants.
 
     They are matched by symbol. A program that was built in another folder has some other symbols,
     so a launch whose symbol the table lacks is matched by its stable name.
@@ -77,39 +80,49 @@ def launched_bodies(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
     by_name = table.cached(bodies.full_signatures).where(
         lambda name: kernel_label(name) in unmatched
     )
-    named = (by_symbol | by_name) & table.cached(bodies.roles).equal("kernel")
-    return _without_other_variants(table, named, launches)
+    return (by_symbol | by_name) & table.cached(bodies.roles).equal("kernel")
 
 
-def _without_other_variants(table: Table, named: Mask, launches: Sequence[AnyLaunch]) -> Mask:
-    """Drop the lone cubins that no launch fits, where a JIT compiler has made several of one name.
+def launched_bodies(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
+    """Select the kernels that these launches name, without the variants that no launch fits.
 
-    A launch that fits none of them may have run any.
+    A JIT compiler makes several lone cubins of one name, and the one that ran may not be here.
     """
+    named = namesakes(table, launches)
     symbols, variants = table.cached(bodies.symbols), defaultdict(list)
     is_alone = table.of_extents(lambda extent: extent.is_lone_cubin)[table.extent_of_body] > 0
     for body in np.flatnonzero(named & is_alone).tolist():
         variants[symbols[body]].append(body)
     setups = {(launch.symbol, launch.setup) for launch in launches if launch.symbol in variants}
-    kept = named.copy()
     for symbol, _ in setups:
-        kept[variants[symbol]] = False
+        named[variants[symbol]] = False
     for symbol, setup in setups:
-        fitting = [body for body in variants[symbol] if _fits(table, body, setup)]
-        kept[fitting or variants[symbol]] = True
-    return kept
+        named[_fitting(table, variants[symbol], setup)] = True
+    return named
 
 
-def _fits(table: Table, body: int, setup: Setup) -> bool:
-    """Tell whether a launch has a kernel's registers, and the block that Triton gives it."""
-    image = table.extent_of_body[body]
-    extent, index = table.extents[image], body - table.extent_of_body.searchsorted(image)
-    assert extent.image and extent.contents
-    if not (resources := extent.contents.resources):
-        return True
-    registers = resources["registers"][index] or 0
-    if max(registers, FEWEST_REGISTERS) != max(setup.registers, FEWEST_REGISTERS):
-        return False
-    variant = extent.image.variant
-    block = variant and (str(variant.threads), resources["shared"][index])
-    return not variant or block == (setup.block, setup.shared)
+def _fitting(table: Table, variants: Sequence[int], setup: Setup) -> list[int]:
+    """List the variants that have a launch's registers, and the block that Triton gives them.
+
+    Failing those, it lists the ones to which the driver may have added the registers of a callee,
+    such as assert or printf.
+    """
+    launched = max(setup.registers, FEWEST_REGISTERS)
+    exact, callers = [], []
+    for body in variants:
+        image = table.extent_of_body[body]
+        extent, index = table.extents[image], body - table.extent_of_body.searchsorted(image)
+        assert extent.image and extent.contents
+        if not (resources := extent.contents.resources):
+            exact.append(body)  # PTX has no registers until the driver has compiled it.
+            continue
+        variant, shared = extent.image.variant, resources["shared"][index]
+        if variant and (str(variant.threads) != setup.block or shared not in (None, setup.shared)):
+            continue
+        registers = max(resources["registers"][index] or 0, FEWEST_REGISTERS)
+        calls = extent.contents.opcodes.get("CALL")
+        if registers == launched:
+            exact.append(body)
+        elif registers < launched and calls and calls[index]:
+            callers.append(body)
+    return exact or callers

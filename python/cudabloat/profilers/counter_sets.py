@@ -70,6 +70,8 @@ _SETS = {
     "lines": (EXECUTED, SAMPLES, SAMPLED_STALLS),
 }
 SETS = tuple(_SETS)
+SUMMED_UP = (BOUNDS, "lines", "access")
+"""The sets whose counters a summary stands for."""
 
 
 def traffic_counters(gpus: Iterable[int]) -> list[str]:

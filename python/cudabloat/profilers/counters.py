@@ -11,6 +11,7 @@ from typing import TypeVar
 from cudabloat.base.errors import NotMeasured, QueryError, did_you_mean
 from cudabloat.base.kernel_search import named_launches
 from cudabloat.base.names import kernel_names
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.events import Setup, format_dimensions
 
@@ -105,7 +106,8 @@ class ProfiledLaunch:
     def reading(self, metric: str) -> Reading:
         if metric not in self.readings:
             hint = did_you_mean(metric, self.readings)
-            raise NotMeasured(f"{self.kernel[:200]} has no metric '{metric}'{hint}")
+            label = ShortLabels([self.kernel])[self.kernel]
+            raise NotMeasured(f"{label} has no metric '{metric}'{hint}")
         return self.readings[metric]
 
     def __getitem__(self, metric: str) -> Value:

@@ -11,12 +11,20 @@ import zstandard
 
 from cudabloat.base.errors import InputError, NotMeasured, QueryError
 from cudabloat.base.files import write_atomically
-from cudabloat.base.kernel_search import named_launches
+from cudabloat.base.kernel_search import named_launches, refuse_variants
 from cudabloat.base.patterns import Pattern
 from cudabloat.base.tools import program_identity, require_tools
 from cudabloat.base.units import plural
 from cudabloat.profilers import device
-from cudabloat.profilers.counter_sets import DURATION, SETS, counters_of, members
+from cudabloat.profilers.counter_sets import (
+    BOUNDS,
+    DURATION,
+    SAMPLED_STALLS,
+    SAMPLES,
+    SETS,
+    counters_of,
+    members,
+)
 from cudabloat.profilers.counters import Profile, ProfiledLaunch, is_timing
 from cudabloat.profilers.ncu_file import import_ncu_report, read_report
 from cudabloat.profilers.reports import NCU_SUFFIXES, PACKED_NCU_SUFFIX
@@ -56,6 +64,7 @@ class ProfileRequest:
         self.counters(())
         for name in self.kernels:
             Pattern(name)
+        refuse_variants(self.kernels)
         if self.skip < 0:
             raise QueryError("the number of launches to skip cannot be negative")
 
@@ -63,7 +72,9 @@ class ProfileRequest:
         """List the counters to measure on the GPUs with these SM numbers."""
         numbers = list(gpus)
         of_sets = (counter for name in self.sets for counter in counters_of(name, numbers))
-        return list(dict.fromkeys([*self.metrics, *of_sets]))
+        # A summary shows the reasons to stall where a report has them, but does not need them.
+        of_summary = (SAMPLES, SAMPLED_STALLS) if BOUNDS in self.sets else ()
+        return list(dict.fromkeys([*self.metrics, *of_sets, *of_summary]))
 
     def narrow(self, profile: Profile) -> Profile:
         """Return the requested part of a profile.

@@ -1,7 +1,7 @@
 """Groups the launches of a trace that are alike, and collects their durations."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,11 +54,16 @@ class Timing:
 
 
 def timings(
-    trace: Trace, warmup: int, kernels: Sequence[str] = (), range: str | None = None
+    trace: Trace,
+    warmup: int,
+    kernels: Sequence[str] = (),
+    range: str | None = None,
+    variants_of: Callable[[Launch], Sequence[str]] | None = None,
 ) -> list[Timing]:
     """Return a timing for each group of the chosen launches, in the order of their first.
 
     The first `warmup` launches of each group do not count. It is an error if none is left.
+    `kernels` and `variants_of` are as in `named_launches`.
     """
     if warmup < 0:
         raise QueryError("the warm-up cannot be negative")
@@ -70,11 +75,11 @@ def timings(
         groups[launch.symbol, launch.setup, launch.gpu].append(launch)
     followers = _overlapping_other_kernels(launches)
     examples = [group[0] for group in groups.values()]
-    named = {launch.kernel for launch in named_launches(examples, kernels)} if groups else set()
+    named = set(map(id, named_launches(examples, kernels, variants_of))) if groups else set()
     chosen = [
         Timing(group[0], group[warmup:], not followers.isdisjoint(map(id, group[warmup:])))
         for group in groups.values()
-        if group[0].kernel in named
+        if id(group[0]) in named
     ]
     if not any(timing.launches for timing in chosen):
         cause = "none ran after its warm-up; --warmup 0 counts all"

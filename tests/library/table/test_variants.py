@@ -103,11 +103,11 @@ def test_namesakes_in_a_package_are_one_kernel_and_yet_can_be_named(tmp_path, nv
     assert [kernel["spills"] for kernel in explained["kernels"]] == [0]
 
 
-@pytest.mark.parametrize(("threads", "launched"), [(256, {LARGE}), (64, {SMALL, LARGE})])
-def test_a_launch_counts_for_the_variants_that_fit_it_or_else_for_all(cache, threads, launched):
+@pytest.mark.parametrize(("threads", "launched"), [(256, {LARGE}), (64, set())])
+def test_a_launch_counts_for_the_variants_that_fit_it_and_for_no_other(cache, threads, launched):
     library = cudabloat.load(cache)
     registers = library.kernel(LARGE).registers
     setup = (1, 1, 1), (threads, 1, 1), registers, 1024
-    launch = Launch("matmul", "matmul", None, *setup, 0, False, 0, None, None, None)
+    launch = Launch("matmul", "matmul", None, *setup, 0, False, 0, None, None, None, None)
     is_launched = launched_bodies(library.table, [launch])
     assert set(library.table.cached(bodies.kernels).present(is_launched)) == launched

@@ -56,6 +56,20 @@ def test_each_fault_costs_time_beside_its_change_of_code(kind):
     assert api.diff(*runs[::-1]).kernels[0].figures[0].status == "fell"
 
 
+def test_a_note_names_a_long_kernel_by_what_differs(edited):
+    def with_tile(size):
+        arguments = "".join(f"5Type{letter}" for letter in "ABCDEFGHIJKLMNOPQRST")
+        symbol = f"_Z4gemmI{arguments}Li{size}EEvv"
+        return edited(
+            f"UPDATE StringIds SET value = '{symbol}' WHERE value = '_Z7callingPfi'", "planted"
+        )
+
+    notes = [
+        note for change in api.diff(*map(with_tile, (64, 128))).kernels for note in change.notes
+    ]
+    assert notes == ["it is compared with gemm<…, 64>"]
+
+
 @pytest.mark.ncu_report
 def test_the_counters_say_why():
     wavefronts, sectors = "memory_l1_wavefronts_shared", "memory_l2_theoretical_sectors_global"

@@ -272,3 +272,24 @@ def test_devices_and_the_marker(tmp_path):
 
     assert outcomes(**environment) == b"...sE"
     assert outcomes(**os.environ | {"CUDA_VISIBLE_DEVICES": ""}) == b"ssssE"
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("words", [("unused", "jit"), ("bench", "--input=jit")], ids=" ".join)
+def test_an_input_is_read_after_the_command_has_filled_it(tools, tmp_path, workload, words):
+    nsys, _ = tools
+    nsys.path.write_text(f'{STAND_IN}mkdir -p "{tmp_path}/jit"; cp "{workload}" "{tmp_path}/jit"\n')
+    # The second time, the trace is in the cache, and the folder is gone again.
+    for _ in range(2):
+        row, *_ = records(*words, "--", "./app")
+        assert int(row.get("file_size") or row["code_size"]) > 0
+        shutil.rmtree("jit")
+
+
+@pytest.mark.nvcc
+@pytest.mark.ncu_report
+def test_the_bounds_come_with_the_reasons_to_stall(tools):
+    _, profiler = tools
+    profiler.path.write_text(STAND_IN.replace("workload.${report##*.}", "wgmma_sets.ncu-repz"))
+    assert "warpgroup_arrive" in output("profile", "--set=bounds", "--", "./app")
+    assert "smsp__pcsamp_sample_count,group:smsp__pcsamp_warp_stall_reasons" in profiler.runs[0]

@@ -95,3 +95,17 @@ def test_skip_counts_the_selected_launches():
 def test_few_samples_are_called_too_few(by):
     assert "1 sample, too few" in output("profile", OURS, "--skip=2", f"--by={by}")
     assert "too few" not in output("profile", OURS, "--count=2", f"--by={by}")
+
+
+def test_a_summary_stands_for_the_sets_that_are_read_by_line():
+    assert "__" not in output("profile", OURS, "--set=bounds,lines")
+    assert "inst_executed" in output("profile", OURS, "--set=bounds,lines", "--raw")
+    with_stalls = output("profile", OURS, "--set=bounds,stalls")
+    assert "smsp__average_warps" in with_stalls
+    assert "sm__throughput" not in with_stalls
+
+
+def test_the_samples_of_the_bounds_are_enough_for_the_call_sites():
+    profile = api.profile(OURS, kernel="tensor")
+    del profile.launches[0].readings["inst_executed"]
+    assert api.hot_lines(profile, inlined=True)[0].lines[0].activity.samples

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from cudabloat.base.errors import InputError, NotMeasured, QueryError
 from cudabloat.base.kernel_search import named_launches
 from cudabloat.base.names import short_name, template_of
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.library.launches import AnyLaunch
 from cudabloat.library.library import Library
 from cudabloat.library.match.pairs import Criterion, Pair, if_unique, match
@@ -59,7 +60,6 @@ class _Launches:
 
     example: AnyLaunch
     gpu_name: str
-    gpu_number: int
     count: int
     samples: dict[str, Sample | None]
     """The values of each metric, or None if there are none."""
@@ -76,15 +76,17 @@ class _Launches:
         return self.example.kernel
 
     @property
+    def symbol(self) -> str:
+        return self.example.symbol
+
+    @property
     def shape(self) -> tuple[str, str]:
         return self.example.setup.grid, self.example.setup.block
 
     @cached_property
     def found_code(self) -> FoundCode:
         """Find the code that ran, or why the binary lacks it. Without a binary it is empty."""
-        return (
-            self.binary.finder.find(self.example, self.gpu_number) if self.binary else FoundCode()
-        )
+        return self.binary.finder.find(self.example) if self.binary else FoundCode()
 
     @property
     def code(self) -> Compiled | None:
@@ -159,7 +161,8 @@ def compare_runs(
         raise InputError(f"{old.origin} and {new.origin}: a trace is not compared with a profile")
 
     pairs = _selected(match(sides[0], sides[1], _CRITERIA), selection.kernels)
-    changes = [_change(pair, units) for pair in pairs]
+    short = ShortLabels(group.kernel for pair in pairs for group in pair.versions)
+    changes = [_change(pair, units, short) for pair in pairs]
     changes.sort(key=lambda change: (not change.has_changed, -_weight(change)))
 
     warnings = (group.found_code.warning for pair in pairs for group in pair.versions)
@@ -181,9 +184,9 @@ def _traced(trace: Trace, selection: RunSelection, binary: _Binary | None) -> li
     groups = []
     for timing in timings(trace, warmup, range=selection.range):
         gpu = timing.example.gpu
-        name, number = (gpu.name, gpu.arch.number) if gpu else ("", 0)
+        name = gpu.name if gpu else ""
         count, samples = len(timing.launches), {DURATION: timing.times}
-        groups.append(_Launches(timing.example, name, number, count, samples, binary, timing))
+        groups.append(_Launches(timing.example, name, count, samples, binary, timing))
     return groups
 
 
@@ -197,7 +200,7 @@ def _profiled(
         for name in metrics:
             values = [value for launch in launches if not isinstance(value := launch[name], str)]
             samples[name] = Sample(values) if values else None
-        groups.append(_Launches(first, *first.gpu, len(launches), samples, binary))
+        groups.append(_Launches(first, first.gpu[0], len(launches), samples, binary))
     if not any(group.count for group in groups):
         raise NotMeasured(f"{profile.origin}: of its kernels, none ran after its warm-up")
     return groups
@@ -225,12 +228,12 @@ def _common_metrics(old: Profile, new: Profile) -> tuple[dict[str, str], list[st
 
 def _selected(pairs: list[Pair[_Launches]], names: Sequence[str]) -> list[Pair[_Launches]]:
     """Keep the pairs whose old or new kernel has one of the names, or all if none is given."""
-    launches = [group.example for pair in pairs for group in pair.versions]
-    chosen = set(map(id, named_launches(launches, names)))
-    return [pair for pair in pairs if any(id(group.example) in chosen for group in pair.versions)]
+    groups = [group for pair in pairs for group in pair.versions]
+    chosen = set(named_launches(groups, names, lambda group: group.found_code.labels))
+    return [pair for pair in pairs if not chosen.isdisjoint(pair.versions)]
 
 
-def _change(pair: Pair[_Launches], units: dict[str, str]) -> RunChange:
+def _change(pair: Pair[_Launches], units: dict[str, str], short: ShortLabels) -> RunChange:
     old, new, latest = pair.old, pair.new, pair.versions[-1]
     bias = _LAUNCH_GAP if old and new and old.is_overlapped != new.is_overlapped else 0
     figures = [
@@ -245,7 +248,7 @@ def _change(pair: Pair[_Launches], units: dict[str, str]) -> RunChange:
     elif any(group.is_overlapped for group in pair.versions):
         notes.append(OVERLAPPED)
     if old and short_name(old.kernel) != short_name(latest.kernel):
-        notes.append(f"it is compared with {short_name(old.kernel)}")
+        notes.append(f"it is compared with {short[old.kernel]}")
     old_run, new_run = (
         KernelRun(group.kernel, group.count, group.example.setup, group.code) if group else None
         for group in (old, new)

@@ -171,6 +171,14 @@ def counts_at(counts: FunctionCounts, offsets: Sequence[int]) -> Counts:
     )
 
 
+def counts_in_excess(counts: FunctionCounts, actual: str, ideal: str) -> FunctionCounts:
+    """Keep the counts of the instructions at which one counter exceeds its ideal."""
+    offsets = counts.get(actual, Counter()) - counts.get(ideal, Counter())
+    return {
+        name: Counter({at: by_offset[at] for at in offsets}) for name, by_offset in counts.items()
+    }
+
+
 def function_total(counts: FunctionCounts) -> Counts:
     return Counts({name: by_offset.total() for name, by_offset in counts.items()})
 

@@ -8,30 +8,65 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.base.errors import InputError
-from cudabloat.base.names import short_name
+from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import join_first
-from cudabloat.library.launches import launched_bodies
+from cudabloat.library.launches import launched_bodies, namesakes
 from cudabloat.library.library import Library
 from cudabloat.library.locating import Located
 from cudabloat.library.profiled_code import ProfiledCode
+from cudabloat.library.table.code import Code
 from cudabloat.library.table.rows import Ints
+from cudabloat.profilers import counter_sets as sets
 from cudabloat.profilers.counters import Profile
 from cudabloat.sass.lint.rules import chosen_rules
 from cudabloat.verbs.explain.activity import (
     Counts,
+    FunctionCounts,
     KernelCounts,
     counts_at,
     counts_by_kernel,
     counts_by_line,
+    counts_in_excess,
     hottest,
 )
-from cudabloat.verbs.explain.result import Activity, ExplainedKernel, HotFinding, SourceLine
+from cudabloat.verbs.explain.result import ExplainedKernel, HotFinding, SourceLine
 from cudabloat.verbs.lint.findings import lint_rows
 
 # A note tells if at least this share of a kernel's samples has no line.
 _NOTABLE_SHARE = 0.05
 # Accesses become a finding at this many times their fewest wavefronts or sectors.
 _NOTABLE_EXCESS = 1.5
+
+_LineKey = tuple[str, int, str]
+"""A line's file, its number, and its function."""
+
+
+class _Access(NamedTuple):
+    """A kind of slow access. It depends on the addresses at run time, so no lint rule finds it."""
+
+    rule: str
+    counter: str
+    ideal: str
+    message: str
+    cure: str
+
+
+_ACCESSES = (
+    _Access(
+        "bank-conflict",
+        sets.WAVEFRONTS,
+        sets.IDEAL_WAVEFRONTS,
+        "its accesses to shared memory take {:.1f} times the fewest wavefronts",
+        "Pad or swizzle the array, so that the threads of a warp use different banks.",
+    ),
+    _Access(
+        "uncoalesced",
+        sets.SECTORS,
+        sets.IDEAL_SECTORS,
+        "its accesses to global memory take {:.1f} times the fewest sectors",
+        "Let neighbouring threads use neighbouring addresses.",
+    ),
+)
 
 
 class JoinedProfile(NamedTuple):
@@ -51,12 +86,15 @@ def join_profile(library: Library, selected: Ints, profile: Profile) -> JoinedPr
     profiled_code, kernels = ProfiledCode(profile.origin), counts_by_kernel(profile)
     joined: dict[int, KernelCounts] = {}
     absent, mismatches = [], {}
+    short = ShortLabels(kernel.example.kernel for kernel in kernels)
     for kernel in kernels:
         launch = kernel.example
-        namesakes = launched_bodies(library.table, [launch]).nonzero()[0]
-        if not namesakes.size:
-            absent.append(short_name(launch.kernel))
-        elif candidates := np.intersect1d(namesakes, selected).tolist():
+        named = namesakes(library.table, [launch])
+        fitting = launched_bodies(library.table, [launch])
+        versions = (fitting if fitting.any() else named).nonzero()[0]
+        if not versions.size:
+            absent.append(short[launch.kernel])
+        elif candidates := np.intersect1d(versions, selected).tolist():
             same = (
                 body for body in candidates if profiled_code.ran_same_code(launch, library, body)
             )
@@ -76,9 +114,9 @@ def join_profile(library: Library, selected: Ints, profile: Profile) -> JoinedPr
     joined_names = {kernel.example.kernel for kernel in joined.values()}
     for name, cause in mismatches.items():
         if name in joined_names:
-            notes.append(f"other code of the name {short_name(name)} ran too")
+            notes.append(f"other code of the name {short[name]} ran too")
         else:
-            problems.append(f"{short_name(name)} {cause}")
+            problems.append(f"{short[name]} {cause}")
     if absent:
         notes.append(f"not in {library.origin}: {join_first(list(dict.fromkeys(absent)), 3)}")
     return JoinedProfile(joined, notes, problems)
@@ -100,12 +138,16 @@ def add_activity(
         return f"the lines of {kernel.label} are of other code than was profiled"
     kernel.notes += (f"{kernel.label}: {note}" for note in profiled.notes)
     marks_spills = kernel.spills is not None
-    by_line: dict[tuple[str, int, str], Counts] = defaultdict(Counts)
+    by_line: dict[_LineKey, Counts] = defaultdict(Counts)
+    slow_by_line: dict[tuple[_Access, _LineKey], Counts] = defaultdict(Counts)
     for code, body, *_ in copies:
         counts = profiled.of_function(code, body)
-        for frame, line_counts in counts_by_line(code, body, counts).items():
-            function = code.frame_names(body).bare_function(frame.function)
-            by_line[posixpath.normpath(frame.file), frame.line, function].update(line_counts)
+        for key, line_counts in _by_line(code, body, counts):
+            by_line[key].update(line_counts)
+        for access in _ACCESSES:
+            slow = counts_in_excess(counts, access.counter, access.ideal)
+            for key, line_counts in _by_line(code, body, slow):
+                slow_by_line[access, key].update(line_counts)
         linted = lint_rows(code.table, code.table.body == body, chosen_rules(["default"]), jobs)
         for finding in linted.findings:
             activity = profiled.activity(counts_at(counts, finding.offsets), marks_spills)
@@ -115,13 +157,21 @@ def add_activity(
         kernel.notes += (f"it was not linted: {unlinted.cause}" for unlinted in linted.unlinted)
 
     def counts_of(line: SourceLine) -> Counts:
-        return by_line[line.file, line.line, line.function]
+        return by_line[_key_of(line)]
 
     kernel.activity = profiled.total_activity(by_line.values(), marks_spills)
     kernel.lines.sort(key=lambda line: hottest(counts_of(line)))
     for line in kernel.lines:
         line.activity = profiled.activity(counts_of(line), marks_spills)
-        kernel.findings += _slow_accesses(line, line.activity)
+        for access in _ACCESSES:
+            actual, ideal = (counts_of(line)[name] for name in (access.counter, access.ideal))
+            if ideal and (factor := round(actual / ideal, 2)) >= _NOTABLE_EXCESS:
+                # It weighs as much as the slow accesses do, whatever else the line has.
+                activity = profiled.activity(slow_by_line[access, _key_of(line)], marks_spills)
+                message = access.message.format(factor)
+                kernel.findings.append(
+                    HotFinding(access.rule, line.label, message, access.cure, activity)
+                )
     kernel.findings.sort(
         key=lambda finding: (-(finding.activity.executed or 0), -(finding.activity.samples or 0))
     )
@@ -133,16 +183,11 @@ def add_activity(
     return None
 
 
-def _slow_accesses(line: SourceLine, activity: Activity) -> Iterator[HotFinding]:
-    """Yield a line's bank conflicts and uncoalesced accesses.
+def _by_line(code: Code, body: int, counts: FunctionCounts) -> Iterator[tuple[_LineKey, Counts]]:
+    for frame, line_counts in counts_by_line(code, body, counts).items():
+        function = code.frame_names(body).bare_function(frame.function)
+        yield (posixpath.normpath(frame.file), frame.line, function), line_counts
 
-    They depend on the addresses at run time, so no lint rule can find them.
-    """
-    if (factor := activity.bank_conflicts or 0) >= _NOTABLE_EXCESS:
-        message = f"its accesses to shared memory take {factor:.1f} times the fewest wavefronts"
-        cure = "Pad or swizzle the array, so that the threads of a warp use different banks."
-        yield HotFinding("bank-conflict", line.label, message, cure, activity)
-    if (factor := activity.uncoalesced or 0) >= _NOTABLE_EXCESS:
-        message = f"its accesses to global memory take {factor:.1f} times the fewest sectors"
-        cure = "Let neighbouring threads use neighbouring addresses."
-        yield HotFinding("uncoalesced", line.label, message, cure, activity)
+
+def _key_of(line: SourceLine) -> _LineKey:
+    return line.file, line.line, line.function

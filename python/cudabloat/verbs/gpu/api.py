@@ -4,22 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cudabloat.base.errors import CudaBloatError
-from cudabloat.base.units import parse_amount
 from cudabloat.library.api import load
 from cudabloat.library.library import Names, Where, as_list
 from cudabloat.library.loader import InputLike, StrPath
 from cudabloat.library.table.named import with_kernels
 from cudabloat.library.table.query import parse_filter
-from cudabloat.profilers.counter_sets import traffic_counters
 from cudabloat.profilers.counters import Profile
 from cudabloat.profilers.events import Trace
 from cudabloat.profilers.ncu import ProfileRequest, load_profile, record_profile
 from cudabloat.profilers.nsys import load_trace, record_trace
-from cudabloat.profilers.timing import timings
 from cudabloat.profilers.workload import Workload
-from cudabloat.verbs.gpu.bench import bench_result, declared_bytes, measured_bytes
-from cudabloat.verbs.gpu.compiled import CodeFinder
+from cudabloat.verbs.gpu.bench import Benchmark
 from cudabloat.verbs.gpu.hot_lines import hot_kernels
 from cudabloat.verbs.gpu.result import Bench, HotKernel
 from cudabloat.verbs.gpu.unused import Unused
@@ -114,30 +109,17 @@ def bench(
     >>> row.launches, row.median_ns, row.percent_of_peak
     (2, 63424.0, 65.9)
     """
-    sizes = [(text, parse_amount(size, "bytes")) for text, size in (bytes or {}).items()]
-    wanted = as_list(kernel or ())
     workload = None
     if not isinstance(command, str | os.PathLike | Trace):
         workload = Workload.of(command, cwd, env, inputs)
         binaries = binaries or tuple(workload.device_binaries())
-    elif measure_bytes is True:
-        raise CudaBloatError("--measure-bytes needs a command after --")
-    library = load(*binaries) if binaries else None
+    benchmark = Benchmark(
+        workload, as_list(kernel or ()), range, warmup, bytes or {}, measure_bytes
+    )
     if not isinstance(command, Trace):
         command = trace(command, cwd=cwd, env=env, inputs=inputs, cache=False, save=save)
-
-    timed = timings(command, warmup, wanted, range)
-    moved = declared_bytes(timed, sizes)
-    if measure_bytes is True and workload:
-        gpus = {timing.example.gpu.arch.number for timing in timed if timing.example.gpu}
-        request = ProfileRequest(traffic_counters(sorted(gpus)), kernels=wanted, range=range)
-        symbols = [timing.example.symbol for timing in timed]
-        measure_bytes = record_profile(workload, request, cache, symbols=symbols)
-    if isinstance(measure_bytes, Profile):
-        in_range = measure_bytes.range(range) if range else measure_bytes
-        pairs = zip(moved, measured_bytes(timed, in_range, warmup))
-        moved = [measured if declared.size is None else declared for declared, measured in pairs]
-    return bench_result(timed, CodeFinder(library, command.origin) if library else None, moved)
+    # The binaries are read only now, as the command may have filled a JIT cache.
+    return benchmark.evaluate(command, load(*binaries) if binaries else None, cache)
 
 
 def unused(

@@ -5,17 +5,21 @@ its row says why.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from cudabloat.base.errors import NotMeasured
+from cudabloat.base.errors import CudaBloatError, NotMeasured
 from cudabloat.base.kernel_search import named_launches
-from cudabloat.base.units import format_amount
-from cudabloat.profilers.counter_sets import ALL_TRAFFIC
+from cudabloat.base.units import format_amount, parse_amount
+from cudabloat.base.variants import without_variant
+from cudabloat.library.library import Library
+from cudabloat.profilers.counter_sets import ALL_TRAFFIC, traffic_counters
 from cudabloat.profilers.counters import Profile, ProfiledLaunch
-from cudabloat.profilers.events import Gpu, Launch
+from cudabloat.profilers.events import Gpu, Launch, Trace
+from cudabloat.profilers.ncu import ProfileRequest, record_profile
 from cudabloat.profilers.sample import TRAFFIC_NOISE, Sample, why_times_vary
-from cudabloat.profilers.timing import HIDDEN, OVERLAPPED, Timing
+from cudabloat.profilers.timing import HIDDEN, OVERLAPPED, Timing, timings
+from cudabloat.profilers.workload import Workload
 from cudabloat.verbs.gpu.compiled import CodeFinder, FoundCode
 from cudabloat.verbs.gpu.result import Bench, BenchRow
 
@@ -39,21 +43,76 @@ class _Rate(NamedTuple):
     note: str | None = None
 
 
-def declared_bytes(
-    timings: Sequence[Timing], declared: Sequence[tuple[str, int]]
+class Benchmark:
+    """What to time, with the options of `bench()`. They are checked before anything runs."""
+
+    def __init__(
+        self,
+        workload: Workload | None,
+        kernels: Sequence[str],
+        range: str | None,
+        warmup: int,
+        sizes: Mapping[str, int | str],
+        measure_bytes: bool | Profile,
+    ) -> None:
+        if measure_bytes is True and not workload:
+            raise CudaBloatError("--measure-bytes needs a command after --")
+        self._workload, self._measure_bytes = workload, measure_bytes
+        self._kernels, self._range, self._warmup = kernels, range, warmup
+        self._sizes = [(name, parse_amount(size, "bytes")) for name, size in sizes.items()]
+
+    def evaluate(self, trace: Trace, library: Library | None, cached: bool) -> Bench:
+        """Join the times of a trace with their code, and with the bytes of one launch of each."""
+        finder = CodeFinder(library, trace.origin) if library else None
+
+        def find(launch: Launch) -> FoundCode:
+            return finder.find(launch) if finder else FoundCode()
+
+        def variants_of(launch: Launch) -> Sequence[str]:
+            return find(launch).labels
+
+        timed = timings(trace, self._warmup, self._kernels, self._range, variants_of)
+        launches = [timing.example for timing in timed]
+        moved = _declared_bytes(timed, self._sizes, variants_of)
+        if profile := self._traffic_profile(launches, cached):
+            pairs = zip(moved, _measured_bytes(timed, profile, self._warmup))
+            moved = [measured if stated.size is None else stated for stated, measured in pairs]
+        codes = list(map(find, launches))
+        warning = next((code.warning for code in codes if code.warning), None)
+        rows = [_row(*inputs, warning) for inputs in zip(timed, codes, moved)]
+        return Bench(rows, list(dict.fromkeys(launch.gpu for launch in launches if launch.gpu)))
+
+    def _traffic_profile(self, launches: Sequence[Launch], cached: bool) -> Profile | None:
+        """Return the profile that was given for the bytes, or record one if that was asked for."""
+        if isinstance(profile := self._measure_bytes, Profile):
+            return profile.range(self._range) if self._range else profile
+        if not (self._measure_bytes and self._workload):
+            return None
+        gpus = sorted({launch.gpu.arch.number for launch in launches if launch.gpu})
+        # ncu measures every variant, and their setups tell them apart afterwards.
+        names = list(map(without_variant, self._kernels))
+        request = ProfileRequest(traffic_counters(gpus), kernels=names, range=self._range)
+        symbols = [launch.symbol for launch in launches]
+        return record_profile(self._workload, request, cached, symbols=symbols)
+
+
+def _declared_bytes(
+    timings: Sequence[Timing],
+    declared: Sequence[tuple[str, int]],
+    variants_of: Callable[[Launch], Sequence[str]],
 ) -> list[MovedBytes]:
     """Return, for each timing, the size of the first name that stands for its kernel."""
     examples = [timing.example for timing in timings]
-    size_of: dict[str, int] = {}
+    size_of: dict[int, int] = {}
     for name, size_of_name in declared:
-        for launch in named_launches(examples, [name]):
-            size_of.setdefault(launch.kernel, size_of_name)
+        for launch in named_launches(examples, [name], variants_of):
+            size_of.setdefault(id(launch), size_of_name)
     shapes = defaultdict(set)
     for timing in timings:
         shapes[timing.example.symbol].add((timing.example.grid, timing.example.block))
 
     def moved(launch: Launch) -> MovedBytes:
-        size = size_of.get(launch.kernel)
+        size = size_of.get(id(launch))
         if size is not None and len(shapes[launch.symbol]) > 1:
             return MovedBytes(
                 size, "its launches have several shapes, and one size may not fit all"
@@ -63,7 +122,7 @@ def declared_bytes(
     return [moved(timing.example) for timing in timings]
 
 
-def measured_bytes(timings: Sequence[Timing], profile: Profile, warmup: int) -> list[MovedBytes]:
+def _measured_bytes(timings: Sequence[Timing], profile: Profile, warmup: int) -> list[MovedBytes]:
     """Return, for each timing, the median bytes of the profiled launches with its setup."""
     traffic = defaultdict(list)
     for launch in profile.launches:
@@ -81,20 +140,6 @@ def measured_bytes(timings: Sequence[Timing], profile: Profile, warmup: int) -> 
         return MovedBytes(round(sample.median))
 
     return [moved(traffic[timing.example.symbol, timing.example.setup]) for timing in timings]
-
-
-def bench_result(
-    timings: Sequence[Timing], finder: CodeFinder | None, moved: Sequence[MovedBytes]
-) -> Bench:
-    """Join the timings with their code, and with the bytes of one launch of each."""
-    launches = [timing.example for timing in timings]
-    codes = [
-        finder.find(launch, launch.gpu.arch.number if launch.gpu else 0) if finder else FoundCode()
-        for launch in launches
-    ]
-    warning = next((code.warning for code in codes if code.warning), None)
-    rows = [_row(*inputs, warning) for inputs in zip(timings, codes, moved)]
-    return Bench(rows, list(dict.fromkeys(launch.gpu for launch in launches if launch.gpu)))
 
 
 def _traffic(launch: ProfiledLaunch, origin: str) -> int:

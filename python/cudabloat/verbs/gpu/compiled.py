@@ -12,7 +12,13 @@ import numpy as np
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import InputError
 from cudabloat.binary.cubin.calls import count_inner_calls
-from cudabloat.library.launches import FEWEST_REGISTERS, AnyLaunch, launched_bodies, loaded_places
+from cudabloat.library.launches import (
+    FEWEST_REGISTERS,
+    AnyLaunch,
+    launched_bodies,
+    loaded_places,
+    namesakes,
+)
 from cudabloat.library.library import Library
 from cudabloat.library.profiled_code import ProfiledCode
 from cudabloat.library.table import bodies
@@ -33,6 +39,8 @@ class FoundCode(NamedTuple):
     """Why there is no code."""
     warning: str | None = None
     """Why this launch shows that the code found for the others may not be what ran either."""
+    labels: tuple[str, ...] = ()
+    """The labels of the kernels that it can be, with their variants."""
 
 
 class CodeFinder:
@@ -43,20 +51,20 @@ class CodeFinder:
         self._loaded_bodies = cache(lambda gpu: loaded_places(table, [gpu])[table.extent_of_body])
         self._profiled = ProfiledCode(run)
 
-    def find(self, launch: AnyLaunch, gpu: int) -> FoundCode:
-        """Return the code of a launch on the GPU with this SM number."""
+    def find(self, launch: AnyLaunch) -> FoundCode:
+        """Return the code that a launch ran."""
         library, table = self._library, self._library.table
         # PTX has no SASS until the driver has compiled it.
         is_sass = table.cached(bodies.archs).where(lambda arch: arch.startswith("sm_"))
-        is_candidate = launched_bodies(table, [launch]) & self._loaded_bodies(gpu) & is_sass
-        candidates = is_candidate.nonzero()[0].tolist()
-        if not candidates:
+        is_named = namesakes(table, [launch]) & self._loaded_bodies(_gpu_of(launch)) & is_sass
+        if not is_named.any():
             return FoundCode(note=f"{library.origin} has no SASS of it for this GPU")
+        candidates = (is_named & launched_bodies(table, [launch])).nonzero()[0].tolist()
         if not (isinstance(launch, ProfiledLaunch) and launch.cubin):
             return self._by_registers(candidates, max(launch.setup.registers, FEWEST_REGISTERS))
-        for body in candidates:
+        for body in candidates or is_named.nonzero()[0].tolist():
             if self._profiled.ran_same_code(launch, library, body):
-                return FoundCode(self._compiled(body))
+                return FoundCode(self._compiled(body), labels=self._labels([body]))
         return FoundCode(note=f"its code in {library.origin} is not the code that ran")
 
     def _by_registers(self, candidates: list[int], registers: int) -> FoundCode:
@@ -70,14 +78,21 @@ class CodeFinder:
         ]
         if not fitting:
             return FoundCode(
-                note=f"it ran with other registers than it has in {origin}, so that is other code",
+                note=f"it ran with other registers or another setup than it has in {origin}, "
+                "so that is other code",
                 warning=f"{origin} is not the build that ran, so the code of any kernel may differ",
             )
         distinct = {digests[body]: body for body in fitting}
         codes = list(map(self._compiled, distinct.values()))
+        labels = self._labels(fitting)
         if len({(code.code_size, code.spills) for code in codes}) > 1:
-            return FoundCode(note=f"{origin} has several kernels of this name that it could be")
-        return FoundCode(codes[0])
+            note = f"{origin} has several kernels of this name that it could be"
+            return FoundCode(note=note, labels=labels)
+        return FoundCode(codes[0], labels=labels)
+
+    def _labels(self, kernels: list[int]) -> tuple[str, ...]:
+        names = self._library.table.cached(bodies.distinct_names)
+        return tuple(names[body] or "" for body in kernels)
 
     def _registers(self, body: int) -> int | None:
         """Return a kernel's registers as a profiler reports them."""
@@ -113,3 +128,10 @@ class CodeFinder:
         total = query(table, np.isin(table.body, functions), [], _FIGURES)
         digests = filter(None, (table.cached(bodies.digests)[function] for function in functions))
         return Compiled(total.known("code_size"), total["spills"], tuple(sorted(digests)))
+
+
+def _gpu_of(launch: AnyLaunch) -> int:
+    """Return the SM number of a launch's GPU, or 0 if its trace does not tell."""
+    if isinstance(launch, ProfiledLaunch):
+        return launch.gpu[1]
+    return launch.gpu.arch.number if launch.gpu else 0

@@ -164,7 +164,8 @@ class UnusedKernel:
 class UnusedReport:
     """What `cudabloat unused` shows."""
 
-    files: list[str]
+    origin: str
+    """The inputs, as the user has named them."""
     gpus: list[str]
     traces: int
     device_size: dict[str, int]
@@ -177,3 +178,5 @@ class UnusedReport:
     metrics: Sequence[Metric]
     short_labels: ShortLabels
     caveat: str
+    notes: list[str]
+    """Which traces ran other code than the inputs have."""

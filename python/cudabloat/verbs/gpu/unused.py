@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from cudabloat.binary.model import HOST_KINDS
-from cudabloat.library.launches import LAUNCH_CAVEAT, loaded_places, traced_gpus
+from cudabloat.library.launches import (
+    FEWEST_REGISTERS,
+    LAUNCH_CAVEAT,
+    launched_bodies,
+    loaded_places,
+    namesakes,
+    traced_gpus,
+)
 from cudabloat.library.library import Library, Names, as_list
-from cudabloat.library.table.bodies import short_labels
+from cudabloat.library.table import bodies
 from cudabloat.library.table.dimensions import ARCH, KIND, LAUNCHED, PART, Dimension, dimension
 from cudabloat.library.table.metrics import METRICS, Metric, metric
 from cudabloat.library.table.query import Filter, Node, query, select
 from cudabloat.library.table.rows import Mask
+from cudabloat.profilers.events import Trace
+from cudabloat.verbs.gpu.compiled import CodeFinder
 from cudabloat.verbs.gpu.result import UnusedKernel, UnusedReport
 
 _TOTAL_METRICS = [METRICS["kernels"], METRICS["unpacked_size"], METRICS["file_size"]]
@@ -57,7 +66,7 @@ class Unused:
         table, parts = self.library.table, self._parts
         metrics = show or [METRICS["file_size"], METRICS["kernels"]]
         return UnusedReport(
-            files=[item.artifact.file for item in self.library.inputs],
+            origin=self.library.origin,
             gpus=self.gpus,
             traces=len(self.library.traces),
             device_size=self.device_size,
@@ -65,9 +74,34 @@ class Unused:
             total_metrics=_TOTAL_METRICS,
             trees=[(by, query(table, parts["never_launched"], by, metrics)) for by in groupings],
             metrics=metrics,
-            short_labels=table.cached(short_labels),
+            short_labels=table.cached(bodies.short_labels),
             caveat=LAUNCH_CAVEAT,
+            notes=list(filter(None, map(self._other_code_note, self.library.traces))),
         )
+
+    def _other_code_note(self, trace: Trace) -> str | None:
+        """Name a kernel that a trace ran as other code than the library has, if there is one."""
+        table, finder = self.library.table, CodeFinder(self.library, trace.origin)
+        symbols = table.cached(bodies.symbols)
+        is_sass = table.cached(bodies.archs).where(lambda arch: arch.startswith("sm_"))
+        launched = launched_bodies(table, trace.launches) & is_sass
+        fitting = {
+            (symbols[body], max(registers, FEWEST_REGISTERS))
+            for body in launched.nonzero()[0].tolist()
+            if (registers := self.library.code.resource(body, "registers")) is not None
+        }
+        named = set(symbols.present(namesakes(table, trace.launches)))
+        examples = {(launch.symbol, launch.setup): launch for launch in trace.launches}
+        # To find a launch's code takes a pass over the table, so only the suspects are looked up.
+        for (symbol, setup), launch in examples.items():
+            is_suspect = symbol in named and (symbol, setup.registers) not in fitting
+            if is_suspect and finder.find(launch).warning:
+                name = table.cached(bodies.short_labels)[launch.kernel]
+                return (
+                    f"{trace.origin} ran other code for {name} than {self.library.origin} has, "
+                    "so it is of another build or another variant."
+                )
+        return None
 
     @cached_property
     def _parts(self) -> dict[str, Mask]:

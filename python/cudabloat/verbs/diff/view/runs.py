@@ -35,7 +35,9 @@ class RunDiffView(View):
     def printout(self, style: Style) -> Printout:
         diff, top = self.diff, style.top_for_people
         shown = diff.kernels[:top]
-        short = ShortLabels(change.kernel for change in diff.kernels)
+        short = ShortLabels(
+            run.kernel for change in diff.kernels for run in (change.old, change.new) if run
+        )
         names = display_labels(KERNEL, [change.kernel for change in shown], style.full_names, short)
         sheets = [self._overview(names, shown).cut_from(len(diff.kernels))]
         sheets += filter(None, (_counters(name, change, top) for name, change in zip(names, shown)))

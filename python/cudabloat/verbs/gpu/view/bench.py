@@ -22,6 +22,8 @@ class BenchView(View):
     """One table, in which a figure that is left out points to a note."""
 
     bench: Bench
+    has_binaries: bool
+    """Whether the user has named binaries. Each row then says why it has no code."""
 
     def printout(self, style: Style) -> Printout:
         rows = self._ranked(style)
@@ -49,8 +51,8 @@ class BenchView(View):
         )
         if any(row.total_ns and row.median_ns is None for row in shown):
             notes.append("Where a kernel has several sizes, --range takes one NVTX range of them.")
-        if all(row.code_size is None for row in rows):
-            notes.append("Sizes are unknown, as no SASS was found; --input names a binary.")
+        if not self.has_binaries and all(row.code_size is None for row in rows):
+            notes.append("Sizes are unknown; --input names the binary or the JIT cache that ran.")
         return Printout(list(map(_gpu_line, self.bench.gpus)), [sheet.cut_from(len(rows))], notes)
 
     def rows(self, style: Style) -> Rows:

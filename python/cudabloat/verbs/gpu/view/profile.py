@@ -69,6 +69,9 @@ class ProfileView(View):
                 title += f", {launch_label(group.setup, in_full=True)}"
             metrics = self.listed if summary else self.profile.metrics
             of_group = list(_summary_sheets(summary)) if summary else []
+            if summary:
+                unlisted = group.profile.counters - set(metrics)
+                of_group[0].footer = _access_remarks(group.profile, unlisted)
             of_group += _metric_sheets(group.profile, metrics, top) if metrics else ()
             of_group[0].title = title
             if group.note:
@@ -77,10 +80,16 @@ class ProfileView(View):
             sheets += of_group
         notes = self.caveats
         if self.shows_summary and not self.listed and any(group.summary for group in shown):
-            notes.append("--raw also shows the counters, and --by inlined where the time goes.")
+            notes.append(f"--raw also shows the counters. {self._way_to_lines}")
         if len(self.groups) > top:
             notes.append(f"and {len(self.groups) - top:,} more; --top shows them")
         return Printout([], sheets, notes)
+
+    @property
+    def _way_to_lines(self) -> str:
+        if self.profile.stalls is None:
+            return "To see where the time goes, profile the command again with --by inlined."
+        return "For code with line info, --by inlined shows where the time goes."
 
     def rows(self, style: Style) -> Rows:
         metrics = self.profile.metrics
@@ -125,12 +134,7 @@ def _metric_sheets(profile: Profile, metrics: Sequence[str], top: int) -> Iterat
     """Yield the table of some metrics, and one for each that divides into smaller parts."""
     readings = {metric: profile.reading(metric) for metric in metrics}
     rows = [[name, reading.unit, _figure(reading.value)] for name, reading in readings.items()]
-    remarks = []
-    for start, actual, ideal, unit in _ACCESSES:
-        if {actual, ideal} <= readings.keys() and profile[actual] != profile[ideal]:
-            factor = float(profile[actual]) / (float(profile[ideal]) or 1)
-            remarks.append(f"{start} {factor:.2f} times the fewest {unit}.")
-    yield Sheet(["metric", "unit"], ["value"], rows, footer=" ".join(remarks))
+    yield Sheet(["metric", "unit"], ["value"], rows, footer=_access_remarks(profile, {*metrics}))
 
     texts = {at: text for launch in profile.launches for at, text in launch.instructions.items()}
 
@@ -145,6 +149,16 @@ def _metric_sheets(profile: Profile, metrics: Sequence[str], top: int) -> Iterat
         is_ideal = name.endswith("_ideal") and name.removesuffix("_ideal") in readings
         if reading.by_instruction and not (is_detail or is_ideal):
             yield _largest("instruction", name, reading.by_instruction, instruction, top)
+
+
+def _access_remarks(profile: Profile, metrics: set[str]) -> str:
+    """Say how far the accesses are from their ideal, if those are among the `metrics`."""
+    remarks = []
+    for start, actual, ideal, unit in _ACCESSES:
+        if {actual, ideal} <= metrics and profile[actual] != profile[ideal]:
+            factor = float(profile[actual]) / (float(profile[ideal]) or 1)
+            remarks.append(f"{start} {factor:.2f} times the fewest {unit}.")
+    return " ".join(remarks)
 
 
 def _largest(

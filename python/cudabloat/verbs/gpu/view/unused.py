@@ -15,7 +15,7 @@ class UnusedView(View):
 
     @property
     def caveats(self) -> list[str]:
-        return [self.report.caveat]
+        return [*self.report.notes, self.report.caveat]
 
     def printout(self, style: Style) -> Printout:
         report, totals = self.report, self.report.totals
@@ -43,14 +43,14 @@ class UnusedView(View):
             sheets.append(sheet)
         gpus = " and ".join(report.gpus)
         heading = (
-            f"{', '.join(report.files)}: {never:,} of {plural(never + launched, 'kernel')} "
+            f"{report.origin}: {never:,} of {plural(never + launched, 'kernel')} "
             f"for {gpus} never launched, in {plural(report.traces, 'trace')}"
         )
         notes = [
             *report.trees[0][1].unknown_notes(),
             f"Code for other architectures is not what {gpus} loads, "
             "which says nothing about its use.",
-            report.caveat,
+            *self.caveats,
         ]
         return Printout([heading], sheets, notes)
 
@@ -61,4 +61,4 @@ class UnusedView(View):
     def document(self, style: Style) -> dict[str, object]:
         by, tree = self.report.trees[0]
         document = trees.tree_document(tree, by, self.report.metrics, style.top)
-        return {**document, "device_size": self.report.device_size, "note": self.report.caveat}
+        return {**document, "device_size": self.report.device_size, "note": " ".join(self.caveats)}
