@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.base.program import diagnostic_detail, print_line
 from cudabloat.binary.manifest import write_manifest
-from cudabloat.binary.model import Artifact
+from cudabloat.binary.model import UNKNOWN_OPCODE, Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.hook.step.analyzer.edit_effects import worse_kernel_lines
@@ -119,10 +119,14 @@ def _size_bounds(target: "Target | None", artifact: Artifact) -> "list[SizeBound
 def _is_repeatable(result: CheckResult, artifact: Artifact) -> bool:
     """Tell whether the same code will get the same verdicts, in the same words.
 
-    A failure is explained from the sources, an unknown verdict may lack only a tool, and a deferred
-    one depends on other targets.
+    A failure is explained from the sources. An unknown verdict or opcode may lack only a tool. A
+    deferred verdict, and a budget that matches nothing, depend on other targets.
     """
     if result.status or not result.targets or artifact.problems:
+        return False
+    if any(problem.budget for problem in result.problems):
+        return False
+    if any(UNKNOWN_OPCODE in contents.opcodes for contents in artifact.contents.values()):
         return False
     return not any(
         verdict.status in ("failed", "unknown") or verdict.deferred for verdict in result.verdicts

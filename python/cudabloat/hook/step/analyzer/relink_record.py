@@ -138,6 +138,7 @@ def _inputs(target_build: TargetBuild, baselines: Sequence[Path]) -> Iterator[Pa
     yield from (file for key, file in target_build.request.lines if key == "budget")
     for folder in baselines:
         yield from (folder, *folder.rglob("*"))
+    yield xxhash.__file__
     # An installation from git changes the analyzer's code, and not its version.
     modules = (module for name, module in sys.modules.items() if name.startswith("cudabloat."))
     yield from filter(None, [module.__file__ for module in modules])

@@ -23,7 +23,8 @@ def inputs_of_audit(config: str) -> dict[str, object]:
         **marks.stamps_of([marks.AUDIT_PLAN_FILE, marks.IN_ALL_FILE, __file__])
     }
     for file in os.listdir():
-        if file.endswith(f".{config}.host"):
+        # A step that could not measure leaves its old outcome, and only lacks the mark `done`.
+        if file.endswith((f".{config}.host", f".{config}.done")):
             inputs[file] = True
         elif file.endswith(f".{config}.outcome") and (outcome := marks.read_mark(file)):
             inputs[file] = zlib.crc32(outcome["settings"]), zlib.crc32(outcome["json"])

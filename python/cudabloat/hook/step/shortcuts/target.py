@@ -32,7 +32,10 @@ def _mark_if_host_only(name: str) -> bool:
         lines = [line[:-1].partition("=") for line in file if line.endswith("\n")]
     request = {key: value for key, _, value in lines}
     # A request that is cut off lacks its last key.
-    if request.get("must_measure") != "OFF" or not {"target", "files", "binary_dir"} <= {*request}:
+    if not {"target", "files", "manifest", "binary_dir"} <= {*request}:
+        return False
+    # A manifest outlives the state folder, as after `cmake --fresh`, and must then be removed.
+    if request.get("must_measure") != "OFF" or os.path.exists(request["manifest"]):
         return False
     files = list(filter(None, request["files"].split(";")))
     stamps = marks.stamps_of([f"{name}.request", f"{request['target']}.plan", *files])
