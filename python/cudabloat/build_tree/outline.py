@@ -13,7 +13,7 @@ import struct
 from xxhash import xxh3_128
 
 from cudabloat.binary.host.elf_sections import merged_name, part_of
-from cudabloat.build_tree import quick_scan
+from cudabloat.build_tree import marks, quick_scan
 
 Labels = tuple[int, str | None, str]
 """The number of a member of the artifact, and the section and the part of one of its regions."""
@@ -21,6 +21,9 @@ Labels = tuple[int, str | None, str]
 _SHT_NULL, _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 0, 2, 8, 11
 _ARCHIVE_MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _ARCHIVE_HEADER_SIZE = 60
+
+_made: "dict[object, Outline]" = {}
+"""The outlines by the stamps of their files. The analyzer needs what the script has made."""
 
 
 class Outline:
@@ -35,6 +38,9 @@ class Outline:
     @classmethod
     def of(cls, paths: list[str]) -> "Outline | None":
         """Outline the files of a target, or return None if only the analyzer can read them."""
+        stamps = tuple(marks.stamps_of(paths).items())
+        if stamps in _made:
+            return _made[stamps]
         outline = cls()
         try:
             for path in paths:
@@ -42,6 +48,7 @@ class Outline:
                     outline._add_file(data)
         except quick_scan.UNREADABLE:
             return None
+        _made[stamps] = outline
         return outline
 
     @property
