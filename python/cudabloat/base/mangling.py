@@ -8,7 +8,6 @@ length, and the first list of template arguments ends them:
     _ZTVN4blas4PlanE                    blas::Plan, whose vtable this is
 """
 
-import re
 from collections.abc import Iterable
 from functools import cache
 
@@ -40,9 +39,9 @@ _PREFIX = regex(
     rf"{_START}(?:N[rVKRO]*(?:S[tabsiod])?(?:[LB]?{_IDENTIFIER})*|(?:S[tabsiod])?L?{_IDENTIFIER}?)"
     r"(?:\d.*|..?)?"
 )
-_HEAD = re.compile(rf"{_START}(N[rVKRO]*)?(S[tabsiod])?")
-_CLONE = re.compile(r"(?<=.)(\.(cold|part|isra|constprop|lto_priv|llvm|\d+))+$")
-_LENGTH = re.compile(r"([LB]?)(\d{1,5})")
+_HEAD = regex(rf"{_START}(N[rVKRO]*)?(S[tabsiod])?")
+_CLONE = regex(r"(?<=.)(\.(cold|part|isra|constprop|lto_priv|llvm|\d+))+$")
+_LENGTH = regex(r"([LB]?)(\d{1,5})")
 
 
 def templates_of(symbols: Iterable[str]) -> list[str]:

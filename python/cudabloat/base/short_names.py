@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
 
+from cudabloat.base.lazy_regex import regex
 from cudabloat.base.names import is_library_name, short_name
 
 ELLIPSIS = "…"
@@ -30,16 +31,16 @@ _SAMPLE_SIZE = 200
 _LARGE_GROUP = 300
 
 _ANONYMOUS = "(anonymous namespace)::"
-_ELISION = re.compile(rf"(?:{ELLIPSIS}(?:\(\d+\))?)+")
+_ELISION = regex(rf"(?:{ELLIPSIS}(?:\(\d+\))?)+")
 # An operator's name and an arrow are matched too, so that their characters count as no bracket.
-_PUNCTUATION = re.compile(r"(operator(?:\(\)|\[\]|[<>=-]+)|->|[<>()\[\],])")
+_PUNCTUATION = regex(r"(operator(?:\(\)|\[\]|[<>=-]+)|->|[<>()\[\],])")
 _CLOSING = {"<": ">", "(": ")", "[": "]"}
-_BASE_NAME_END = re.compile(r"[<( ]")
-_SCOPE = re.compile(r"(?<!\w)\w*::")
-_INNER_SCOPES = re.compile(r"^(\w+::)(?:\w+::)+")
-_FUNCTOR = re.compile(r"(?:Functor|_functor|Op|_op|_f)$")
-_LAMBDA = re.compile(r"::['{]lambda")
-_BUILT_IN = re.compile(
+_BASE_NAME_END = regex(r"[<( ]")
+_SCOPE = regex(r"(?<!\w)\w*::")
+_INNER_SCOPES = regex(r"^(\w+::)(?:\w+::)+")
+_FUNCTOR = regex(r"(?:Functor|_functor|Op|_op|_f)$")
+_LAMBDA = regex(r"::['{]lambda")
+_BUILT_IN = regex(
     r"(?:\W|\d\w*|\b(?:un)?signed|\b(?:const|volatile|void|bool|char|short|int|long|float|double"
     r"|true|false|__half)\d?\b)*"
 )

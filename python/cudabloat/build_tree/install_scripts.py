@@ -2,8 +2,6 @@
 
 No property tells that a target is installed, and a rule in any directory may install it. Only the
 scripts that CMake generates for `cmake --install` list all the rules.
-
-Every build step imports this module, so it must import quickly, and compiles no pattern before use.
 """
 
 import os

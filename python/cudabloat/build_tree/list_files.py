@@ -10,8 +10,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-_COMMAND = re.compile(r"^(?=[ \t]*\w+[ \t]*\()", re.MULTILINE)
-_WORD = re.compile(r"[\w.+-]+")
+from cudabloat.base.lazy_regex import regex
+
+_COMMAND = regex(r"^(?=[ \t]*\w+[ \t]*\()", re.MULTILINE)
+_WORD = regex(r"[\w.+-]+")
 
 
 class _Invocation(NamedTuple):

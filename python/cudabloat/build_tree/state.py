@@ -1,7 +1,7 @@
 """Reads the files that the configure step leaves in the state folder.
 
 Python writes a target's plan as JSON. CMake cannot escape JSON, so what it writes has lines of
-`key=value`. Every build step imports this module, so it does without msgspec.
+`key=value`.
 """
 
 import json

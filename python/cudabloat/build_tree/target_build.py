@@ -1,7 +1,4 @@
-"""Describes one target in one configuration: its files, and what its build step has left.
-
-Every build step imports this module, so it must import quickly.
-"""
+"""Describes one target in one configuration: its files, and what its build step has left."""
 
 import os
 from collections.abc import Iterator

@@ -6,6 +6,7 @@ from pathlib import Path
 from cudabloat import __version__
 from cudabloat.base.errors import ConfigError, CudaBloatError, Exit
 from cudabloat.base.program import print_line, run_program, write_stdout
+from cudabloat.hook.exiting import exit_after
 
 PROTOCOL = 8
 """The version of the files and arguments that pass to and from `cmake/detail/python.cmake`."""
@@ -51,4 +52,4 @@ def _run() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(run_program(_run))
+    exit_after(lambda: run_program(_run))

@@ -6,7 +6,8 @@ if __name__ == "__main__":
     # Python compiles this file on every run, so all else lies in modules.
     del sys.path[0]
     sys.path.append(__file__.removesuffix("/cudabloat/hook/step/__main__.py"))
+    from cudabloat.hook.exiting import exit_after
     from cudabloat.hook.step.script import main
 
     sys.path.pop()
-    sys.exit(main(sys.argv[1:]))
+    exit_after(lambda: main(sys.argv[1:]))

@@ -6,7 +6,6 @@ equal apart from the lambdas' numbers, the parameters and the namespaces.
 """
 
 import math
-import re
 from collections.abc import Collection, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from xxhash import xxh32_intdigest
 
+from cudabloat.base.lazy_regex import regex
 from cudabloat.base.names import CALL_ARROW, short_name
 from cudabloat.library.match.pairs import Criterion, has_same_code, if_unique, match
 from cudabloat.library.match.same_code import CODE
@@ -26,12 +26,12 @@ from cudabloat.library.table.rows import Mask, Table
 STORED_DIGESTS = 10**9
 """A baseline stores a digest modulo this number."""
 
-_LAMBDA = re.compile(r"'(?:lambda|unnamed)\d*'|\{(?:lambda|unnamed type)(?=[(#])|#\d+\}")
+_LAMBDA = regex(r"'(?:lambda|unnamed)\d*'|\{(?:lambda|unnamed type)(?=[(#])|#\d+\}")
 # nvcc numbers an extended lambda in a tag, which also spells its function's parameters.
-_LAMBDA_TAG = re.compile(r"(?<=__nv_dl_tag<).*?&\(?(?P<function>[\w:]+).*")
-_PARAMETERS = re.compile(r"\([^()]*\)")
-_SCOPE = re.compile(r"(?:\(anonymous namespace\)|\w+)::")
-_SOURCE_TAG = re.compile(r" \[[^][]+\]$|[@,]code=\w+$")
+_LAMBDA_TAG = regex(r"(?<=__nv_dl_tag<).*?&\(?(?P<function>[\w:]+).*")
+_PARAMETERS = regex(r"\([^()]*\)")
+_SCOPE = regex(r"(?:\(anonymous namespace\)|\w+)::")
+_SOURCE_TAG = regex(r" \[[^][]+\]$|[@,]code=\w+$")
 _MAX_SIZE_RATIO = 2
 """A kernel that has moved to another namespace has at most this factor more or less code."""
 _MAX_CANDIDATES = 100

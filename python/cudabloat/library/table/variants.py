@@ -9,7 +9,6 @@ A cached kernel always has its settings, so that its label does not depend on wh
 compiled. The rest is added only between functions that would otherwise share a label.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from functools import partial
 
 import numpy as np
 
+from cudabloat.base.lazy_regex import regex
 from cudabloat.base.names import CALL_ARROW
 from cudabloat.base.variants import VARIANT_MARK
 from cudabloat.binary.jit.triton import INDUCTOR_FILE
@@ -26,7 +26,7 @@ from cudabloat.library.table.rows import Extent, Labels, Mask, Table
 _DIGEST_LENGTH = 8
 _MOST_ARGUMENTS = 3
 # A label must pass through a shell and a glob as it is, and its commas divide it.
-_UNSAFE = re.compile(r"[^\w./:=+-]")
+_UNSAFE = regex(r"[^\w./:=+-]")
 
 
 @dataclass

@@ -1,12 +1,15 @@
 """Says what an edit has done to the kernels of a target, below its line in the build's log."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from cudabloat.base.units import format_exact
 from cudabloat.binary.model import Artifact
 from cudabloat.build_tree.objects import device_objects
 from cudabloat.build_tree.target_build import TargetBuild
-from cudabloat.library.match.resources import FigureChange, worse_kernels
+
+if TYPE_CHECKING:
+    from cudabloat.library.match.resources import FigureChange
 
 _MOST_KERNELS = 3
 
@@ -20,6 +23,10 @@ def worse_kernel_lines(
     """
     libraries = target_build.with_linked_libraries()[1:]
     of_libraries = {source for library in libraries for source in device_objects(library).values()}
+    if all(fatbin.source in of_libraries for fatbin in artifact.fatbins):
+        return
+    from cudabloat.library.match.resources import worse_kernels
+
     kernels = worse_kernels(previous, artifact, of_libraries)
     has_several_archs = sum(arch.startswith("sm_") for arch in artifact.archs) > 1
     for kernel in kernels[:_MOST_KERNELS]:
@@ -29,6 +36,6 @@ def worse_kernel_lines(
         yield f"and {rest:,} more got worse"
 
 
-def _describe(change: FigureChange) -> str:
+def _describe(change: "FigureChange") -> str:
     name, now = change.figure.name, format_exact(change.new, change.figure.unit)
     return f"new, {name} {now}" if change.old is None else f"{name} {change.old:,} -> {now}"

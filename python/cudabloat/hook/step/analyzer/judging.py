@@ -69,21 +69,14 @@ def judge(target_build: TargetBuild, artifact: Artifact, previous: Artifact | No
     if previous:
         for line in worse_kernel_lines(target_build, previous, artifact):
             print_line(diagnostic_detail(line))
-    manifest = str(target_build.relative_to_top(target_build.manifests[-1]))
-    reader = DiagnosticContext(
-        Path(target_build.plan["top"]),
-        how_to_accept(target_build),
-        cudabloat_command(target_build.build_folder),
-        manifest,
-    )
-    advice = _advice_requests(result, target_build)
-    for line in diagnostics(with_explained_failures(result), reader, advice):
+    messages = _diagnostics(result, target_build)
+    for line in messages:
         print(line, file=sys.stderr)
     if _is_repeatable(result, artifact):
         bounds = _size_bounds(target, artifact)
         if bounds is not None:
             (line,) = summary_lines(result)
-            printed = Printed(line, list(diagnostics(result, reader)))
+            printed = Printed(line, messages)
             baselines = _baselines(target_build, policy)
             write_relink_record(target_build, artifact, bounds, baselines, printed)
     return result.status
@@ -116,15 +109,26 @@ def _size_bounds(target: "Target | None", artifact: Artifact) -> "list[SizeBound
     return size_bounds(target, artifact.verdicts)
 
 
+def _diagnostics(result: CheckResult, target_build: TargetBuild) -> list[str]:
+    if not result.problems and all(verdict.status == "passed" for verdict in result.verdicts):
+        return []
+    context = DiagnosticContext(
+        Path(target_build.plan["top"]),
+        how_to_accept(target_build),
+        cudabloat_command(target_build.build_folder),
+        str(target_build.relative_to_top(target_build.manifests[-1])),
+    )
+    advice = _advice_requests(result, target_build)
+    return list(diagnostics(with_explained_failures(result), context, advice))
+
+
 def _is_repeatable(result: CheckResult, artifact: Artifact) -> bool:
     """Tell whether the same code will get the same verdicts, in the same words.
 
     A failure is explained from the sources. An unknown verdict or opcode may lack only a tool. A
-    deferred verdict, and a budget that matches nothing, depend on other targets.
+    deferred verdict depends on other targets.
     """
     if result.status or not result.targets or artifact.problems:
-        return False
-    if any(problem.budget for problem in result.problems):
         return False
     if any(UNKNOWN_OPCODE in contents.opcodes for contents in artifact.contents.values()):
         return False

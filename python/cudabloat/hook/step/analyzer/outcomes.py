@@ -1,12 +1,11 @@
 """Shares each target's outcome with the other steps of the build, and audits them together.
 
 A budget for several targets need judge something in only one of them, so no step can tell by itself
-that a pattern matches nothing. Every step that measures imports this, so it must import quickly.
+that a pattern matches nothing.
 """
 
 import os
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -99,6 +98,8 @@ def cudabloat_command(build_folder: Path) -> list[str]:
 
     A project that fetches CudaBloat has it only in the build's private environment.
     """
+    import sysconfig
+
     is_on_path = Path(sysconfig.get_path("scripts")) in map(Path, os.get_exec_path())
     is_deleted_soon = BuildTree(build_folder).is_built_by_pip
     return ["cudabloat"] if is_on_path or is_deleted_soon else [sys.executable, "-m", "cudabloat"]

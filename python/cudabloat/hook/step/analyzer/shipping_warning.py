@@ -1,7 +1,4 @@
-"""Warns of a manifest that would ship with its artifact, such as one in an installed folder.
-
-Every build step imports this module, so it must import quickly.
-"""
+"""Warns of a manifest that would ship with its artifact, such as one in an installed folder."""
 
 import os
 from pathlib import Path

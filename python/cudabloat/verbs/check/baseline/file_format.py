@@ -31,6 +31,7 @@ import msgspec
 from cudabloat.base.arch import arch_order
 from cudabloat.base.errors import BaselineError
 from cudabloat.base.files import printable
+from cudabloat.base.lazy_regex import regex
 from cudabloat.verbs.check.baseline.model import Baseline, BaselineEntry, Measure, Section
 
 T = TypeVar("T")
@@ -41,8 +42,8 @@ _HEADER = "# Accepted by cudabloat. A figure is the sum, or the maximum, over al
 _DIGEST = "digest"
 _NAME_KEYS = "kin"
 """The key under which a file holds an entry's `name_keys`."""
-_BARE_KEY = re.compile(r"\w+", re.ASCII)
-_CONFLICT = re.compile(
+_BARE_KEY = regex(r"\w+", re.ASCII)
+_CONFLICT = regex(
     r"^<{7}[^\n]*\n(?P<ours>.*?)^(?:\|{7}|={7}).*?^>{7}[^\n]*\n?", re.MULTILINE | re.DOTALL
 )
 

@@ -24,6 +24,7 @@ from urllib.parse import unquote
 import msgspec
 
 from cudabloat.base.errors import BaselineError
+from cudabloat.base.lazy_regex import regex
 from cudabloat.library.match.renames import NameKeys
 from cudabloat.library.table.dimensions import ARCH, DIMENSIONS, Dimension
 from cudabloat.verbs.check.baseline.file_format import check_version, validated
@@ -49,13 +50,13 @@ T = TypeVar("T")
 Read = Callable[[Path], dict[str, Any]]
 _Tables = dict[str, dict[str, ByColumn]]
 
-_OLD_NAME = re.compile(r"(?P<name>.*,cuda-(?:[\d.]+|none))(?:,(?P<archs>[\w+-]+)\.toml)?")
-_TITLE = re.compile(
+_OLD_NAME = regex(r"(?P<name>.*,cuda-(?:[\d.]+|none))(?:,(?P<archs>[\w+-]+)\.toml)?")
+_TITLE = regex(
     r"(?P<metric>\S+)(?: for each (?P<each>\w+(?: and \w+)*))?(?: where (?P<where>.*?))?"
     r"(?: except (?P<except>.*?))?(?P<suffix>, unless zero|, by template)?"
 )
-_BETWEEN_TERMS = re.compile(rf" (?=(?:{'|'.join(DIMENSIONS)})=)")
-_INDEX, _CORRECTION = "@measures.toml", re.compile(r"(.*) @\w+")
+_BETWEEN_TERMS = regex(rf" (?=(?:{'|'.join(DIMENSIONS)})=)")
+_INDEX, _CORRECTION = "@measures.toml", regex(r"(.*) @\w+")
 _NAME_KEYS = ("any_lambda", "any_parameters", "any_scope")
 
 

@@ -4,7 +4,7 @@ A pattern has to match, and a bound has to judge something, in only one of the t
 covers. So one target's verdicts cannot tell a misspelt name from a kernel that lies elsewhere. Nor
 can a library's verdicts tell whether what it leaves to a link is judged there.
 
-Every build step imports this, so it must load neither numpy nor the table.
+The final audit of a build imports this, so it must load neither numpy nor the table.
 """
 
 from collections.abc import Collection, Iterable, Sequence

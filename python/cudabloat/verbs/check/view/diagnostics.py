@@ -1,6 +1,6 @@
 """Shows a result as a line for each target, and a compiler diagnostic for whatever did not pass.
 
-Every build step prints these, so this module must not import rich, which is slow to load.
+A build step prints these, so this module must load neither rich nor numpy, which are slow.
 """
 
 from collections import Counter
