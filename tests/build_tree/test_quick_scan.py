@@ -71,7 +71,7 @@ def test_the_fatbin_section_of_an_object(tmp_path):
 
 def test_a_no_imports_nothing_costly(tmp_path):
     path = written(tmp_path, forge.elf_object({".rodata": b"text" * 99}))
-    request = f"target=foo\nfiles={path}\nmust_measure=OFF\nbinary_dir=.\n"
+    request = f"target=foo\nfiles={path}\nmanifest=foo.json\nmust_measure=OFF\nbinary_dir=.\n"
     (tmp_path / "foo.Release.request").write_text(request)
     command = [sys.executable, "-S", "-X", "importtime", SCRIPT, "--token=t", "foo.Release"]
     log = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr

@@ -139,3 +139,35 @@ def test_a_host_edit_starts_one_script_for_each_link_and_one_at_the_end(project,
     assert log.count("cudabloat.hook.step.script") == 4
     assert "msgspec" not in log
     assert project.find(MANIFEST).read_bytes() == afresh(project)
+
+
+def test_without_budgets_only_the_step_that_reads_an_image_loads_numpy(project, build):
+    code = """
+        add_library(objects OBJECT alpha.cu)
+        add_library(archive STATIC $<TARGET_OBJECTS:objects>)
+        add_library(mixed SHARED $<TARGET_OBJECTS:objects>)
+    """
+    project.create(code, "alpha", toml="[tool.cudabloat]\nmode = 'error'")
+    project.configure()
+    log = build()
+    assert log.count("1 kernel for sm_90, no budgets") == 3
+    assert log.count(" numpy\n") == 1
+    assert "cudabloat.library.table" not in log
+    assert "gate.judge" not in log
+
+
+def test_a_manifest_that_has_outlived_the_state_goes_with_the_device_code(project):
+    ptx = r".version 8.0\n.target sm_90\n.address_size 64\n.entry late()\n{\nret;\n}\n"
+    project.create(
+        "add_library(mixed SHARED host.cpp)\nadd_library(other STATIC alpha.cu)", "alpha"
+    )
+    project.write({"host.cpp": f'extern const char text[] = "{ptx}";'})
+    project.configure()
+    project.build()
+    manifest = project.find(MANIFEST)
+
+    shutil.rmtree(project.build_dir / STATE_FOLDER)
+    project.write(host(100))
+    project.configure()
+    project.build()
+    assert not manifest.exists()
