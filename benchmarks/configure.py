@@ -4,13 +4,14 @@ Each project is configured once, so that the compilers are known, and then again
 of a budget. The trees take turns, and the least CPU time of each counts. Nothing is compiled.
 """
 
-import resource
 import sys
 import tempfile
 from pathlib import Path
 
+from rebuild import cpu_seconds
+
 from support import ROOT
-from support.toolchain import NVCC, run
+from support.toolchain import NVCC
 
 MOST_TIMES_OFF, MOST_EXTRA_GROWTH = 6, 1.25
 PREAMBLE = (
@@ -94,10 +95,7 @@ class BuildFolder:
 
     def seconds(self):
         """Configure, and return the CPU time that it took."""
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        run(*self.command)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return cpu_seconds(*self.command)
 
 
 def on_and_off(files, repeats):

@@ -1,103 +1,119 @@
 """Times what CudaBloat adds to a build. `./dev overhead [BUILD SOURCE]` runs this.
 
-Without arguments it times one link of examples/cmake, and the configure step of generated projects.
-Otherwise BUILD is a Ninja tree that includes the module, and SOURCE one of its CUDA files, to which
-a kernel is added for a moment.
-
-A compiler's time varies by more than the checks take. So the commands of a rebuild are run again
-one after the other, and ours are timed apart from the project's own.
+Without arguments it times four targets that hold the same objects, beside the last release, and
+then the configure step of generated projects. Otherwise BUILD is a Ninja tree that includes the
+module, and SOURCE one of its CUDA files, to which host code and then a kernel are added for a
+moment. All times are CPU time, and each command counts with the least of several runs.
 """
 
 import argparse
-import os
-import re
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
+import venv
 from functools import partial
 from pathlib import Path
 
 import configure
+from rebuild import EDITS, Tree, cpu_seconds, least_total
 from table import print_heading, print_row
 
 from support import ROOT
-from support.toolchain import NVCC
+from support.toolchain import NVCC, run
 
-_COMMAND = re.compile(r"^\[\d+/\d+\] (.*)", re.MULTILINE)
-_START_OF_OURS = re.compile(r'(?:^| && )(?=cd "?[^&]*/CMakeFiles/CudaBloat"? &&)')
-
-
-def seconds(*command, **options):
-    start = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, **options)
-    return time.perf_counter() - start
-
-
-def rebuild_commands(build, source):
-    """List the project's own part, and ours, of each command that an edit of `source` runs."""
-    seconds("cmake", "--build", build)
-    os.utime(source)
-    log = subprocess.check_output(("cmake", "--build", build, "-j1", "-v"), text=True)
-    commands = (command for command in _COMMAND.findall(log) if "VerifyGlobs" not in command)
-    return [(*_START_OF_OURS.split(command, 1), "")[:2] for command in commands]
-
-
-def replay(build, commands):
-    """Run the commands again, and return the seconds of the project's own parts and of ours."""
-    times = [
-        [seconds(part, shell=True, cwd=build) if part else 0 for part in pair] for pair in commands
-    ]
-    return tuple(map(sum, zip(*times)))
+RELEASE = "83af138"
+FOUR_TARGETS = """
+cmake_minimum_required(VERSION 3.21)
+project(four LANGUAGES CXX CUDA)
+find_package(CudaBloat REQUIRED)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_library(objects OBJECT gemm.cu reduce.cu)
+target_compile_definitions(objects PRIVATE GEMM_TILE=4)
+add_library(archive STATIC $<TARGET_OBJECTS:objects>)
+add_library(library SHARED $<TARGET_OBJECTS:objects>)
+add_executable(program main.cpp $<TARGET_OBJECTS:objects>)
+"""
+BUDGETS = {
+    "budgets": """
+        [[tool.cudabloat.budget]]
+        max = { file_size = "2 MB", spills = 0 }
+        growth.code_size = "10%"
+    """,
+    "no budgets": "",
+}
+MOST_OF_RELEASE = dict(zip(EDITS, (1 / 4, 2 / 3)))
 
 
-def rebuilds(build, source, repeats, beside=lambda: 0):
-    """Yield each kind of edit, and the least seconds of the project, of ours and of `beside`."""
-    commands, text = rebuild_commands(build, source), source.read_bytes()
-    try:
-        for edit, addition in (
-            ("a comment added", "// {}\n"),
-            ("a kernel added", "__global__ void added(float* x) {{ *x *= {}; }}\n"),
-        ):
-            runs = []
-            for _ in range(repeats):
-                source.write_bytes(
-                    text + b"\n" + addition.format(time.time_ns() % 999_983).encode()
-                )
-                runs.append((*replay(build, commands), beside()))
-            yield edit, *map(min, zip(*runs))
-    finally:
-        source.write_bytes(text)
+def install(source, environment):
+    """Install a wheel as users do, since the finder of an editable install takes time too."""
+    venv.create(environment, with_pip=True, symlinks=True)
+    run(environment / "bin/pip", "install", "--quiet", source)
+    return environment
 
 
-def time_one_link(repeats):
-    """Time the steps after one link of examples/cmake, beside an import of numpy."""
-    numpy = partial(seconds, sys.executable, "-c", "import numpy")
-    with tempfile.TemporaryDirectory() as folder:
-        project = shutil.copytree(ROOT / "examples/cmake", Path(folder, "source"))
-        build = Path(folder, "build")
-        options = "-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_CUDA_COMPILER={NVCC}"
-        seconds("cmake", "-S", project, "-B", build, *options)
-        for edit, _, ours, peer in rebuilds(build, project / "reduce.cu", repeats, numpy):
-            cells = f"{ours:.3f} s", f"import numpy {peer:.3f} s", f"{ours / peer:.2f}x"
-            print_row(f"one link, {edit}", *cells, "at most 1.5x", ours <= 1.5 * peer)
+def build_four_targets(folder, environment, budgets):
+    source, build = shutil.copytree(ROOT / "examples/cmake", folder / "source"), folder / "build"
+    (source / "CMakeLists.txt").write_text(FOUR_TARGETS)
+    (source / "pyproject.toml").write_text(budgets)
+    (source / "main.cpp").write_text("int main() {}\n")
+    (package,) = environment.glob("lib/*/site-packages")
+    run(
+        *("cmake", "-GNinja", "-S", source, "-B", build, "-DCMAKE_BUILD_TYPE=Release"),
+        *(f"-DCMAKE_CUDA_COMPILER={NVCC}", "-DCMAKE_CUDA_ARCHITECTURES=90"),
+        *(f"-DCMAKE_PREFIX_PATH={package}", f"-DCUDABLOAT_PYTHON={environment}/bin/python"),
+    )
+    if budgets:
+        run("cmake", "-DCUDABLOAT_MODE=warn", build)
+        run("cmake", "--build", build)
+        run("cmake", "--build", build, "--target", "cudabloat_accept")
+        run("cmake", "-DCUDABLOAT_MODE=error", build)
+    run("cmake", "--build", build)
+    return Tree(build, source / "reduce.cu")
 
 
-def time_project(build, source, repeats, most):
-    """Time our share of configuring a user's tree, and of a rebuild after an edit of `source`."""
+def compare(work, trees, seconds_of, most, repeats):
+    """Print a row for some work, at which our tree and that of the release take turns."""
+    now, before = map(least_total, zip(*(list(map(seconds_of, trees)) for _ in range(repeats))))
+    cells = f"{now:.3f} s", f"{RELEASE} {before:.3f} s", f"{now / before:.2f}x"
+    print_row(work, *cells, f"at most {most:.2f}x", now <= most * before)
+
+
+def time_four_targets(folder, repeats):
+    run("git", "clone", "--quiet", ROOT, folder / "release")
+    run("git", "-C", folder / "release", "checkout", "--quiet", RELEASE)
+    environments = install(ROOT, folder / "now"), install(folder / "release", folder / "old")
+    for name, budgets in BUDGETS.items():
+        trees = [build_four_targets(path / name, path, budgets) for path in environments]
+        row = partial(compare, trees=trees, repeats=repeats)
+        row(f"4 targets, {name}, configuring", seconds_of=Tree.configure_anew, most=1)
+        row(f"4 targets, {name}, a full build", seconds_of=Tree.full_build, most=1)
+        with trees[0].editing(), trees[1].editing():
+            for edit, most in MOST_OF_RELEASE.items():
+                row(f"4 targets, {name}, {edit}", seconds_of=partial(_ours, edit), most=most)
+
+
+def _ours(edit, tree):
+    return tree.rebuild(edit).ours
+
+
+def time_project(tree, repeats, most):
+    """Time our share of configuring a user's tree, of a full build, and of two rebuilds."""
 
     def share(work, ours, theirs, most=None):
         goal = (f"at most {most:g}%", 100 * ours <= most * theirs) if most else ("", None)
         print_row(work, f"{ours:.2f} s", f"its own {theirs:.2f} s", f"{ours / theirs:.1%}", *goal)
 
     off, on = (
-        min(seconds("cmake", f"-DCUDABLOAT_MODE={mode}", build) for _ in range(repeats))
+        min(tree.configure(f"-DCUDABLOAT_MODE={mode}") for _ in range(repeats))
         for mode in ("off", "warn")
     )
     share("configure again", on - off, off)
-    for edit, theirs, ours, _ in rebuilds(build, source, repeats):
-        share(f"one file, {edit}", ours, theirs, most)
+    cpu_seconds("cmake", "--build", tree.build)
+    full_build = least_total(tree.full_build() for _ in range(repeats))
+    print_row("a full build", f"{full_build:.2f} s", "", "")
+    with tree.editing():
+        for edit in EDITS:
+            theirs, ours = map(least_total, zip(*(tree.rebuild(edit) for _ in range(repeats))))
+            share(edit, ours, theirs, most)
 
 
 def main():
@@ -105,7 +121,7 @@ def main():
     parser.add_argument("build", type=Path, nargs="?")
     parser.add_argument("source", type=Path, nargs="?")
     parser.add_argument("--goal", type=float, metavar="PERCENT", help="for the rebuild of SOURCE")
-    parser.add_argument("--only", choices=("link", "configure"))
+    parser.add_argument("--only", choices=("build", "configure"))
     parser.add_argument("--shape", choices=configure.SHAPES, action="append", help="of a project")
     parser.add_argument("--targets", type=int, default=2000, help="in such a project")
     parser.add_argument("--repeats", type=int, default=3)
@@ -114,11 +130,12 @@ def main():
         parser.error("BUILD needs a SOURCE")
     print_heading()
     if options.build:
-        time_project(options.build, options.source, options.repeats, options.goal)
+        time_project(Tree(options.build, options.source), options.repeats, options.goal)
         return
     if options.only != "configure":
-        time_one_link(3 * options.repeats)
-    if options.only != "link":
+        with tempfile.TemporaryDirectory() as folder:
+            time_four_targets(Path(folder), 2 * options.repeats)
+    if options.only != "build":
         for cells in configure.rows(
             options.shape or configure.SHAPES, options.targets, options.repeats
         ):
