@@ -16,7 +16,8 @@ FREE_EXPANSION, EXPANSION_PER_BYTE = 1024**3, 200
 MAX_NESTING = 4
 MAX_NAME_LENGTH = 64 * 1024
 
-Buffer = bytes | bytearray | memoryview
+Bytes = bytes | bytearray
+Buffer = Bytes | memoryview
 
 
 class FormatError(Exception):
@@ -30,13 +31,19 @@ class LimitError(Exception):
 def take(data: Buffer, offset: int, size: int, what: str) -> memoryview:
     """Return `size` bytes of `data` without a copy. `what` names them if they are cut off."""
     if offset + size > len(data):
-        missing = offset + size - len(data)
-        raise FormatError(f"truncated: {what} ends {missing:,} bytes past the end")
+        raise _truncated(what, offset + size - len(data))
     return memoryview(data)[offset : offset + size]
 
 
 def unpack(layout: Struct, data: Buffer, offset: int, what: str) -> tuple[Any, ...]:
-    return layout.unpack(take(data, offset, layout.size, what))
+    """Read a record without a view of it, which would take longer than the reading."""
+    if offset + layout.size > len(data):
+        raise _truncated(what, offset + layout.size - len(data))
+    return layout.unpack_from(data, offset)
+
+
+def _truncated(what: str, missing: int) -> FormatError:
+    return FormatError(f"truncated: {what} ends {missing:,} bytes past the end")
 
 
 def check_limit(size: int, limit: int, what: str) -> None:

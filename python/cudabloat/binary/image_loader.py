@@ -29,7 +29,7 @@ class ImageLoader:
         slot = payload.entry.slots[payload.keys.index(key)]
         try:
             with payload.path.open("rb") as file:
-                return slot.cut_from(payload.unpack(file))
+                return bytes(slot.cut_from(payload.unpack(file)))
         except (FormatError, OSError) as error:
             raise InputError(f"{self._name}: {error}") from None
 

@@ -160,7 +160,8 @@ class Repacker:
             entry, data = payload.entry, _unpack(payload)
             new = data
             if packing.drops_debug_info:
-                new = b"".join(without_debug_info(slot.cut_from(data)) for slot in entry.slots)
+                images = (bytes(slot.cut_from(data)) for slot in entry.slots)
+                new = b"".join(map(without_debug_info, images))
             # A bare image is in no fatbin, and no flag compresses it.
             if packing.compression and entry.start != entry.payload_start:
                 head = new[: self._effort.largest_sampled]
@@ -223,7 +224,7 @@ def _gain_of_size_level(payloads: Iterable[Payload]) -> float:
 
 def _unpack(payload: Payload) -> bytes:
     with payload.path.open("rb") as file:
-        return payload.unpack(file)
+        return bytes(payload.unpack(file))
 
 
 def _weigh(data: bytes, method: Compression | None, level: int) -> _Weight:

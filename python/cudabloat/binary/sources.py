@@ -69,7 +69,7 @@ def name_sources(
         # A device link merges many sources, so the names inside its result prove nothing.
         is_merged = id(located.member) in device_linked and not fatbin.prelink
         source = _source_from_clues(located, None if is_merged else next(images, None))
-        if candidates := compiled.get(_key_of(located)):
+        if compiled and (candidates := compiled.get(_key_of(located))):
             # Two sources that only launch a header's kernel compile to the same bytes.
             stem = PurePosixPath(source or "").stem
             same_stem = (name for name in candidates if PurePosixPath(name).stem == stem)
@@ -84,15 +84,16 @@ def _key_of(located: LocatedFatbin) -> FatbinKey:
 
 
 def _source_from_clues(located: LocatedFatbin, contents: Contents | None) -> str | None:
-    member = _OBJECT_OF_SOURCE.search(located.member.name or "")
+    names = []
+    if located.member.name and (member := _OBJECT_OF_SOURCE.search(located.member.name)):
+        names.append(member[1])
     identifier = located.payloads[0][0].entry.slots[0].identifier if located.payloads else ""
-    names = [
-        member[1] if member else None,
-        PureWindowsPath(identifier.strip()).name if _ONE_FILE.fullmatch(identifier) else None,
-        contents.source if contents else None,
-    ]
+    if identifier and _ONE_FILE.fullmatch(identifier):
+        names.append(PureWindowsPath(identifier.strip()).name)
+    if contents and contents.source:
+        names.append(contents.source)
     if stem := located.source_stem:
         # The symbol table is surest of the name, but does not have the extension.
-        matching = (name for name in names if name and name.rpartition(".")[0] == stem)
+        matching = (name for name in names if name.rpartition(".")[0] == stem)
         return next(matching, f"{stem}.cu")
     return next(filter(None, names), None)

@@ -1,9 +1,11 @@
 """Decompresses the payloads of images, and does not trust the sizes that they claim."""
 
+import threading
+
 import cramjam
 import zstandard
 
-from cudabloat.binary.bounds import MAX_IMAGE_SIZE, Buffer, FormatError, check_limit, take
+from cudabloat.binary.bounds import MAX_IMAGE_SIZE, Buffer, Bytes, FormatError, check_limit, take
 from cudabloat.binary.model import Compression
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -14,20 +16,32 @@ _RLE_BLOCK = 1
 _BEST_RATIO: dict[Compression, int] = {"lz4": 256, "zstd": 32 * 1024}
 
 
-def decompress(payload: bytes, compression: Compression | None, size: int) -> bytes:
+class _PerThread(threading.local):
+    """A zstd context takes a third as long to make as a small image takes to unpack."""
+
+    def __init__(self) -> None:
+        self.zstd = zstandard.ZstdDecompressor()
+
+
+_contexts = _PerThread()
+
+
+def decompress(payload: bytes, compression: Compression | None, size: int) -> Bytes:
     """Return the `size` bytes that `payload` holds. An impossible size allocates nothing."""
     check_limit(size, MAX_IMAGE_SIZE, "the unpacked image")
     if compression and size > len(payload) * _BEST_RATIO[compression]:
         raise FormatError(f"{len(payload):,} bytes of {compression} cannot unpack to {size:,}")
+    data: Bytes
     try:
         if compression == "lz4":
-            # Given the size as an argument, cramjam would pad a payload that is too short.
-            data = bytes(cramjam.lz4.decompress_block(size.to_bytes(4, "little") + payload))
+            data = bytearray(size)
+            block = size.to_bytes(4, "little") + payload
+            del data[cramjam.lz4.decompress_block_into(block, data) :]
         elif compression == "zstd":
             declared = zstandard.frame_content_size(payload)
             if declared not in (size, -1):
                 raise FormatError(f"its zstd frame holds {declared:,} bytes, not {size:,}")
-            data = zstandard.decompress(payload, max_output_size=size)
+            data = _contexts.zstd.decompress(payload, max_output_size=size)
         else:
             data = payload
     except (zstandard.ZstdError, cramjam.DecompressionError, OverflowError) as error:

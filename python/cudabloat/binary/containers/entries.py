@@ -5,15 +5,16 @@ Container     a fatbin, an offload binary or a bundle; a bare image gets one too
     Slot      one image in the unpacked payload; most entries have just one
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from cudabloat.base.lazy_regex import regex
+from cudabloat.binary.bounds import Bytes
 from cudabloat.binary.model import Compression, Kind
 
 _ZEROS = regex(rb"\0*")
 
 
-class Slot(NamedTuple):
+class Slot(Struct, frozen=True):
     """Where an image lies in an unpacked payload."""
 
     kind: Kind
@@ -27,11 +28,12 @@ class Slot(NamedTuple):
     options: str | None = None
     """The compiler's options, which a fatbin records for LTO-IR."""
 
-    def cut_from(self, unpacked: bytes) -> bytes:
-        return unpacked[self.offset : self.offset + self.size]
+    def cut_from(self, unpacked: Bytes) -> Bytes:
+        is_whole = not self.offset and self.size == len(unpacked)
+        return unpacked if is_whole else unpacked[self.offset : self.offset + self.size]
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """A payload, with the header and the padding around it, and the images in it."""
 
     start: int
@@ -45,7 +47,7 @@ class Entry(NamedTuple):
     """How many zeros are missing at the end of the payload, as in CuPy's cache."""
 
 
-class Container(NamedTuple):
+class Container(Struct, frozen=True):
     """A stretch of a file that holds images."""
 
     start: int

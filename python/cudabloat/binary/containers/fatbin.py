@@ -20,7 +20,9 @@ is the image's offset in the unpacked stream.
 from collections.abc import Iterator
 from functools import lru_cache
 from struct import Struct
-from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from cudabloat.base.arch import Arch
 from cudabloat.binary.bounds import (
@@ -52,7 +54,7 @@ _KINDS: dict[int, tuple[Kind, str]] = {
 _LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2000, 0x8000, 0x100000, 0x200000
 
 
-class _EntryHeader(NamedTuple):
+class _EntryHeader(msgspec.Struct):
     kind: int
     header_size: int
     padded_size: int
@@ -109,7 +111,7 @@ def _read_entry(data: Buffer, start: int) -> Entry:
         # Only the payload tells OptiX IR from LTO-IR, and a compressed one is scrambled.
         nvvm = opaque.read_nvvm(whole[header.header_size :]) if slots[0].kind == "lto" else None
         if nvvm and nvvm.kind == "optix":
-            slots = (slots[0]._replace(kind=nvvm.kind, arch=nvvm.arch),)
+            slots = (replace(slots[0], kind=nvvm.kind, arch=nvvm.arch),)
     payload_start = start + header.header_size
     return Entry(start, start + len(whole), payload_start, stored, compression, unpacked, slots)
 

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from msgspec import Struct
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from cudabloat.base.files import printable
 from cudabloat.base.units import apportion
+from cudabloat.binary.bounds import Bytes
 from cudabloat.binary.containers.compression import decompress
 from cudabloat.binary.containers.entries import Container, Entry
 from cudabloat.binary.containers.file_view import FileView
@@ -18,7 +20,7 @@ from cudabloat.binary.model import Fatbin, Image, Kind, Member, Part, Region
 _RECENT_REGIONS = 64
 
 
-class Payload(NamedTuple):
+class Payload(Struct, frozen=True):
     """An entry, with what a worker needs to find its bytes."""
 
     path: Path
@@ -28,7 +30,7 @@ class Payload(NamedTuple):
     keys: tuple[str, ...]
     """A hash for each of its images, which names the image's contents."""
 
-    def unpack(self, file: BinaryIO) -> bytes:
+    def unpack(self, file: BinaryIO) -> Bytes:
         """Read and decompress the payload, from `path` opened as `file`."""
         entry = self.entry
         file.seek(self.base + entry.payload_start)
@@ -36,16 +38,21 @@ class Payload(NamedTuple):
         return decompress(payload, entry.compression, entry.unpacked_size)
 
 
-class LocatedFatbin(NamedTuple):
+class LocatedFatbin(Struct):
     """A fatbin of the artifact, with where it lies and the payloads of its images."""
 
     member: Member
     fatbin: Fatbin
-    location: str
-    """Its member, section and offset, as a message gives them."""
+    offset: int
     source_stem: str | None
     """The name of its source without the extension, if the host's symbol table has that."""
     payloads: list[tuple[Payload, list[Image]]]
+
+    @property
+    def location(self) -> str:
+        """Return its member, section and offset, as a message gives them."""
+        offset = f"offset {self.offset:#x}" if self.offset else None
+        return ", ".join(filter(None, (self.member.name, self.fatbin.section, offset)))
 
 
 class HostFile(NamedTuple):
@@ -90,10 +97,10 @@ class Inventory:
         source_stem: str | None = None,
     ) -> None:
         """Add a container's header as a region of `member`, and its images as a fatbin."""
-        start, end, entries, error = container
-        offset = f"offset {start:#x}" if start else None
-        location = ", ".join(filter(None, (member.name, section, offset)))
-        fatbin, payloads = Fatbin([], section, prelink=prelink), []
+        start, end = container.start, container.end
+        entries, error = container.entries, container.error
+        fatbin = Fatbin([], section, prelink=prelink)
+        located = LocatedFatbin(member, fatbin, start, source_stem, [])
 
         header_end = entries[0].start if entries else start if error else end
         part: Part = "prelink" if prelink else "container"
@@ -101,16 +108,16 @@ class Inventory:
         for entry in entries:
             images = _images(entry, view.zipped_size(entry.start, entry.end))
             fatbin.images.extend(images)
-            payloads.append((_payload(view, entry), images))
+            located.payloads.append((_payload(view, entry), images))
             fatbin.lto_options = entry.slots[0].options or fatbin.lto_options
         if error:
             damage_start = entries[-1].end if entries else start
             size, zipped_size = end - damage_start, view.zipped_size(damage_start, end)
             fatbin.images.append(Image("other", None, 0, size, 0, None, zipped_size, damaged=True))
-            self.add_problem(location, error)
+            self.add_problem(located.location, error)
         if fatbin.images:
             member.fatbins.append(fatbin)
-            self.fatbins.append(LocatedFatbin(member, fatbin, location, source_stem, payloads))
+            self.fatbins.append(located)
 
 
 def add_region(
@@ -139,9 +146,9 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
     """Return an entry's images. Those of a concatenated group share its bytes in proportion."""
     header = entry.end - entry.start - entry.payload_size
     if len(entry.slots) == 1:
-        kind, arch, _, size, _, reason, _ = entry.slots[0]
-        stored = entry.payload_size
-        return [Image(kind, arch, header, stored, size, entry.compression, zipped, reason=reason)]
+        slot = entry.slots[0]
+        sizes = header, entry.payload_size, slot.size
+        return [Image(slot.kind, slot.arch, *sizes, entry.compression, zipped, reason=slot.reason)]
     weights = [slot.size for slot in entry.slots]
     shares = (apportion(total, weights) for total in (header, entry.payload_size, zipped or 0))
     return [
@@ -156,10 +163,10 @@ def _images(entry: Entry, zipped: int | None) -> list[Image]:
 
 def _payload(view: FileView, entry: Entry) -> Payload:
     seed = xxh3_64_intdigest(view.data[entry.payload_start :][: entry.payload_size])
-    keys = (
+    keys = [
         xxh3_64_hexdigest(
             f"{entry.compression} {slot.kind} {slot.offset} {slot.size}".encode(), seed
         )
         for slot in entry.slots
-    )
+    ]
     return Payload(view.path, view.base, entry, tuple(keys))

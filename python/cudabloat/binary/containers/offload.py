@@ -23,6 +23,8 @@ import zlib
 from collections.abc import Iterator
 from struct import Struct
 
+from msgspec.structs import replace
+
 from cudabloat.base.arch import Arch
 from cudabloat.binary import elf
 from cudabloat.binary.bounds import MAX_IMAGE_SIZE, Buffer, FormatError, check_limit, take, unpack
@@ -127,11 +129,11 @@ def _read_binary(data: memoryview, start: int) -> Container:
             slots = (Slot(*_identify(target, image), 0, image_size),)
             inner = [Entry(position, image_end, image_at, image_size, None, image_size, slots)]
         if entries and inner:
-            entries[-1] = entries[-1]._replace(end=inner[0].start)
+            entries[-1] = replace(entries[-1], end=inner[0].start)
         entries += inner
         position = image_end
     if entries:
-        entries[-1] = entries[-1]._replace(end=end)
+        entries[-1] = replace(entries[-1], end=end)
     return Container(start, end, entries)
 
 
@@ -191,7 +193,7 @@ def _read_bundle(data: memoryview, start: int) -> Container | None:
         entries.append(Entry(position, end, start + offset, length, None, length, slots))
         position = end
     if entries:
-        entries[-1] = entries[-1]._replace(end=start + size)
+        entries[-1] = replace(entries[-1], end=start + size)
     return Container(start, start + size, entries)
 
 
@@ -222,7 +224,7 @@ def _read_compressed_bundle(data: memoryview, start: int) -> Container | None:
         raise FormatError("a compressed bundle is no longer than its header")
     end = stream_at + len(take(stream, 0, stored, "a compressed bundle"))
     entry = Entry(start, end, stream_at, stored, None, unpacked, slots)
-    return Container(start, end, [entry._replace(compression="zstd") if method == _ZSTD else entry])
+    return Container(start, end, [replace(entry, compression="zstd") if method == _ZSTD else entry])
 
 
 def _peek_zlib(stream: memoryview) -> bytes:

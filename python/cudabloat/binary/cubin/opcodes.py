@@ -84,8 +84,8 @@ class OpcodeTable:
     def columns(self, counts: list[Indexes]) -> dict[str, list[int]]:
         """Turn the `count` of each function into a column for each mnemonic that occurs."""
         if len(counts) == 1:
-            used = counts[0].nonzero()[0].tolist()
-            return {self._mnemonics[index]: [counts[0].item(index)] for index in used}
+            pairs = zip(self._mnemonics, counts[0].tolist())
+            return {mnemonic: [count] for mnemonic, count in pairs if count}
         matrix = np.array(counts).reshape(-1, len(self._mnemonics)).T
         used = np.flatnonzero(matrix.any(axis=1)).tolist()
         return dict(zip([self._mnemonics[index] for index in used], matrix[used].tolist()))

@@ -64,8 +64,8 @@ class SharedBanks:
     def entry(self, bank: int, offset: int) -> BankEntry | None:
         """Return what lies at an offset of a bank, if anything does."""
         if bank == ADDRESSES:
-            address = self._addresses.get(offset - offset % _SLOT)
-            return address and BankEntry(address.symbol, offset % _SLOT, address.addend)
+            row = self._addresses.get(offset - offset % _SLOT)
+            return BankEntry(row[2], offset % _SLOT, *row[3:]) if row else None
         index = bisect_right(self._variables, offset, key=lambda variable: variable[0])
         if bank != VARIABLES or not index:
             return None
@@ -115,15 +115,15 @@ class SharedBanks:
         return identity
 
     @cached_property
-    def _addresses(self) -> dict[int, BankEntry]:
-        """Map each offset of bank 4 to the symbol whose address lies there."""
-        layout = self._layout
+    def _addresses(self) -> dict[int, tuple[int, ...]]:
+        """Map each offset of bank 4 to its relocation: offset, type, symbol and any addend."""
+        layout, symbol_count = self._layout, len(self._layout.symbols)
         return {
-            offset: BankEntry(symbol, 0, *addend)
+            row[0]: row
             for section in layout.sections_named(b".rel.nv.constant4", b".rela.nv.constant4")
             if section[elf.SIZE]
-            for offset, _, symbol, *addend in read_relocations(layout, section).tolist()
-            if symbol < len(layout.symbols)
+            for row in read_relocations(layout, section).tolist()
+            if row[2] < symbol_count
         }
 
     @cached_property

@@ -20,6 +20,7 @@ from cudabloat.binary.model import Cpu
 
 NVCC_UNIT = regex(r"(?:tmpxft_\w+?_\w+?-\d+_)?(.+?)(?:\.compute_\w+)?\.cudafe1\.cpp")
 _FATBIN_MARKER = b"fatbinData\0"
+_INFO_AT, _LOCAL_LABEL_OR_FILE = 4, regex(rb"[\x00\x04]")
 _SLIM_MARKER = b"__gnu_lto_slim"
 _PF_X = 1
 _CPUS: dict[int, Cpu] = {3: "x86", 62: "x86", 40: "arm", 183: "arm", 21: "power"}
@@ -119,14 +120,19 @@ def _source_stems(host: Elf, fatbin_sections: list[int]) -> dict[int, str]:
     table = host.find(elf.SHT_SYMTAB) if fatbin_sections else None
     if not table:
         return {}
-    symbols, names = _symbols(host, table)
+    entries, names = host.contents(table), host.contents(host.sections[table][elf.LINK])
+    # Only a few of a library's symbols are of these two types, so only they are unpacked.
+    types = bytes(entries[_INFO_AT :: elf.SYMBOL.size][: len(entries) // elf.SYMBOL.size])
     stems, file_at = {}, None
-    for number, (name, info, _, section_index, address, _) in enumerate(symbols):
+    for match in _LOCAL_LABEL_OR_FILE.finditer(types):
+        number = match.start()
+        symbol = elf.SYMBOL.unpack_from(entries, number * elf.SYMBOL.size)
+        name, info, _, section_index, address, _ = symbol
         if info == elf.STT_FILE:
             file_at = name
-        elif not info and file_at is not None and names.startswith(_FATBIN_MARKER, name):
+        elif file_at is not None and names[name : name + len(_FATBIN_MARKER)] == _FATBIN_MARKER:
             section_index = host.symbol_section(table, number, section_index)
-            file = names[file_at : file_at + 512].partition(b"\0")[0]
+            file = bytes(names[file_at : file_at + 512]).partition(b"\0")[0]
             if section_index in fatbin_sections and (unit := NVCC_UNIT.fullmatch(decode(file))):
                 section = host.sections[section_index]
                 stems[section[elf.OFFSET] + address - section[elf.ADDRESS]] = unit[1]

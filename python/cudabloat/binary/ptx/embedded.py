@@ -45,7 +45,7 @@ def find_module(data: memoryview, version_at: int, earliest: int) -> tuple[int, 
         from cudabloat.binary.ptx.reader import read_ptx  # This imports numpy.
 
         start = _start_of_banner(data, version_at, earliest)
-        return (start, end) if read_ptx(data[start:end]).symbols else None
+        return (start, end) if read_ptx(bytes(data[start:end])).symbols else None
     except FormatError:
         return None
 

@@ -12,9 +12,9 @@ from xxhash import xxh3_64_hexdigest
 
 from cudabloat.base.lazy_regex import regex
 from cudabloat.base.symbols import source_of, volatile_marks
-from cudabloat.binary.bounds import Buffer, FormatError, decode
+from cudabloat.binary.bounds import Buffer, Bytes, FormatError, decode
 from cudabloat.binary.model import Category, Contents, DebugInfo, Idleness, ParsedImage
-from cudabloat.binary.ptx.syntax import Outline, Text
+from cudabloat.binary.ptx.syntax import Outline
 from cudabloat.binary.ptx.variables import read_variables
 
 _TARGET = regex(rb"\.target\s+(\w+(?:\s*,\s*\w+)*)")
@@ -60,8 +60,7 @@ def check_complete(text: Buffer) -> None:
     Outline(bytes(text)).check_complete()
 
 
-def read_ptx(data: Buffer) -> ParsedImage:
-    text = bytes(data)
+def read_ptx(text: Bytes) -> ParsedImage:
     outline = Outline(text)
     target = _TARGET.search(outline.code)
     arch = _ARCH.search(target[1]) if target else None
@@ -89,7 +88,7 @@ def read_ptx(data: Buffer) -> ParsedImage:
     symbols: list[str] = []
     sizes: dict[Category, list[int]] = {"debug": [], "ptx": []}
     for function, body in outline.definitions():
-        whole = text[function.name_end : body.stop]
+        whole = bytes(memoryview(text)[function.name_end : body.stop])
         code = _LINE_INFO.sub(b"", whole) if contents.debug_info else whole
         symbols.append(decode(function.name))
         sizes["debug"].append(len(whole) - len(code))
@@ -148,7 +147,7 @@ def _end_of_code(outline: Outline) -> int:
 class _Digester:
     """Digests the functions of one module, without their names and their numbers in it."""
 
-    def __init__(self, preamble: bytes, names: Iterable[bytes]) -> None:
+    def __init__(self, preamble: Bytes, names: Iterable[bytes]) -> None:
         marks = volatile_marks(b" ".join([preamble, *names]).decode("latin1"))
         self._marks = [mark.encode("latin1") for mark in marks[:_MOST_MARKS]]
         self._numbered = [pattern for key, pattern in _NUMBERED.items() if key in preamble]
@@ -183,7 +182,7 @@ def _as_first_function(body: bytes) -> bytes:
     return body
 
 
-def _idleness(code: Text, body: slice) -> Idleness | None:
+def _idleness(code: Bytes, body: slice) -> Idleness | None:
     """Tell how a body without comments ends, if every instruction in it is known to be idle."""
     # A kernel ends with its stores, and a plain search from there is far quicker than the patterns.
     if code.rfind(b"st.global", body.start, body.stop) >= 0:

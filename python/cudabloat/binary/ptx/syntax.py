@@ -13,15 +13,14 @@ libcufft has 390 MB of PTX, so no pattern runs over the bodies. They are searche
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
 from cudabloat.base.lazy_regex import regex
-from cudabloat.binary.bounds import FormatError
+from cudabloat.binary.bounds import Bytes, FormatError
 from cudabloat.binary.ptx.header import COMMENT
-
-Text = bytes | bytearray
 
 _COMMENT_OR_STRING = regex(COMMENT + rb'|"[^"]*"?', re.DOTALL)
 _DECLARATION = regex(
@@ -32,10 +31,11 @@ _PRAGMA = regex(rb"\.pragma[\s,]*;")
 _BRACE_STEPS = np.zeros(256, np.intp)
 _BRACE_STEPS[list(b"{}")] = 1, -1
 _BANNER_SIZE = 1024
+_CHUNK_SIZE = 256 * 1024
 _NOT_CLOSED = "truncated: a function is not closed"
 
 
-class PtxFunction(NamedTuple):
+class PtxFunction(Struct):
     """A declaration or a definition, by its offsets in the module."""
 
     start: int
@@ -50,7 +50,7 @@ class PtxFunction(NamedTuple):
 class Outline:
     """The top level of a module."""
 
-    def __init__(self, text: bytes) -> None:
+    def __init__(self, text: Bytes) -> None:
         self.text = text
         self.code = _without_comments_and_strings(text)
         """The text, with spaces for its comments and strings."""
@@ -81,7 +81,7 @@ class Outline:
             for m in matches
         ]
         if functions and block and self._awaits_body(functions[-1], block.start):
-            functions[-1] = functions[-1]._replace(body=block)
+            functions[-1].body = block
         self.functions += functions
 
     def _awaits_body(self, function: PtxFunction, position: int) -> bool:
@@ -97,7 +97,7 @@ class Outline:
         return position
 
 
-def _without_comments_and_strings(text: bytes) -> Text:
+def _without_comments_and_strings(text: Bytes) -> Bytes:
     if b"/" not in text and b'"' not in text:
         return text
     code = bytearray(text)
@@ -121,17 +121,28 @@ def _without_comments_and_strings(text: bytes) -> Text:
 def _blank_empty_comments(code: bytearray) -> None:
     """Blank all at once the thousands of bare `//` that a fatbin leaves of nvcc's comments."""
     characters = np.frombuffer(code, np.uint8)
-    starts = (characters[1:-2] == ord("/")).nonzero()[0] + 1
+    starts = _positions(characters[1:-2], np.equal, "/") + 1
     starts = starts[characters[2:].take(starts) == ord("\n")]
     is_empty = characters[1:].take(starts) == ord("/")
     starts = starts[is_empty & (characters.take(starts - 1) <= ord(" "))]
     characters[starts] = characters[1:][starts] = ord(" ")
 
 
-def _outermost_braces(code: Text) -> Iterator[slice]:
+def _positions(characters: NDArray[np.uint8], compare: np.ufunc, other: str) -> NDArray[np.intp]:
+    """Find the characters that compare true with `other`, in chunks that fit in the cache."""
+    if len(characters) <= _CHUNK_SIZE:
+        positions: NDArray[np.intp] = compare(characters, ord(other)).nonzero()[0]
+        return positions
+    starts = range(0, len(characters), _CHUNK_SIZE)
+    return np.concatenate(
+        [start + _positions(characters[start:][:_CHUNK_SIZE], compare, other) for start in starts]
+    )
+
+
+def _outermost_braces(code: Bytes) -> Iterator[slice]:
     characters = np.frombuffer(code, np.uint8)
     # One comparison finds both braces, and little else.
-    positions = (characters >= ord("{")).nonzero()[0]
+    positions = _positions(characters, np.greater_equal, "{")
     depths = np.add.accumulate(_BRACE_STEPS.take(characters.take(positions)))
     # The depth is 0 after each outermost block, and the next opening brace starts another.
     start = 0
