@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import psutil
 import pytest
 import zstandard
 
 import cudabloat
+from cudabloat.binary.scan import ScanOptions, scan
 from support import forge, samples
 from support.cli import COMMAND, output, refusal
 from support.toolchain import run
@@ -75,6 +77,58 @@ def test_the_result_does_not_depend_on_the_workers(tmp_path):
         command = (*COMMAND, path, f"--jobs={jobs}", "--manifest", tmp_path / f"{jobs}.json")
         subprocess.run(command, check=True)
     assert (tmp_path / "1.json").read_bytes() == (tmp_path / "3.json").read_bytes()
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    """Start two workers by default, however little there is to read."""
+    monkeypatch.delenv("CUDABLOAT_JOBS", raising=False)
+    monkeypatch.setattr("cudabloat.binary.workers.default_jobs", lambda: 2)
+    monkeypatch.setattr("cudabloat.binary.workers._WORK_PER_BATCH", 1)
+    monkeypatch.setattr("cudabloat.binary.workers._WORK_PER_PROCESS", 1)
+
+
+@pytest.mark.usefixtures("eager_workers")
+def test_workers_pass_on_all_that_they_read(library, tmp_path):
+    path = tmp_path / os.fsdecode(b"not utf-8 \xff")
+    path.write_bytes(library.read_bytes())
+    assert scan(path, ScanOptions(jobs=2)) == scan(path, ScanOptions(jobs=1))
+
+
+@pytest.mark.usefixtures("eager_workers")
+def test_workers_pass_on_damage(tmp_path):
+    path = tmp_path / "damaged.fatbin"
+    path.write_bytes(
+        forge.fatbin(forge.entry(samples.cubin().read_bytes()), forge.entry(bytes(64)))
+    )
+    (problem,) = scan(path, ScanOptions(jobs=2)).problems
+    assert "its payload is not a cubin" in problem
+
+
+@pytest.mark.usefixtures("eager_workers")
+@pytest.mark.parametrize(
+    ("jobs", "expected"),
+    [(None, [("locked", 0), ("read", 2), ("unlocked", 0)]), (2, [("read", 2)]), (1, [("read", 0)])],
+)
+def test_the_default_workers_run_only_under_the_lock(jobs, expected, tmp_path):
+    events, earlier = [], set(psutil.Process().children())
+
+    def note(event):
+        events.append((event, len(set(psutil.Process().children()) - earlier)))
+
+    @contextmanager
+    def lock():
+        note("locked")
+        yield
+        note("unlocked")
+
+    def progress(done, total):
+        if done == total:
+            note("read")
+
+    path = distinct_cubins(tmp_path / "many.fatbin", 4)
+    scan(path, ScanOptions(jobs, progress, workers_lock=lock()))
+    assert events == expected
 
 
 def test_a_small_input_starts_no_process(library, monkeypatch):

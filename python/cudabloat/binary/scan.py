@@ -5,6 +5,7 @@ tree's cache. Only what neither has is unpacked and read.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from cudabloat.binary.jit.triton import is_tritons, read_variant
 from cudabloat.binary.model import JIT_CACHE, UNKNOWN_OPCODE, Artifact, Image, ParsedImage, Variant
 from cudabloat.binary.sources import name_sources, sources_by_fatbin
 from cudabloat.binary.walk import Walker
-from cudabloat.binary.workers import READABLE_KINDS, Progress, ReadResults, read_payloads
+from cudabloat.binary.workers import READABLE_KINDS, Lock, Progress, ReadResults, read_payloads
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class ScanOptions:
     """The source of each object file that may have gone into the artifact."""
     compiler_folder: Path | None = None
     """Where to look for nvdisasm first."""
+    workers_lock: Lock = field(default_factory=nullcontext)
+    """Held while workers run, so that the steps of a parallel build take the cores in turns."""
 
 
 def scan(path: Path, options: ScanOptions) -> Artifact:
@@ -138,10 +141,6 @@ def _parse_images(
 
 
 def _worth_reading(located: LocatedFatbin) -> list[tuple[Payload, list[Image]]]:
-    def cost(pair: tuple[Payload, list[Image]]) -> tuple[bool, int]:
-        payload, images = pair
-        return images[0].kind != "sass", payload.entry.unpacked_size
-
     readable = [
         (payload, images)
         for payload, images in located.payloads
@@ -149,8 +148,13 @@ def _worth_reading(located: LocatedFatbin) -> list[tuple[Payload, list[Image]]]:
     ]
     if located.fatbin.prelink and readable:
         # Pre-link copies never run. One is enough to tell which functions this source defines.
-        return [min(readable, key=cost)]
+        return [min(readable, key=_cost)]
     return readable
+
+
+def _cost(pair: tuple[Payload, list[Image]]) -> tuple[bool, int]:
+    payload, images = pair
+    return images[0].kind != "sass", payload.entry.unpacked_size
 
 
 def _reuse_or_read(payloads: Sequence[Payload], options: ScanOptions) -> ReadResults:
@@ -166,12 +170,15 @@ def _reuse_or_read(payloads: Sequence[Payload], options: ScanOptions) -> ReadRes
         missing = (payload for payload in payloads if not results.keys() >= set(payload.keys))
         return list({payload.keys: payload for payload in missing}.values())
 
+    def read_rest() -> ReadResults:
+        return read_payloads(unread(), options.jobs, options.progress, options.workers_lock)
+
     if not options.cache:
-        return results | read_payloads(unread(), options.jobs, options.progress)
+        return results | read_rest()
     keys = (key for payload in unread() for key in payload.keys)
     cached = {key: options.cache.get(key, ParsedImage) for key in keys}
     results |= {key: image for key, image in cached.items() if image}
-    new = read_payloads(unread(), options.jobs, options.progress)
+    new = read_rest()
     options.cache.put({key: result for key, result in new.items() if _is_reusable(result)})
     return results | new
 

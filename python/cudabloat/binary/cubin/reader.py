@@ -286,10 +286,13 @@ class _CubinReader:
         used = defaultdict(set)
         for owner, section in layout.owned(b".rel") if unplaced else ():
             used[owner].update(read_relocations(layout, section)["symbol"].tolist())
-        return [
+        sizes = [
             size + sum(unplaced[number] for number in used[function] & unplaced.keys())
             for function, size in enumerate(shared)
         ]
+        if max(sizes, default=0) > _UNBOUNDED:
+            raise FormatError(f"a function claims {max(sizes):,} bytes of shared memory")
+        return sizes
 
     def _function_attributes(self) -> tuple[list[LaunchAttributes], list[int], dict[int, _Records]]:
         """Return the launch attributes, the barriers, and each list attribute's records."""

@@ -26,7 +26,7 @@ _DECLARATION = regex(
     rb"(?P<shape>(?:\[\s*\d{0,10}\s*\]\s*){0,8})(?P<end>[=;])"
 )
 _LENGTH = regex(rb"\d+")
-_LARGEST_VARIABLE = 2**32
+_LARGEST_VARIABLE, _LARGEST_BANK = 2**32, 2**48
 
 
 def read_variables(outline: Outline) -> tuple[list[Variable], int]:
@@ -48,7 +48,7 @@ def read_variables(outline: Outline) -> tuple[list[Variable], int]:
             digest = xxh3_64_hexdigest(content, seed=int(declaration["bits"]))
             variables.append(Variable(name, "ptx", size, digest, in_bank))
     variables += (Variable(name, "ptx", size) for name, size in collected.items())
-    return variables, bank_size
+    return variables, min(bank_size, _LARGEST_BANK)
 
 
 def _definitions(outline: Outline) -> Iterator[tuple[re.Match[bytes], int]]:
