@@ -6,6 +6,7 @@ one kernel if they have the same label, which `table/bodies.py` defines.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from cudabloat.base.mangling import templates_of
 from cudabloat.base.names import kernel_label, signatures
@@ -17,17 +18,18 @@ def count_kernels(artifact: Artifact) -> int:
     """Count the distinct kernels of the readable images. The variants of a JIT count as one."""
     names = _comparable_names(artifact.symbols)
     ambiguous, definitions = _ambiguous_names(artifact, names), defining_sources(artifact)
-    labels: set[tuple[str, str | None]] = set()
+    ambiguous_symbols = {symbol for symbol, name in enumerate(names) if name in ambiguous}
+    kernels: set[int] = set()
+    tagged = set()
     for number, fatbin, _, contents in _readable_images(artifact):
-        for symbol, role in zip(contents.symbols, contents.roles):
-            if role != "kernel":
-                continue
-            tag = None
-            if names[symbol] in ambiguous:
-                source = fatbin.source or definitions.get(symbol)
-                tag = source or source_of(artifact.symbols[symbol]) or f"fatbin {number}"
-            labels.add((names[symbol], tag))
-    return len(labels)
+        symbols = [
+            symbol for symbol, role in zip(contents.symbols, contents.roles) if role == "kernel"
+        ]
+        kernels.update(symbols)
+        for symbol in ambiguous_symbols.intersection(symbols):
+            source = fatbin.source or definitions.get(symbol) or source_of(artifact.symbols[symbol])
+            tagged.add((names[symbol], source or f"fatbin {number}"))
+    return len({names[symbol] for symbol in kernels - ambiguous_symbols}) + len(tagged)
 
 
 def shows_all_kernels(artifact: Artifact) -> bool:
@@ -79,22 +81,24 @@ def _comparable_names(symbols: Sequence[str]) -> list[str]:
 def _ambiguous_names(artifact: Artifact, names: Sequence[str]) -> set[str]:
     """Return the private names that have differing code for one architecture."""
     images = [(image, contents) for *_, image, contents in _readable_images(artifact)]
-    private = {
-        names[symbol]
-        for _, contents in images
-        for symbol, is_private in zip(contents.symbols, contents.private)
-        if is_private
-    }
-    versions = defaultdict(set)
-    for image, contents in images:
+    private_symbols: set[int] = set()
+    for _, contents in images:
+        private_symbols.update(compress(contents.symbols, contents.private))
+    private = {names[symbol] for symbol in private_symbols}
+    digests_by_arch: dict[tuple[bool, str | None], dict[str, str]] = defaultdict(dict)
+    differing = set()
+    for image, contents in images if private else ():
+        is_sass = image.kind == "sass"
+        first_digests = digests_by_arch[is_sass, image.arch]
         for symbol, digest in zip(contents.symbols, contents.digests):
-            if names[symbol] in private:
-                versions[names[symbol], image.kind == "sass", image.arch].add(digest)
-    with_sass = {name for name, is_sass, _ in versions if is_sass}
+            name = names[symbol]
+            if name in private and first_digests.setdefault(name, digest) != digest:
+                differing.add((name, is_sass))
+    with_sass = [digests for (is_sass, _), digests in digests_by_arch.items() if is_sass]
     return {
         name
-        for (name, is_sass, _), digests in versions.items()
-        if len(digests) > 1 and (is_sass or name not in with_sass)
+        for name, is_sass in differing
+        if is_sass or not any(name in digests for digests in with_sass)
     }
 
 
