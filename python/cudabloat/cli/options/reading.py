@@ -41,7 +41,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--jobs",
         type=positive,
         metavar="N",
-        help="the most worker processes (default: CUDABLOAT_JOBS, or the cores up to 8)",
+        help="the most worker processes (default: CUDABLOAT_JOBS, or the cores up to 16)",
     )
     parser.add_argument("-v", "--verbose", action="store_true", help="say what was read, on stderr")
 

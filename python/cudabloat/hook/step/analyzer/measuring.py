@@ -10,6 +10,7 @@ from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.hook.audit_plan import read_audit_plan
 from cudabloat.hook.manifest_folders import prepare_manifest_folders
 from cudabloat.hook.step.analyzer.stamps import mark_done, mark_host_only, mark_not_done
+from cudabloat.hook.step.locks import WorkersLock
 from cudabloat.verbs.check.gate import audit
 
 
@@ -19,7 +20,8 @@ def measure_and_judge(target_build: TargetBuild) -> int:
     prepare_manifest_folders(target_build)
     previous = read_for_reuse(target_build.manifest)
     store = ImageCache(target_build.state / "store", reader_digest())
-    artifact = measure(target_build, ScanOptions(previous=previous, cache=store))
+    lock = WorkersLock(str(target_build.state))
+    artifact = measure(target_build, ScanOptions(previous=previous, cache=store, workers_lock=lock))
     if not artifact:
         mark_host_only(target_build)
         # A build of one target has no final audit, which would otherwise say this.
