@@ -12,7 +12,7 @@ from cudabloat.binary.bounds import Buffer, FormatError, take, unpack
 MAGIC = b"\x7fELF"
 ELF64_LSB = MAGIC + b"\x02\x01"
 EM_CUDA = 190
-ET_REL, ET_EXEC = 1, 2
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
 SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL = 2, 4, 8, 9
 SHT_DYNSYM, SHT_SYMTAB_SHNDX = 11, 18
 SHF_EXECINSTR = 0x4
@@ -33,6 +33,11 @@ _TWO_BYTES = Struct("<H")
 
 def is_cubin(head: Buffer) -> bool:
     return head[:4] == MAGIC and len(head) >= 20 and _TWO_BYTES.unpack(head[18:20])[0] == EM_CUDA
+
+
+def is_linked(head: Buffer) -> bool:
+    """Tell whether a file starts as a program or a shared library does."""
+    return head[:6] == ELF64_LSB and int.from_bytes(head[16:18], "little") in (ET_EXEC, ET_DYN)
 
 
 class Elf:

@@ -18,7 +18,15 @@ from cudabloat.binary.containers import cupy
 from cudabloat.binary.containers.inventory import Inventory, LocatedFatbin, Payload
 from cudabloat.binary.image_cache import ImageCache
 from cudabloat.binary.jit.triton import is_tritons, read_variant
-from cudabloat.binary.model import JIT_CACHE, UNKNOWN_OPCODE, Artifact, Image, ParsedImage, Variant
+from cudabloat.binary.model import (
+    JIT_CACHE,
+    UNKNOWN_OPCODE,
+    Artifact,
+    Image,
+    Member,
+    ParsedImage,
+    Variant,
+)
 from cudabloat.binary.sources import name_sources, sources_by_fatbin
 from cudabloat.binary.walk import Walker
 from cudabloat.binary.workers import READABLE_KINDS, Lock, Progress, ReadResults, read_payloads
@@ -103,7 +111,7 @@ def _build_artifact(
     members, problems = inventory.members, inventory.problems
     file_size = sum(member.file_size for member in members)
     artifact = Artifact(name, file_format, file_size, members, symbols, contents, problems=problems)
-    _mark_unlabelled_prelinks(artifact)
+    _mark_unlabelled_prelinks(artifact, inventory.linked_members)
     name_sources(inventory.fatbins, contents, sources_by_fatbin(options.objects, options.cache))
     return artifact
 
@@ -191,13 +199,13 @@ def _is_reusable(result: ParsedImage | str) -> bool:
     return isinstance(result, ParsedImage) and UNKNOWN_OPCODE not in result.contents.opcodes
 
 
-def _mark_unlabelled_prelinks(artifact: Artifact) -> None:
-    """Mark the pre-link copies in a linked file that has no section table.
+def _mark_unlabelled_prelinks(artifact: Artifact, linked: Sequence[Member]) -> None:
+    """Mark the pre-link copies in the linked files that have no section table, or have lost it.
 
     There they show only as relocatable cubins.
     """
-    if artifact.format in ("shared library", "executable"):
-        for fatbin in artifact.fatbins:
+    for member in linked:
+        for fatbin in member.fatbins:
             keys = (image.contents for image in fatbin.images if image.contents)
             if not fatbin.section and any(artifact.contents[key].relocatable for key in keys):
                 fatbin.prelink = True

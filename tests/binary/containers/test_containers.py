@@ -7,6 +7,7 @@ import pytest
 import zstandard
 
 import cudabloat
+from cudabloat.library.loader import open_library
 from support import forge, released, samples
 from support.cli import output, refusal, table
 from support.toolchain import CUOBJDUMP, KERNELS, compiled, gencode, run, source
@@ -147,6 +148,14 @@ def test_stripped_and_without_a_section_table(options, tmp_path):
     for path in (stripped, bare):
         assert images(path) == images(original)
         assert code(path) == code(original)
+
+
+@pytest.mark.nvcc
+def test_a_cut_library_does_not_count_its_prelink_copies_as_code(tmp_path):
+    whole, cut = samples.library("-rdc=true"), tmp_path / "cut.so"
+    cut.write_bytes(whole.read_bytes()[:-100])
+    expected = cudabloat.load(whole).query(metrics="code_size")["code_size"]
+    assert open_library([cut]).query(metrics="code_size").known("code_size") == expected
 
 
 def embedding(tmp_path, data, section):

@@ -56,7 +56,10 @@ def add_binary(inventory: Inventory, view: FileView, member: Member) -> str:
         layout = _read_layout(data, file_format)
     except FormatError as error:
         inventory.add_problem(member.name, str(error))
-        layout = _read_layout(data, None)._replace(format="damaged file")
+        is_linked = elf.is_linked(data) or coff.is_image(data)
+        layout = _read_layout(data, None)._replace(format="damaged file", linked=is_linked)
+    if layout.linked:
+        inventory.linked_members.append(member)
     if layout.hides_device_code:
         reason = "its device code is hidden in the host compiler's LTO form"
         inventory.add_container(view, member, bare_image("host-lto", 0, len(data), None, reason))

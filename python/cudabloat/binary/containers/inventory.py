@@ -70,6 +70,8 @@ class Inventory:
 
     def __init__(self) -> None:
         self.members: list[Member] = []
+        self.linked_members: list[Member] = []
+        """Those that are programs or shared libraries, even if they are damaged."""
         self.fatbins: list[LocatedFatbin] = []
         self.problems: list[str] = []
         self.visit_host_file: Callable[[HostFile], None] = lambda _: None
