@@ -95,6 +95,7 @@ def run(options: Options) -> int:
     from cudabloat.verbs.check import api
     from cudabloat.verbs.check.per_target import with_explained_failures
     from cudabloat.verbs.check.size_advice import advice_requests
+    from cudabloat.verbs.check.view.comment import CommentView
     from cudabloat.verbs.check.view.diagnostics import DiagnosticContext, diagnostics
     from cudabloat.verbs.check.view.formats import CheckView
 
@@ -117,7 +118,8 @@ def run(options: Options) -> int:
         against=options.against,
         traces=options.trace,
     )
-    writing.write(CheckView(result), options)
+    is_comment = writing.chosen_format(options) == "markdown"
+    writing.write(CommentView(result) if is_comment else CheckView(result), options)
     context = DiagnosticContext(Path.cwd(), _how_to_accept(options))
     for line in diagnostics(with_explained_failures(result), context, advice_requests(result)):
         print(line, file=sys.stderr)

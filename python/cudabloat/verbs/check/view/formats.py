@@ -1,24 +1,18 @@
-"""The result of `check` in each format that `--format` offers."""
+"""The result of `check` for a terminal, and in the formats for programs."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from cudabloat.base.program import diagnostic
-from cudabloat.base.units import format_amount, plural
 from cudabloat.binary.model import Verdict
 from cudabloat.output import sarif
 from cudabloat.output.junit import Case, ResultElement, report_of
-from cudabloat.output.printout import CodeBlock, Printout, Sheet
-from cudabloat.output.verdicts import STATUS_WORDS, gauge_of, urgency
-from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
+from cudabloat.output.verdicts import gauge_of
+from cudabloat.output.view import Rows, Style, View
 from cudabloat.verbs.check.result import CheckResult, Problem, severity_in
 from cudabloat.verbs.check.view.diagnostics import contributor_lines, full_message, summary_lines
 from cudabloat.verbs.check.view.document import CheckDocument, check_document
 
-_HEADLINES = ("fine", "over budget", "could not tell")
-"""The headline for each exit status."""
 _COLUMNS = (
     *("target", "config", "budget", "place", "status", "bound", "metric", "scope"),
     *("value", "limit", "judged", "judged_unit", "message"),
@@ -41,37 +35,8 @@ _NOT_CHECKED = sarif.Rule(
 class CheckView(View):
     result: CheckResult
 
-    longest_markdown = LONGEST_COMMENT
-
     def plain_lines(self) -> Iterable[str]:
         return summary_lines(self.result)
-
-    def printout(self, style: Style) -> Printout:
-        """Return a table of the verdicts, the most urgent first, and then each failure."""
-        verdicts = sorted(self.result.verdicts, key=lambda verdict: urgency(verdict.status))
-        counts = Counter(verdict.status for verdict in verdicts)
-        tally = [
-            f"{counts[status]:,} {word}" for status, word in STATUS_WORDS.items() if counts[status]
-        ]
-        headline = _HEADLINES[self.result.status] if self.result.targets else "not checked"
-        heading = [f"CUDA budgets: {headline}", ", ".join(tally)]
-        # The problems stand above the table, as that is cut first when a comment is too long.
-        for problem in self.result.problems:
-            heading.append(diagnostic(problem.severity, problem.message, problem.place))
-
-        sheet = Sheet(["target", "budget", "status", "declared at"], ["usage", "judged"])
-        has_configs = len({verdict.config for verdict in verdicts}) > 1
-        for verdict in verdicts:
-            gauge = gauge_of(verdict)
-            target = f"{verdict.target} ({verdict.config})" if has_configs else verdict.target
-            cells = target, gauge.name, STATUS_WORDS[verdict.status], verdict.place, gauge.usage
-            sheet.rows.append([*cells, _amount_judged(verdict)])
-        failures = [
-            CodeBlock(full_message(verdict), self._contributors(verdict), "")
-            for verdict in verdicts
-            if verdict.status in _STATUSES_WITH_DETAILS
-        ]
-        return Printout(heading, [sheet] if verdicts else [], [], failures)
 
     def rows(self, style: Style) -> Rows:
         cells = ([getattr(verdict, name) for name in _COLUMNS] for verdict in self.result.verdicts)
@@ -151,9 +116,3 @@ def _rule_of_budget(budget: str, bounds: str) -> sarif.Rule:
 def _test_of_problem(problem: Problem) -> Case:
     ending: ResultElement = "error" if problem.severity == "error" else "skipped"
     return Case(problem.message, problem.place, ending, f"{problem.severity}: {problem.message}")
-
-
-def _amount_judged(verdict: Verdict) -> str:
-    if verdict.judged_unit == "kernels":
-        return plural(verdict.judged, "kernel")
-    return format_amount(verdict.judged, "bytes") if verdict.judged_unit else ""
