@@ -76,6 +76,8 @@ def run(options: Options) -> int:
         raise CudaBloatError("--sass lists instructions, and takes no --by, --show or HTML")
     new = reading.read([options.new or options.old], options)
     old = reading.read_old_side(options.old, options, new) if options.new else new
+    if options.arch:
+        selecting.require_archs(options, old.table, new.table)
     pair = (options.pair[0], options.pair[1]) if options.pair else None
     diff = api.diff(
         old,

@@ -55,20 +55,16 @@ def run(options: Options) -> int:
 
     if options.kernel and options.filter:
         raise QueryError("--kernel and --filter exclude each other")
-    where = options.patterns
-    parse_filter(where)
+    parse_filter(options.patterns)
     library = reading.read(options.inputs, options)
-    if options.arch:
-        # This refuses an architecture that the inputs do not have.
-        selecting.filtered_rows(library.table, options)
-        where["arch"] = [options.arch]
+    selecting.require_archs(options, library.table)
     regex = options.filter
     if regex and (names := selecting.functions_by_label(library.table, regex)):
         regex = f"^(?:{'|'.join(map(re.escape, names))})$"
     result = api.explain(
         library,
         kernel=f"re:(?i){regex}" if regex else options.kernel,
-        where=where,
+        where=options.patterns,
         against=options.against and reading.read_old_side(options.against, options, library),
         profile=options.profile,
         loops=options.loops,

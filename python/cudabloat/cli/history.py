@@ -106,7 +106,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: Options) -> int:
     from cudabloat.records import remote
 
-    selections = options.kernel, options.where, options.build
+    selections = options.kernel, options.patterns, options.build
     listing_options = options.commits, options.last, options.show, *selections
     wants_listing = any((*listing_options, options.format, options.output))
     if options.record and wants_listing:

@@ -38,6 +38,7 @@ def run(options: Options) -> int:
     rules = [rule.name for rule in chosen_rules(options.rules or ["default"])]
     parse_filter(options.patterns)
     library = reading.read(options.inputs, options)
+    selecting.require_archs(options, library.table)
     result = api.lint(
         library,
         rules=rules,

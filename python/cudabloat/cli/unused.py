@@ -39,6 +39,7 @@ def run(options: Options) -> int:
         traces.append(record_trace(running.workload(options), cached))
     library = reading.read(options.inputs, options)
     library.refuse_damage()
+    selecting.require_archs(options, library.table)
     unused = api.unused(library, traces=traces, kernel=options.kernel, where=options.patterns)
     form = writing.chosen_form(options)
     if form == "page":

@@ -27,11 +27,13 @@ class Where(Kernels):
     """The arguments of `add_where`."""
 
     where: list[tuple[str, str]]
+    arch: list[str]
 
     @property
     def patterns(self) -> dict[str, list[str]]:
         """Return the patterns by dimension. Those of one dimension are alternatives."""
-        return {name: [text for by, text in self.where if by == name] for name, _ in self.where}
+        terms = [*self.where, *(("arch", arch) for arch in self.arch)]
+        return {name: [text for by, text in terms if by == name] for name, _ in terms}
 
 
 class Grouping(Where):
@@ -44,7 +46,6 @@ class Grouping(Where):
 class Filters(Where):
     """The arguments of `add_filters`."""
 
-    arch: str | None
     filter: str | None
 
 
@@ -89,10 +90,16 @@ def add_where(parser: argparse.ArgumentParser) -> None:
         metavar="DIMENSION=PATTERN",
         help="keep the rows that match, such as 'arch=sm_90*'; repeatable",
     )
+    parser.add_argument(
+        "-a",
+        "--arch",
+        action="append",
+        default=[],
+        help="the same as --where arch=ARCH, but it must exist",
+    )
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-a", "--arch", help="the same as --where arch=ARCH, but it must exist")
     parser.add_argument(
         "-r",
         "--filter",
@@ -114,23 +121,26 @@ def parse_grouping(options: Grouping) -> "tuple[list[Dimension], list[Metric]]":
     return list(dict.fromkeys(by)), list(dict.fromkeys(show))
 
 
+def require_archs(options: Where, *tables: "Table") -> None:
+    """Refuse an `--arch` for which none of the inputs has code."""
+    from cudabloat.base.arch import arch_order
+    from cudabloat.library.table.dimensions import ARCH
+
+    for arch in options.arch:
+        present = {label for table in tables for label in ARCH.labels(table).present()}
+        if not ARCH.pattern(arch).matches_any(present):
+            names = ", ".join(sorted(present, key=arch_order)) or "none"
+            raise QueryError(f"there is no code for '{arch}'; the architectures are {names}")
+
+
 def filtered_rows(table: "Table", options: Filters) -> "tuple[Mask, Mask]":
     """Return what `-k`, `--where` and `--arch` select, and what `--filter` leaves of that."""
-    from cudabloat.base.arch import arch_order
-    from cudabloat.base.patterns import Pattern
-    from cudabloat.library.table.dimensions import ARCH, KERNEL
+    from cudabloat.library.table.dimensions import KERNEL
     from cudabloat.library.table.named import with_kernels
     from cudabloat.library.table.query import parse_filter, select
 
+    require_archs(options, table)
     rows = select(table, with_kernels(parse_filter(options.patterns), options.kernel, [table]))
-    if options.arch:
-        of_arch = select(table, {ARCH: [Pattern(options.arch)]})
-        if not of_arch.any():
-            present = ", ".join(sorted(ARCH.labels(table).present(), key=arch_order)) or "none"
-            raise QueryError(
-                f"there is no code for '{options.arch}'; the architectures are {present}"
-            )
-        rows &= of_arch
     if not options.filter:
         return rows, rows
     if names := functions_by_label(table, options.filter):
