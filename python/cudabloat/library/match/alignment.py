@@ -13,9 +13,10 @@ from msgspec import structs
 from cudabloat.base.file_names import unversioned
 from cudabloat.binary.model import Artifact
 from cudabloat.library.library import Library
-from cudabloat.library.match.renames import fingerprints, old_names
+from cudabloat.library.match.renames import fingerprints, old_names, replaced_instances
 from cudabloat.library.match.sides import EqualRows, Side
 from cudabloat.library.table.dimensions import KERNEL
+from cudabloat.library.table.query import Filter, select
 
 
 class Renamed(NamedTuple):
@@ -41,6 +42,21 @@ def align(old: Library, new: Library) -> tuple[Library, Library, list[Renamed]]:
         old = old.with_inputs(old.inputs)
         old.new_kernel_names = labels
     return old, new, sorted(map(Renamed._make, new_names.items()))
+
+
+def align_instances(old: Library, new: Library, where: Filter) -> tuple[Library, list[Renamed]]:
+    """Give a selected instance of a template the name of the one that has replaced it.
+
+    The two builds are aligned already. Return the old one, and the names of those instances.
+    """
+    tables = (library.for_dimensions(list(where)).table for library in (old, new))
+    before, now = (set(KERNEL.labels(table).present(select(table, where))) for table in tables)
+    replaced = replaced_instances(before - now, now - before)
+    if replaced:
+        earlier = {name: replaced.get(label, label) for name, label in old.new_kernel_names.items()}
+        old = old.with_inputs(old.inputs)
+        old.new_kernel_names = replaced | earlier
+    return old, list(map(Renamed._make, replaced.items()))
 
 
 def _rename_members(old: Library, new: Library) -> Library:

@@ -4,20 +4,15 @@ One name may have several different bodies, as when two targets or two configura
 template with other flags. Among those, equal code pairs first, and then the nearest origin.
 """
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cudabloat.base.names import template_of
 from cudabloat.library.match.pairs import Criterion, Pair, if_unique, match
 from cudabloat.library.match.same_code import Digests, digests_of
 from cudabloat.library.match.sides import Side
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code, code_of
 from cudabloat.library.table.dimensions import KIND
-
-_WORD = re.compile(r"\w+")
-_MOST_COMPARISONS = 10_000
 
 
 @dataclass(slots=True, eq=False)
@@ -45,31 +40,6 @@ BY_ORIGIN: list[Criterion[FunctionVersion]] = [
 ]
 
 
-def _most_alike(
-    old: list[FunctionVersion], new: list[FunctionVersion]
-) -> Iterable[tuple[FunctionVersion, FunctionVersion]]:
-    """Pair two instantiations if each has more arguments in common with the other than with any."""
-    if len(old) * len(new) > _MOST_COMPARISONS:
-        return ()
-    words = {function: set(enumerate(_WORD.findall(function.name))) for function in (*old, *new)}
-
-    def nearest(
-        function: FunctionVersion, candidates: list[FunctionVersion]
-    ) -> FunctionVersion | None:
-        shared = [len(words[function] & words[candidate]) for candidate in candidates]
-        return candidates[shared.index(max(shared))] if shared.count(max(shared)) == 1 else None
-
-    return [
-        (before, after)
-        for before in old
-        if (after := nearest(before, new)) and nearest(after, old) is before
-    ]
-
-
-BY_TEMPLATE: Criterion[FunctionVersion] = Criterion(
-    lambda function: (template_of(function.name, is_kernel=True), function.arch), _most_alike
-)
-"""It pairs an instantiation that is gone with a new one, as after a change of a tile's size."""
 ACROSS_ARCHS: Criterion[FunctionVersion] = Criterion(lambda function: function.name, if_unique)
 
 

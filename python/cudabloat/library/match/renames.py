@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xxhash import xxh32_intdigest
 
 from cudabloat.base.lazy_regex import regex
-from cudabloat.base.names import CALL_ARROW, short_name
+from cudabloat.base.names import CALL_ARROW, short_name, template_of
 from cudabloat.library.match.pairs import Criterion, has_same_code, if_unique, match
 from cudabloat.library.match.same_code import CODE
 from cudabloat.library.table.dimensions import ARCH, Dimension
@@ -32,6 +32,7 @@ _LAMBDA_TAG = regex(r"(?<=__nv_dl_tag<).*?&\(?(?P<function>[\w:]+).*")
 _PARAMETERS = regex(r"\([^()]*\)")
 _SCOPE = regex(r"(?:\(anonymous namespace\)|\w+)::")
 _SOURCE_TAG = regex(r" \[[^][]+\]$|[@,]code=\w+$")
+_WORD = regex(r"\w+")
 _MAX_SIZE_RATIO = 2
 """A kernel that has moved to another namespace has at most this factor more or less code."""
 _MAX_CANDIDATES = 100
@@ -100,13 +101,34 @@ def fingerprints(table: Table, rows: Mask, by: Dimension) -> dict[str, Fingerpri
 
 def old_names(old: Collection[Fingerprint], new: Collection[Fingerprint]) -> dict[str, str | None]:
     """Map each renamed kernel to the name that it had, and each added kernel to None."""
+    return _old_names(old, new, _criteria(new))
+
+
+def replaced_instances(removed: Iterable[str], added: Iterable[str]) -> dict[str, str]:
+    """Map each removed instance of a template to the added one that has taken its place.
+
+    That is what a change of a tile's size looks like.
+    """
+    by_template = Criterion[Fingerprint](
+        lambda kernel: template_of(kernel.name, is_kernel=True), _most_alike
+    )
+    old, new = ({name: Fingerprint(name) for name in names} for names in (removed, added))
+    former = _old_names(old.values(), new.values(), [by_template])
+    return {before: now for now, before in former.items() if before and before in old}
+
+
+def _old_names(
+    old: Collection[Fingerprint],
+    new: Collection[Fingerprint],
+    criteria: Iterable[Criterion[Fingerprint]],
+) -> dict[str, str | None]:
     old_kernels, new_kernels = (
         sorted((kernel for kernel in side if CALL_ARROW not in kernel.name), key=attrgetter("name"))
         for side in (old, new)
     )
     names = {
         pair.new.name: pair.old.name if pair.old else None
-        for pair in match(old_kernels, new_kernels, _criteria(new_kernels))
+        for pair in match(old_kernels, new_kernels, criteria)
         if pair.new and not (pair.old and pair.old.name == pair.new.name)
     }
     # A callee that lies inside a kernel is named after that kernel, and so is renamed with it.
@@ -120,7 +142,7 @@ def old_names(old: Collection[Fingerprint], new: Collection[Fingerprint]) -> dic
     return names
 
 
-def _criteria(kernels: list[Fingerprint]) -> Iterator[Criterion[Fingerprint]]:
+def _criteria(kernels: Collection[Fingerprint]) -> Iterator[Criterion[Fingerprint]]:
     yield Criterion(lambda kernel: kernel.name, _unless_renumbered)
     for arch in sorted({arch for kernel in kernels for arch in kernel.digest_by_arch}):
         # Different instantiations often have equal code, so those with a similar name go first.
@@ -167,6 +189,23 @@ def _nearest_in_size(
         (old_by_name[old_name], new_by_name[new_name])
         for ratio, _, old_name, new_name in ranked
         if ratio <= max_ratio
+    ]
+
+
+def _most_alike(old: list[Fingerprint], new: list[Fingerprint]) -> _Proposals:
+    """Pair two instances if each has more arguments in common with the other than with any."""
+    if len(old) * len(new) > _MAX_CANDIDATES**2:
+        return ()
+    words = {kernel: set(enumerate(_WORD.findall(kernel.name))) for kernel in (*old, *new)}
+
+    def nearest(kernel: Fingerprint, candidates: list[Fingerprint]) -> Fingerprint | None:
+        shared = [len(words[kernel] & words[candidate]) for candidate in candidates]
+        return candidates[shared.index(max(shared))] if shared.count(max(shared)) == 1 else None
+
+    return [
+        (before, after)
+        for before in old
+        if (after := nearest(before, new)) and nearest(after, old) is before
     ]
 
 

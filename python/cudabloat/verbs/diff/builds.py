@@ -16,11 +16,11 @@ from cudabloat.base.short_names import ShortLabels
 from cudabloat.binary.containers.formats import is_package
 from cudabloat.binary.model import HOST_KINDS, OPAQUE_KINDS
 from cudabloat.library.library import Library
-from cudabloat.library.match.alignment import Renamed, align
+from cudabloat.library.match.alignment import Renamed, align, align_instances
 from cudabloat.library.match.changes import Change, Comparer, opcode_totals
 from cudabloat.library.match.chosen_pair import arch_dimension, choose_pair
 from cudabloat.library.match.compiler_options import differing_options
-from cudabloat.library.match.functions import ACROSS_ARCHS, BY_TEMPLATE, FunctionVersion
+from cudabloat.library.match.functions import ACROSS_ARCHS, FunctionVersion
 from cudabloat.library.match.pairs import Criterion
 from cudabloat.library.match.settings import differing_settings
 from cudabloat.library.match.sides import Side, counted_rows
@@ -42,7 +42,7 @@ from cudabloat.library.table.dimensions import (
     Dimension,
 )
 from cudabloat.library.table.metrics import METRICS, Metric
-from cudabloat.library.table.named import with_kernels
+from cudabloat.library.table.named import with_compared_kernels
 from cudabloat.library.table.query import Filter, leaves_of, select, unknown_label_notes
 from cudabloat.verbs.diff.result import (
     TOTALS,
@@ -100,7 +100,9 @@ class Diff:
             old_aligned, new_aligned = old.with_inputs(old.inputs), new
             old_aligned.new_kernel_names = {self._pair[0].name: self._pair[1].name}
         else:
-            old_aligned, new_aligned, self._renamed = align(old, new)
+            old_aligned, new_aligned, renamed = align(old, new)
+            old_aligned, replaced = align_instances(old_aligned, new_aligned, where)
+            self._renamed = sorted([*renamed, *replaced])
         self.libraries = [
             library.for_dimensions([*by, *where]) for library in (old_aligned, new_aligned)
         ]
@@ -109,7 +111,8 @@ class Diff:
             # Every symbol of the other side would pass for added or removed.
             if table.host_names and table.host_names.why_unread:
                 raise InputError(table.host_names.why_unread[0])
-        self._where = where = with_kernels(where, kernels, tables)
+        where = with_compared_kernels(where, kernels, old_aligned.table, new_aligned.table)
+        self._where = where
         self.sides = [Side(table, select(table, where)) for table in tables]
         self._arch = ARCH
         if self._pair:
@@ -238,14 +241,17 @@ class Diff:
         from cudabloat.verbs.diff.instructions import changed_instructions
 
         old, new = self.sides
-        changes, unlisted = changed_instructions(
-            old, new, [BY_TEMPLATE, *self._across_archs], top, jobs
-        )
+        changes, unlisted = changed_instructions(old, new, self._across_archs, top, jobs)
         if not changes and not unlisted.total():
             names = " and ".join(library.origin for library in self.libraries)
             raise CudaBloatError(f"there is no SASS to compare in {names}")
+        former = {now: before for before, now in self.renamed}
         if self._pair:
-            changes = [replace(change, old_kernel=self._pair[0].name) for change in changes]
+            former = {self._pair[1].name: self._pair[0].name}
+        changes = [
+            replace(change, old_kernel=former.get(change.kernel, change.kernel))
+            for change in changes
+        ]
         return InstructionDiff(self._summary(), changes, unlisted)
 
     def _summary(self) -> DiffSummary:
