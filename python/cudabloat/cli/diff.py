@@ -39,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sass", action="store_true", help="show the changed instructions, the main loop first"
     )
-    parser.add_argument("--all", action="store_true", help="with --sass, show every one of them")
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="show every list, or with --sass every changed instruction",
+    )
     parser.add_argument(
         "--binaries",
         type=Path,
@@ -64,8 +68,8 @@ def run(options: Options) -> int:
 
     if not options.new and not options.pair:
         raise CudaBloatError("give a second input, or name two kernels of the first with --pair")
-    if options.all and not options.sass:
-        raise CudaBloatError("--all is for --sass; to see more rows, raise --top")
+    if options.all and options.by:
+        raise CudaBloatError("--all is not for --by; to see more rows, raise --top")
     if any(map(is_trace_or_profile, filter(None, (options.old, options.new)))):
         return _compare_runs(options)
     if options.binaries or options.range or options.warmup is not None:
@@ -108,7 +112,7 @@ def _view_of_builds(diff: "Diff", options: Options) -> "View":
         return PageView(diff_page(diff, advice_of(diff.libraries[1], options.jobs)))
     if options.by or form == "rows":
         return GroupedDiffView(diff.grouped())
-    return DiffOverviewView(diff.overview())
+    return DiffOverviewView(diff.overview(), shows_all=options.all)
 
 
 def _compare_runs(options: Options) -> int:
@@ -117,6 +121,8 @@ def _compare_runs(options: Options) -> int:
 
     if options.sass or options.by or writing.chosen_format(options) not in formats.FOR_TABLES:
         raise CudaBloatError("two runs are compared by kernel, and take no --by, --sass or HTML")
+    if options.all:
+        raise CudaBloatError("--all is for builds; to see more rows, raise --top")
     if options.pair or not options.new:
         raise CudaBloatError("--pair takes its kernels from builds, and not from runs")
     binaries = None

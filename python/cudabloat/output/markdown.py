@@ -1,7 +1,7 @@
 """Writes a printout as GitHub-flavoured Markdown, short enough for a comment if it must be."""
 
 import re
-from collections.abc import Sized
+from collections.abc import Iterator, Sized
 from dataclasses import replace
 
 from cudabloat.output.printout import CodeBlock, Printout, Sheet, escape_controls
@@ -12,20 +12,19 @@ _LINKED = re.compile(r"((?:@[A-Za-z0-9][\w/-]*|#\d+)+)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LONGEST_CELL = 200
 _SHORTEST_ROW = 20
+_SHORTENED = "Shortened to fit in a comment."
 
 
 def to_markdown(printout: Printout, longest: int | None) -> str:
     """Return the Markdown. To fit in `longest` characters, cut long names and then long lists."""
     printout = escape_controls(printout)
-    lists: list[Sized] = [
-        *(sheet.rows for sheet in printout.sheets),
-        *(block.code for block in printout.code_blocks),
-        printout.code_blocks,
-    ]
-    text, most_rows = _render(printout), max(map(len, lists), default=0)
-    while longest and len(text) > longest and most_rows >= 0:
-        text = _render(_shorten(printout, most_rows))
-        most_rows = min(most_rows * 3 // 4, most_rows - 1, longest // _SHORTEST_ROW)
+    text = _render(printout)
+    # What is folded gives way first.
+    for is_all_cut in (False, True):
+        most_rows = max(map(len, _lists(printout)), default=0)
+        while longest and len(text) > longest and most_rows >= 0:
+            text = f"{_render(_shorten(printout, most_rows, is_all_cut))}\n{_SHORTENED}\n"
+            most_rows = min(most_rows * 3 // 4, most_rows - 1, longest // _SHORTEST_ROW)
     return text
 
 
@@ -39,14 +38,31 @@ def escape(text: str) -> str:
     return "&nbsp;" * (len(text) - len(body)) + body
 
 
-def _shorten(printout: Printout, most_rows: int) -> Printout:
-    sheets = [_shorten_sheet(sheet, most_rows) for sheet in printout.sheets]
-    notes = [*map(_truncate, printout.notes), "Shortened to fit in a comment."]
+def _lists(printout: Printout) -> Iterator[Sized]:
+    for section in printout.with_sections():
+        yield from (sheet.rows for sheet in section.sheets)
+        yield from (block.code for block in section.code_blocks)
+        yield from (section.code_blocks, section.notes)
+
+
+def _shorten(printout: Printout, most_rows: int, is_cut: bool) -> Printout:
+    """Shorten what is folded, and the rest too if `is_cut`."""
+    is_cut = is_cut or bool(printout.folded_as)
+    sections = [_shorten(section, most_rows, is_cut) for section in printout.sections]
+    if not is_cut:
+        return replace(printout, sections=sections)
     blocks = [
         replace(block, title=_truncate(block.title), code=[*map(_truncate, block.code[:most_rows])])
         for block in printout.code_blocks[:most_rows]
     ]
-    return Printout(list(map(_truncate, printout.heading)), sheets, notes, blocks)
+    return replace(
+        printout,
+        heading=list(map(_truncate, printout.heading)),
+        sheets=[_shorten_sheet(sheet, most_rows) for sheet in printout.sheets],
+        notes=list(map(_truncate, printout.notes[:most_rows])),
+        code_blocks=blocks,
+        sections=sections,
+    )
 
 
 def _shorten_sheet(sheet: Sheet, most_rows: int) -> Sheet:
@@ -67,6 +83,10 @@ def _render(printout: Printout) -> str:
     for block in printout.code_blocks:
         paragraphs += [_bold(block.title), _code(block), escape(block.remark)]
     paragraphs += map(escape, printout.notes)
+    paragraphs += (_render(section).rstrip("\n") for section in printout.sections)
+    if printout.folded_as and any(paragraphs):
+        summary = f"<summary>{printout.folded_as.translate(_ENTITIES)}</summary>"
+        paragraphs = [f"<details>{summary}", *paragraphs, "</details>"]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 

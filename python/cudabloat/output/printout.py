@@ -3,7 +3,7 @@
 `terminal.py` and `markdown.py` lay a printout out, and the HTML pages show its tables too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -83,6 +83,16 @@ class Printout:
     sheets: list[Sheet]
     notes: list[str]
     code_blocks: list[CodeBlock] = field(default_factory=list)
+    sections: list["Printout"] = field(default_factory=list)
+    """What follows the notes."""
+    folded_as: str = ""
+    """If it is given, Markdown shows only this text until the reader unfolds the printout."""
+
+    def with_sections(self) -> Iterator["Printout"]:
+        """Yield the printout and all its sections, in the order in which they are read."""
+        yield self
+        for section in self.sections:
+            yield from section.with_sections()
 
 
 def escape_controls(printout: Printout) -> Printout:
@@ -110,7 +120,8 @@ def escape_controls(printout: Printout) -> Printout:
     ]
     # A line of the heading may be a diagnostic, which goes on in indented lines.
     heading = list(map(escape_message, printout.heading))
-    return Printout(heading, sheets, escape_all(printout.notes), blocks)
+    notes, sections = escape_all(printout.notes), list(map(escape_controls, printout.sections))
+    return Printout(heading, sheets, notes, blocks, sections, printable(printout.folded_as))
 
 
 def figure(node: Node, metric: Metric) -> str:

@@ -39,16 +39,30 @@ _STYLES = {
 
 
 def to_terminal(printout: Printout, style: view.Style) -> str:
-    printout = escape_controls(printout)
     width = shutil.get_terminal_size().columns if style.is_terminal else _WIDTH_OF_A_PIPE
     output, color = io.StringIO(), style.color
     console = Console(file=output, force_terminal=color, color_system="standard" if color else None)
+    for section in escape_controls(printout).with_sections():
+        _print_section(console, section, width, style)
+    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
+
+
+def highlight(code: str) -> str:
+    """Colour SASS or PTX with ANSI escapes."""
+
+    def paint(match: re.Match[str]) -> str:
+        return _STYLES[match.lastgroup or ""].render(match[0])
+
+    return _SYNTAX.sub(paint, code)
+
+
+def _print_section(console: Console, printout: Printout, width: int, style: view.Style) -> None:
     for number, line in enumerate(printout.heading):
         console.print(Text(line, "" if number else "bold"), soft_wrap=True)
     for sheet in printout.sheets:
         widths = _column_widths(sheet, None if style.full_names else width)
         console.width = sum(widths) + _GAP * len(widths)
-        if output.tell():
+        if console.file.tell():
             console.print()
         if sheet.title:
             console.print(Text(sheet.title, "bold"), soft_wrap=True)
@@ -60,16 +74,6 @@ def to_terminal(printout: Printout, style: view.Style) -> str:
         _print_code(console, block)
     if printout.notes:
         console.print(Text("\n" + "\n".join(printout.notes), "yellow"), soft_wrap=True)
-    return "".join(f"{line.rstrip()}\n" for line in output.getvalue().splitlines())
-
-
-def highlight(code: str) -> str:
-    """Colour SASS or PTX with ANSI escapes."""
-
-    def paint(match: re.Match[str]) -> str:
-        return _STYLES[match.lastgroup or ""].render(match[0])
-
-    return _SYNTAX.sub(paint, code)
 
 
 def _print_code(console: Console, block: CodeBlock) -> None:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 import cudabloat as api
+from cudabloat.binary.manifest import read_manifest, write_manifest
 from cudabloat.library.table.code import Code
 from cudabloat.output.formats import FORMATS
 from cudabloat.output.view import Style
@@ -13,6 +14,7 @@ from cudabloat.verbs.diff.view.builds import DiffOverviewView
 from cudabloat.verbs.diff.view.instructions import InstructionDiffView
 from support import forge, pages, released, samples
 from support.cli import cudabloat, output, records, refusal
+from support.repositories import manifest
 from support.toolchain import KERNELS, compiled, gencode, nvcc, source
 
 SCALE = "__global__ void scale(float* x) { *x = *x * FACTOR + 1; }\n"
@@ -34,7 +36,7 @@ def test_other_code_of_the_same_size_is_a_change():
     assert old.stat().st_size == new.stat().st_size
     assert statuses(old, new, "kernel") == {"scale(float*)": "changed"}
     assert statuses(old, new, "kernel", "--show=registers") == {"scale(float*)": "changed"}
-    assert "Other code at the same size" in output("diff", old, new)
+    assert "other instructions, at the same size" in output("diff", old, new)
     assert statuses(old, old, "kernel") == {}
     assert "No kernel has changed" in output("diff", old, old)
 
@@ -136,14 +138,15 @@ def grown():
 
 
 @pytest.mark.nvcc
-def test_the_total_leads_and_the_rest_explains_it(grown):
+def test_the_total_and_what_got_worse_lead(grown):
     old, new = grown
     lines = output("diff", old, new).splitlines()
     assert lines[0].startswith("gemm.o: ")
     assert f"{new.stat().st_size / old.stat().st_size - 1:+.1%}" in lines[0]
     starts = [line.split("  ")[0] for before, line in zip(["", *lines], lines) if not before][1:]
-    assert starts[:4] == ["arch", "kind", "Occupancy steps", "New kinds of instruction"]
-    assert starts[4:9] == ["source", "template", "kernel", "Resources", "Opcode mix"]
+    assert starts[0] == "What got worse"
+    assert " spills " in lines[6]
+    assert "template" not in starts
 
     document = json.loads(output("diff", old, new, "--format=json"))
     total = document["total"]
@@ -155,6 +158,67 @@ def test_the_total_leads_and_the_rest_explains_it(grown):
     assert worst["spills_old"] == 0 < worst["spills_new"]
     assert worst["registers_old"] < worst["registers_new"]
     assert {row["mnemonic"]: row["old"] for row in document["opcodes"]}["STL"] == 0
+
+
+@pytest.mark.nvcc
+def test_a_change_to_one_kernel_fits_on_a_screen(grown):
+    assert len(output("diff", *grown, "-k", "gemm<float>").splitlines()) <= 25
+
+
+@pytest.mark.nvcc
+def test_markdown_folds_all_but_what_got_worse(grown):
+    shown, folded = output("diff", *grown, "--format=markdown").split("<details>")
+    assert "**What got worse**" in shown
+    assert "| opcode |" in folded
+    assert folded.endswith("</details>\n")
+
+
+def tree_of_manifests(folder, growth):
+    """The library `whole` is made of the OBJECT library `objects`."""
+    folder.mkdir()
+    for target, parts in (("whole", ["objects"]), ("objects", [])):
+        path = manifest(folder / f"{target}.cudabloat.json", growth, target)
+        artifact = read_manifest(path)
+        artifact.file, artifact.build.parts = target, parts
+        write_manifest(artifact, path)
+    return folder
+
+
+@pytest.mark.parametrize("by", [(), ("--by=target",)])
+def test_a_part_is_marked_so_that_the_other_targets_add_up(by, tmp_path):
+    sides = tree_of_manifests(tmp_path / "old", 0), tree_of_manifests(tmp_path / "new", 128)
+    diff = api.diff(*sides, by="target")
+    marks = [(row.labels["target"], list(row.part_of)) for row in diff.rows]
+    assert marks == [("whole", []), ("objects", ["whole"])]
+    assert diff.rows[0].new["file_size"] == diff.total.new["file_size"]
+    assert "| objects | whole | changed |" in output("diff", *sides, *by, "--format=markdown")
+
+
+@pytest.mark.nvcc
+def test_a_named_kernel_brings_what_it_calls():
+    text = """
+        __device__ __noinline__ float helper(float x) { return x * FACTOR + 1; }
+        __global__ void caller(float* x) { *x = helper(*x); }
+        __global__ void other(float* x) { *x *= FACTOR; }
+    """
+    old, new = (
+        compiled("r.cubin", "-cubin", "-rdc=true", f"-DFACTOR={factor}", source("r.cu", text))
+        for factor in (3, 5)
+    )
+    assert statuses(old, new, "kernel", "-k", "caller") == {"helper(float)": "changed"}
+    assert statuses(old, new, "kernel", "-k", "other") == {"other(float*)": "changed"}
+
+
+@pytest.mark.parametrize("verb", ["report", "diff", "lint", "explain", "dump"])
+def test_an_architecture_that_no_input_has_is_refused(verb, tmp_path):
+    inputs = [manifest(tmp_path / "m.json")] * (2 if verb == "diff" else 1)
+    assert "there is no code for 'sm_75'" in refusal(verb, *inputs, "-a", "sm_75")
+
+
+def test_an_architecture_selects_as_where_does(tmp_path):
+    sides = manifest(tmp_path / "old.json"), manifest(tmp_path / "new.json", 128)
+    assert statuses(*sides, "arch", "-a", "sm_90") == {"sm_90": "changed"}
+    assert statuses(*sides, "arch", "-a", "sm_80") == {}
 
 
 @pytest.mark.nvcc
@@ -184,8 +248,8 @@ def test_a_view_disassembles_nothing(nvdisasm, monkeypatch):
 @pytest.mark.nvcc
 def test_csv_from_manifests_alone(tmp_path):
     manifests = [tmp_path / "old.json", tmp_path / "new.json"]
-    for stem, manifest in zip(("first", "second"), manifests):
-        output(samples.object_file(stem), "--manifest", manifest)
+    for stem, path in zip(("first", "second"), manifests):
+        output(samples.object_file(stem), "--manifest", path)
     query = (
         "--by=template",
         "--show=kernels,registers",

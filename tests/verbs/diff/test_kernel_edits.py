@@ -219,3 +219,12 @@ LTO = ("-rdc=true", "-gencode=arch=compute_80,code=[sm_80,lto_80]")
 def test_an_option_is_named_where_the_file_records_it(old, new, expected):
     notes = cudabloat.diff(small(*old), small(*new)).notes
     assert [note for note in notes if " before, o" in note] == expected
+
+
+@pytest.mark.parametrize("name", ["tiled<float, 2>", "tiled<float, 32>"])
+def test_a_replaced_instance_is_paired_under_either_name(builds, name):
+    diff = cudabloat.diff(*builds, kernel=name, metrics="registers", where={"arch": "sm_90"})
+    ((old, new),) = diff.renamed
+    assert (old.partition("(")[0], new.partition("(")[0]) == ("tiled<float, 2>", "tiled<float, 32>")
+    (row,) = diff.rows
+    assert row.old["registers"] < row.new["registers"]

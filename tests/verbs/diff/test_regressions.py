@@ -61,7 +61,7 @@ def test_only_what_is_new_is_listed(builds):
 @pytest.mark.parametrize("form", ["table", "markdown"])
 def test_it_leads_the_kernel_part(builds, form):
     text = output("diff", *builds, f"--format={form}")
-    marks = ("New lint findings", "k.cu:2", "Occupancy steps", "100% -> 62%", "2 F2F", "template")
+    marks = ("What got worse", "k.cu:2", "2 F2F", "100% -> 62%", "Other changes", "opcode")
     places = [text.replace("&gt;", ">").replace("\\", "").index(mark) for mark in marks]
     assert places == sorted(places)
 
@@ -89,7 +89,7 @@ def test_it_works_without_nvdisasm(builds, monkeypatch):
 
     monkeypatch.setattr(disassembler, "require_tools", missing)
     text = output("diff", *builds)
-    assert "not fully linted: nvdisasm was not result" in text and "Occupancy steps" in text
+    assert "not fully linted: nvdisasm was not result" in text and "100% -> 62%" in text
 
 
 def test_the_most_suspect_kernel_is_linted_first_and_the_rest_is_counted(builds, monkeypatch):

@@ -37,7 +37,7 @@ def with_compared_kernels(where: Filter, names: Sequence[str], old: Table, new: 
 
 def _new_labels(table: Table) -> Iterator[tuple[str, str]]:
     """Yield the label that each renamed kernel had, with the one that it has in the table."""
-    former = {now: before for before, now in table.new_names.items()}
+    former = {now: before for before, now in (table.new_names or {}).items()}
     kernels = table.cached(bodies.roles).equal("kernel").nonzero()[0]
     columns = (table.cached(column) for column in (bodies.kernels, bodies.distinct_names))
     for name, label in zip(*(column.take(kernels).tolist() for column in columns)):

@@ -44,6 +44,7 @@ from cudabloat.library.table.dimensions import (
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.named import with_compared_kernels
 from cudabloat.library.table.query import Filter, leaves_of, select, unknown_label_notes
+from cudabloat.verbs.diff.parts import with_marked_parts
 from cudabloat.verbs.diff.result import (
     TOTALS,
     ChangedAttribute,
@@ -223,9 +224,20 @@ class Diff:
 
     def overview(self) -> DiffOverview:
         """Make all the lists that explain the total. This disassembles a few changed kernels."""
+        from cudabloat.verbs.diff.ranking import rank_changes
+
+        sections = dict(self._sections())
+        worse, other_changes = rank_changes(
+            sections,
+            self.new_findings,
+            self.new_opcodes,
+            [*self.modifiers, *self.launch_attributes],
+        )
         return DiffOverview(
             summary=self._summary(),
-            sections=dict(self._sections()),
+            sections=sections,
+            worse=worse,
+            other_changes=other_changes,
             new_findings=self.new_findings,
             unlinted=self.unlinted,
             new_opcodes=self.new_opcodes,
@@ -269,7 +281,7 @@ class Diff:
             notes=self.notes,
             renamed=self.renamed,
             common_archs=common if common and old_archs != new_archs else None,
-            short_labels=ShortLabels([*kernels, *(pair or ())]),
+            short_labels=ShortLabels([*kernels, *(pair or ()), *(old for old, _ in self.renamed)]),
             pair=pair,
         )
 
@@ -307,14 +319,9 @@ class Diff:
         is_exact = self._is_exact or not _OF_KINDS_OF_BYTES.isdisjoint(by)
         by = [self._arch if dimension is ARCH else dimension for dimension in by]
         section = _compare(self._comparer, old, new, by, self._metrics, is_exact)
-        if is_exact:
-            return section
-        metric = self._metrics[0]
-        before, now = (
-            int(metric.column(side.table).values[counted_rows(side, by)].sum()) for side in sides
-        )
-        listed = sum(row.change.growth(metric) for row in section.rows)
-        return section._replace(unlisted_change=now - before - listed)
+        if not is_exact:
+            section = section._replace(unlisted_change=_unlisted_change(section, sides))
+        return with_marked_parts(section, sides) if TARGET in by else section
 
     def _variables(self) -> DiffSection:
         """Compare the device variables, unless an old manifest has not recorded them."""
@@ -414,6 +421,15 @@ def _compare(
     tree = comparer.compare(old, new, by, metrics, is_exact)
     leaves = sorted(leaves_of(tree), key=lambda leaf: -abs(leaf[1].growth(metrics[0])))
     return _section(by, metrics, leaves)
+
+
+def _unlisted_change(section: DiffSection, sides: Sequence[Side]) -> int:
+    metric = section.metrics[0]
+    before, now = (
+        int(metric.column(side.table).values[counted_rows(side, section.by)].sum())
+        for side in sides
+    )
+    return now - before - sum(row.change.growth(metric) for row in section.rows)
 
 
 def _occupancy_steps(kernels: list[_Leaf]) -> DiffSection:

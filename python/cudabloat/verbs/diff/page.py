@@ -3,7 +3,8 @@
 from cudabloat.output.printout import Printout
 from cudabloat.verbs.browse.page import HtmlPage, PageChanges
 from cudabloat.verbs.diff.builds import Diff
-from cudabloat.verbs.diff.view.builds import title, whole_printout
+from cudabloat.verbs.diff.view.lists import whole_printout
+from cudabloat.verbs.diff.view.wording import title
 
 
 def diff_page(diff: Diff, advice: Printout) -> HtmlPage:

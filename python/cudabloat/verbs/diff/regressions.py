@@ -37,7 +37,7 @@ _INTERCHANGEABLE = frozenset(
     {"NOP", "MOV", "IMAD", "IADD", "IADD3", "VIADD", "LEA", "LOP3", "PLOP3", "SHF", "SEL", "PRMT"}
     | {"ISETP", "CS2R", "S2R", "S2UR", "R2UR", "LDC", "LDCU"}
 )
-_COSTLY = frozenset(
+COSTLY = frozenset(
     {"STL", "LDL", "CALL", "DADD", "DMUL", "DFMA", "F2F", "LD", "ST", "MUFU", "MEMBAR", "BAR"}
     | {"ATOM", "ATOMG", "ATOMS", "RED", "REDG"}
 )
@@ -163,7 +163,7 @@ class Regressions:
         gained = now.keys() - before - {UNKNOWN_OPCODE}
         return {
             name: now[name]
-            for name in sorted(gained, key=lambda name: (name not in _COSTLY, -now[name], name))
+            for name in sorted(gained, key=lambda name: (name not in COSTLY, -now[name], name))
             if name.removeprefix("U") not in _INTERCHANGEABLE
         }
 
@@ -207,7 +207,7 @@ def _affordable(
 
 def _costly(counts: dict[str, int]) -> int:
     """Count the costly kinds of instruction."""
-    return len(_COSTLY & counts.keys())
+    return len(COSTLY & counts.keys())
 
 
 def _opcodes(code: Code, body: int) -> dict[str, int]:

@@ -37,6 +37,8 @@ class DiffRow:
     new: dict[str, int | None]
     """The value of each metric now."""
     change: Change = field(repr=False, compare=False)
+    part_of: Sequence[str] = field(default=(), repr=False)
+    """The targets that hold this target's code. The total counts it there, and not here."""
 
 
 class DiffSection(NamedTuple):
@@ -47,6 +49,8 @@ class DiffSection(NamedTuple):
     rows: list[DiffRow]
     unlisted_change: int = 0
     """What the groups without a row add up to. Only their names, paths or compression differ."""
+    repeated_change: int = 0
+    """By how much the targets that are no parts exceed the total, as they have code in common."""
 
 
 class OpcodeChange(NamedTuple):
@@ -110,6 +114,19 @@ class ChangedAttribute:
 
 
 @dataclass(frozen=True)
+class ChangedMetric:
+    """One metric of a kernel, which may be unknown on a side, or equal although the code is not."""
+
+    kernel: str
+    arch: str
+    metric: Metric
+    row: DiffRow
+
+
+KernelChange = ChangedMetric | NewFinding | NewOpcodes | ChangedModifiers | ChangedAttribute
+
+
+@dataclass(frozen=True)
 class DiffSummary:
     """What every view of a diff needs."""
 
@@ -143,6 +160,10 @@ class DiffOverview:
     summary: DiffSummary
     sections: dict[str, DiffSection]
     """They go by their keys in JSON, the coarsest first."""
+    worse: list[KernelChange]
+    """What got worse in the kernels, the most serious first. It is drawn from the other lists."""
+    other_changes: list[KernelChange]
+    """What else differs in them, apart from their sizes and names."""
     new_findings: list[NewFinding]
     unlinted: list[str]
     new_opcodes: list[NewOpcodes]
@@ -152,6 +173,12 @@ class DiffOverview:
     opcodes: list[OpcodeChange]
     has_functions: bool
     """Whether either build has a device function at all."""
+
+
+class NotCompared(NamedTuple):
+    """Why there is no overview, such as that the base has no record."""
+
+    cause: str
 
 
 class HunkLine(NamedTuple):

@@ -42,7 +42,7 @@ def test_a_renamed_kernel_is_its_old_self(edit, check_file):
     assert len(changes.renamed) == 1
     spilling = [row for row in changes.rows if row.old["spills"] or row.new["spills"]]
     assert all(row.status == "changed" for row in spilling)
-    assert "Renamed" in output("diff", old, new)
+    assert "formerly" in output("diff", old, new)
 
 
 NEWCOMERS = {

@@ -19,7 +19,8 @@ from cudabloat.verbs.diff.result import (
     InstructionDiff,
     Unlisted,
 )
-from cudabloat.verbs.diff.view.builds import arrow, attribute_text, counts_text, heading, pair_keys
+from cudabloat.verbs.diff.view.builds import pair_keys
+from cudabloat.verbs.diff.view.wording import arrow, attribute_text, counts_text, heading
 
 _HEADER = ("kernel", "arch", "status", "offset", "instruction", "line")
 # A spreadsheet would take `+` and `-` for a formula.
