@@ -1,7 +1,7 @@
 name: CudaBloat
 description: >-
-  Record the size of a CUDA build on a push, compare a pull request with its base in one comment,
-  and check the budgets.
+  Record the size of a CUDA build on a push, check the budgets, and give a pull request one
+  comment with the verdict and what has changed.
 
 inputs:
   build:

@@ -41,10 +41,12 @@ jobs:
       - uses: OWNER/cudabloat/examples/ci@COMMIT
         with:
           build: build
+          # Growth is measured from the record of the base, so there are no baselines to commit.
+          against: true
           # If a step above makes wheels, name their folder too:
           # packages: dist
 
-      # The new baselines, for a contributor who lacks this toolkit.
+      # Only without `against`: the new baselines, for a contributor who lacks this toolkit.
       - uses: actions/upload-artifact@v7
         if: failure()
         with:

@@ -13,6 +13,8 @@ cuda-size:
     SIZE_REPOSITORY: https://example.com/OWNER/cudabloat.git
     SIZE_COMMIT: COMMIT
     SIZE_BUILD: build
+    # Growth is measured from the record of the base, so there are no baselines to commit.
+    SIZE_AGAINST: "true"
     # If the script makes wheels before its last step, name their folder too:
     # SIZE_PACKAGES: dist
   before_script:
@@ -33,7 +35,7 @@ cuda-size:
         export SIZE_FETCH_FROM="$CI_MERGE_REQUEST_PROJECT_URL.git"
       fi
       bash "$SIZE_SOURCE/examples/ci/size.sh"
-  # The new baselines, for a contributor who lacks this toolkit.
+  # Only without SIZE_AGAINST: the new baselines, for a contributor who lacks this toolkit.
   artifacts:
     when: on_failure
     paths: [cudabloat-baseline.patch]

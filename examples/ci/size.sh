@@ -95,18 +95,33 @@ has_history() {
   "$fetched"
 }
 
-compare() {
-  if ! has_history; then
-    echo "The base or its records could not be fetched, so there is nothing to compare with."
-  elif [ -z "$recorded" ]; then
-    echo "The base has no record yet, so there is nothing to compare with."
-  else
-    cudabloat diff --format=markdown -- "$past" "$build" 2>"$scratch/notes"
-    return
+# Prints the verdict on the build, with what has changed since the base's record. The check that
+# decides the job has run by now, so this one's status and diagnostics are not needed.
+describe_build() {
+  local option=--compare
+  if [ "${SIZE_AGAINST:-}" = true ]; then option=--against; fi
+  if has_history; then
+    cudabloat check --format=markdown "$option=$past" -- "$build" 2>"$scratch/errors" \
+      >"$scratch/verdict.md"
+    if [ -s "$scratch/verdict.md" ]; then
+      cat "$scratch/verdict.md"
+      return
+    fi
+    cat "$scratch/errors" >>"$scratch/notes"
   fi
+  if [ "$option" = --against ]; then
+    printf '**CUDA budgets: could not tell whether the code has grown**\n\n'
+  fi
+  cudabloat check --format=markdown -- "$build" 2>/dev/null
+  printf '\nThe base or its records could not be fetched or read, so nothing was compared.\n'
+}
+
+comment() {
+  describe_build
+  cat "$scratch/remarks.md"
+  # Indented, the notes and errors stay text. No service masks a URL's token in a comment.
   echo
-  cudabloat report --by=target --show=file_size,device_size,kernels --format=markdown \
-    -- "$build" 2>>"$scratch/notes"
+  sed -e 's|://[^/ ]*@|://|g' -e 's/^/    /' "$scratch/notes"
 }
 
 # Repeats the check with these options, and lists the bound of each thing that keeps it from passing.
@@ -136,7 +151,7 @@ offer_patch() (
   git apply --reverse "$scratch/patch"
   cp "$scratch/patch" "$patch" || return
   cat "$patch"
-  show <<END
+  cat >>"$scratch/remarks.md" <<END
 
 To accept the growth without this job's toolkit, download its artifact ${patch##*/},
 bring your branch up to date with its base, and commit the result of:
@@ -144,6 +159,7 @@ bring your branch up to date with its base, and commit the result of:
     git apply --index ${patch##*/}
 
 END
+  if [ -z "$base" ]; then show <"$scratch/remarks.md"; fi
 )
 
 check_with_baselines() {
@@ -162,7 +178,8 @@ check_against_record() {
       unreadable) ;;
       growth)
         [ -z "$recorded" ] || return 2
-        echo "There is no record yet, so growth is not judged, and does not fail this job."
+        printf '\n%s\n' "There is no record yet, so growth is not judged, and does not fail this job." |
+          tee -a "$scratch/remarks.md"
         return 0
         ;;
       *) return 2 ;;
@@ -177,11 +194,16 @@ check_against_record() {
 }
 
 packages_checked=0 build_checked=0 status=0
+touch "$scratch/remarks.md"
 
 # Packages are neither compared nor recorded, so their verdicts are all that the summary gets.
 if [ -n "$packages" ]; then
-  cudabloat check --format=markdown -- "$packages" | show || packages_checked=$?
-  echo | show
+  cudabloat check --format=markdown -- "$packages" >"$scratch/packages.md" || packages_checked=$?
+  if [ ! -s "$scratch/packages.md" ]; then
+    echo "**CUDA budgets: could not tell, as the packages cannot be read**" >"$scratch/packages.md"
+  fi
+  echo >>"$scratch/packages.md"
+  show <"$scratch/packages.md"
 fi
 [ -n "$build" ] || exit "$packages_checked"
 
@@ -193,10 +215,11 @@ else
 fi
 
 if [ -n "$base" ]; then
-  compare >"$scratch/size.md" || status=$?
-  # Indented, the notes and errors stay text. No service masks a URL's token in a comment.
-  { echo; sed -e 's|://[^/ ]*@|://|g' -e 's/^/    /' "$scratch/notes"; } >>"$scratch/size.md"
-  show <"$scratch/size.md"
+  comment >"$scratch/build.md"
+  show <"$scratch/build.md"
+  # The verdict that fails the job comes first.
+  if [ "$packages_checked" != 0 ]; then cp "$scratch/packages.md" "$scratch/size.md"; fi
+  cat "$scratch/build.md" >>"$scratch/size.md"
   python3 "$(dirname "$0")/comment.py" "$scratch/size.md" || status=2
 elif [ -n "${SIZE_PUSH_TO:-}" ]; then
   retry cudabloat history --fetch="$SIZE_PUSH_TO" &&

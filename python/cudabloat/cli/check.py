@@ -14,6 +14,8 @@ from cudabloat.output import formats
 
 if TYPE_CHECKING:
     from cudabloat.library.library import Library
+    from cudabloat.output.view import View
+    from cudabloat.verbs.check.result import CheckResult
 
 
 class Options(reading.Inputs, running.Traces, writing.Output):
@@ -23,6 +25,7 @@ class Options(reading.Inputs, running.Traces, writing.Output):
     target: list[str]
     when: list[tuple[str, str]]
     against: Path | None
+    compare: Path | None
     accept: bool
     force: bool
     suggest: bool
@@ -63,6 +66,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="measure growth from this other build, in place of the baselines",
     )
     parser.add_argument(
+        "--compare",
+        type=Path,
+        metavar="INPUT",
+        help="for Markdown: show what has changed since this build (default: that of --against)",
+    )
+    parser.add_argument(
         "--accept", action="store_true", help="make the inputs the baseline of the growth budgets"
     )
     parser.add_argument(
@@ -95,7 +104,6 @@ def run(options: Options) -> int:
     from cudabloat.verbs.check import api
     from cudabloat.verbs.check.per_target import with_explained_failures
     from cudabloat.verbs.check.size_advice import advice_requests
-    from cudabloat.verbs.check.view.comment import CommentView
     from cudabloat.verbs.check.view.diagnostics import DiagnosticContext, diagnostics
     from cudabloat.verbs.check.view.formats import CheckView
 
@@ -103,14 +111,18 @@ def run(options: Options) -> int:
         raise ConfigError("--accept and --suggest exclude each other")
     if options.force and not options.accept:
         raise ConfigError("--force is for --accept")
+    is_comment = writing.chosen_format(options) == "markdown"
+    if options.compare and not is_comment:
+        raise ConfigError("--compare is for --format markdown")
     if options.accept or options.suggest:
         if options.format or options.output or options.against:
             raise ConfigError("--format, --output and --against are not for --accept or --suggest")
         library = reading.read(options.inputs, options)
         return (_accept if options.accept else _suggest)(library, options)
 
+    library = reading.read(options.inputs, options, notes=False)
     result = api.check(
-        reading.read(options.inputs, options, notes=False),
+        library,
         config=options.config,
         mode=options.mode,
         target=options.target,
@@ -118,12 +130,21 @@ def run(options: Options) -> int:
         against=options.against,
         traces=options.trace,
     )
-    is_comment = writing.chosen_format(options) == "markdown"
-    writing.write(CommentView(result) if is_comment else CheckView(result), options)
-    context = DiagnosticContext(Path.cwd(), _how_to_accept(options))
+    writing.write(_comment(library, result, options) if is_comment else CheckView(result), options)
+    context = DiagnosticContext(Path.cwd(), ": ".join(_how_to_accept(options)))
     for line in diagnostics(with_explained_failures(result), context, advice_requests(result)):
         print(line, file=sys.stderr)
     return result.status
+
+
+def _comment(library: "Library", result: "CheckResult", options: Options) -> "View":
+    from cudabloat.verbs.check import api
+    from cudabloat.verbs.check.view.comment import CommentView
+
+    changes = None
+    if base := options.compare or options.against:
+        changes = api.changes(library, base, options.target, dict(options.when), options.jobs)
+    return CommentView(result, changes, _how_to_accept(options))
 
 
 def _accept(library: "Library", options: Options) -> int:
@@ -151,14 +172,14 @@ def _suggest(library: "Library", options: Options) -> int:
     return Exit.FINE
 
 
-def _how_to_accept(options: Options) -> str:
-    """Return the line that tells the user which command would accept this growth."""
+def _how_to_accept(options: Options) -> tuple[str, str]:
+    """Return a clause that says how this growth is accepted, and the command for that."""
     from cudabloat.verbs.check.against import TRAILER
 
     if options.against:
         messages = ("-m", "Accept the growth of CUDA code", "-m", f"{TRAILER}: <reason>")
         command = shell_command("git", "commit", "--allow-empty", "--only", *messages)
-        return f"to accept this growth, give its reason in a commit: {command}"
+        return "to accept this growth, give its reason in a commit", command
     words = list(map(str, options.inputs))
     words += (f"--trace={path}" for path in options.trace)
     if options.config:
@@ -166,4 +187,4 @@ def _how_to_accept(options: Options) -> str:
     words += (f"--target={target}" for target in options.target)
     words += (f"--when={name}={value}" for name, value in options.when)
     command = shell_command("cudabloat", "check", *words, "--accept")
-    return f"to accept this build as the baseline: {command}"
+    return "to accept this build as the baseline", command

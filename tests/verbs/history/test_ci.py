@@ -80,6 +80,7 @@ class Service:
     ):
         variables = RECIPE["cuda-size"]["variables"] | {
             "SIZE_SOURCE": str(ROOT),
+            "SIZE_AGAINST": "false",
             "SIZE_TOKEN": token,
             "SIZE_PACKAGES": packages,
             "GITLAB_CI": "true",
@@ -142,12 +143,13 @@ def test_adopt_record_and_keep_one_comment(service, name):
     others = [("someone", f"{MARKER} pasted"), *[(ACCOUNT, f"Another bot on {MARKER}")] * 120]
     service.thread += others
     assert job("topic", BASE) == 0
-    assert "The base has no record yet" in service.thread[-1][1]
+    assert "There is nothing to compare with" in service.thread[-1][1]
     assert not git("-C", service.origin, "for-each-ref", REF)
 
     assert job(BASE) == 0
     assert job("topic", BASE, growth=2048) == 1
     assert service.thread[:-1] == others
+    assert "### CUDA size\n\n**CUDA budgets: over budget**" in service.thread[-1][1]
     assert "+2,048 B" in service.thread[-1][1]
     assert f"is the record of {git('rev-parse', BASE)[:10]}" in service.thread[-1][1]
 
@@ -281,7 +283,7 @@ def commit_budgets(*budgets):
 def test_without_a_record_growth_is_not_called_met(service):
     commit_budgets("growth.code_size = 0")
     assert service.github("topic", BASE, against="true") == 0
-    assert "growth is not judged" in service.log
+    assert "growth is not judged" in service.thread[-1][1]
     assert "budget met" not in service.log
     assert service.github("topic", against="true") == 0
     commit_budgets("growth.code_size = 0", 'where.kernel = "misspelt"\nmax.spills = 0')
@@ -363,6 +365,11 @@ def test_the_action_installs_its_own_checkout_once(tmp_path):
 
     assert Path(install()).resolve() == ROOT
     assert install() == ""
+
+
+def test_both_recipes_measure_growth_from_the_record():
+    assert WORKFLOW["jobs"]["size"]["steps"][-2]["with"]["against"] is True
+    assert RECIPE["cuda-size"]["variables"]["SIZE_AGAINST"] == "true"
 
 
 def test_no_script_has_an_expression():

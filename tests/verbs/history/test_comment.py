@@ -1,142 +1,71 @@
-"""examples/ci/comment.py, against a service that pages, limits the rate and fails."""
+"""The Markdown of `check`, which is the comment on a pull request."""
 
-import os
-import runpy
-import time
+from pathlib import Path
 
 import pytest
 
-from support import ROOT, comments
-from support.comments import ACCOUNT, INTERNAL, READER, WRITER, Answer, Fault
-
-MARKER = "<!-- cudabloat: -->"
-NOW = 1_800_000_000
-BAD_GATEWAY = Answer(502, b"<html>Bad gateway</html>")
-SECONDARY_LIMIT = {"message": "You have exceeded a secondary rate limit."}
-
-
-def primary_limit(seconds):
-    headers = {"x-ratelimit-remaining": "0", "x-ratelimit-reset": str(NOW + seconds)}
-    return Answer(403, {"message": "API rate limit exceeded for installation."}, headers)
+from support.cli import cudabloat, output, refusal
+from support.project import BUDGET
+from support.repositories import commit, git, manifest, record
 
 
 @pytest.fixture
-def pauses(monkeypatch):
-    seconds = []
-    monkeypatch.setattr(time, "sleep", seconds.append)
-    monkeypatch.setattr(time, "time", lambda: NOW)
-    return seconds
+def comment(origin, tmp_path):
+    """Return the status, the open part and the folded part, for a build that grew by 128 B."""
 
+    def run(budget, *options):
+        Path("pyproject.toml").write_text(BUDGET + budget)
+        build = manifest(tmp_path / "grown.json", growth=128)
+        status, out, _ = cudabloat("check", build, "--format=markdown", *options)
+        return status, *out.split("<details>", 1)
 
-@pytest.fixture(params=["github", "gitlab"])
-def server(request, monkeypatch):
-    with comments.serving() as server:
-        variables = {
-            "no_proxy": "*",
-            "SIZE_TOKEN": WRITER,
-            "SIZE_REQUEST": "7",
-            "SIZE_AUTHOR": ACCOUNT,
-            "GITHUB_API_URL": server.url,
-            "GITHUB_REPOSITORY": "team/solver",
-            "GITLAB_CI": "true" if request.param == "gitlab" else "",
-            "CI_API_V4_URL": server.url,
-            "CI_MERGE_REQUEST_PROJECT_ID": "1",
-        }
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        yield server
-
-
-@pytest.fixture
-def comment(tmp_path, pauses):
-    def run(text="The diff"):
-        (tmp_path / "size.md").write_text(text)
-        return runpy.run_path(ROOT / "examples/ci/comment.py")["main"](tmp_path / "size.md")
-
+    git("checkout", "--quiet", "-b", "base")
+    record(tmp_path)
+    git("checkout", "--quiet", "-b", "topic")
+    commit()
     return run
 
 
-@pytest.mark.parametrize(
-    ("answer", "seconds"),
-    [
-        (BAD_GATEWAY, 1),
-        (Answer(None), 1),
-        (Answer(200, b"<html>Maintenance</html>"), 1),
-        (Answer(503, b"", {"Retry-After": "20"}), 20),
-        (primary_limit(45), 45),
-        (Answer(403, SECONDARY_LIMIT, {"retry-after": "7"}), 7),
-        (Answer(403, SECONDARY_LIMIT), 60),
-        (Answer(429, b"Retry later", {"Retry-After": "30"}), 30),
-        (Answer(429, {"message": {"error": "This endpoint has been requested too often."}}), 60),
-    ],
-)
-def test_it_waits_as_long_as_it_is_told(answer, seconds, server, comment, pauses):
-    server.faults += [Fault("POST", answer)]
-    assert comment() == 0
-    assert len(server.comments) == 1
-    assert pauses == [seconds]
+def test_the_verdict_the_change_and_how_to_accept_are_not_folded(comment):
+    status, shown, folded = comment("growth.code_size = 0", "--against=rev:base")
+    assert status == 1
+    assert shown.startswith("**CUDA budgets: over budget**")
+    assert shown.index("(+128 B") < shown.index("Cudabloat-Accept: <reason>")
+    assert "| FAILED |" in folded
 
 
-def test_a_post_that_failed_but_arrived_is_not_repeated(server, comment):
-    server.faults += [Fault("POST", BAD_GATEWAY, takes_effect=True)]
-    comment()
-    assert len(server.comments) == 1
+def test_accepted_growth_has_its_reason(comment):
+    commit("Unroll\n\nCudabloat-Accept: it is faster")
+    _, shown, _ = comment("growth.code_size = 0", "--against=rev:base")
+    assert shown.startswith("**CUDA budgets: growth accepted**")
+    assert "it is faster" in shown
 
 
-def test_a_comment_that_is_deleted_meanwhile_fails_no_job(server, comment):
-    comment()
-    method = "PUT" if os.environ["GITLAB_CI"] else "PATCH"
-    server.faults += [Fault(method, Answer(404, {"message": "Not Found"}))]
-    assert comment("A later diff") == 0
-    assert server.comments[-1][1].endswith("A later diff")
+def test_with_baselines_the_record_is_only_shown(comment, tmp_path):
+    Path("pyproject.toml").write_text(f"{BUDGET}growth.code_size = 0")
+    output("check", manifest(tmp_path / "grown.json", growth=128), "--accept")
+    _, shown, _ = comment("growth.code_size = 0", "--compare=rev:base")
+    assert shown.startswith("**CUDA budgets: met**")
+    assert "(+128 B" in shown
 
 
-def test_an_outage_is_a_warning(server, comment, pauses, capsys):
-    server.faults += [Fault("GET", BAD_GATEWAY)] * 9
-    assert comment() == 0
-    assert pauses == [1, 2, 4]
-    assert capsys.readouterr().err.endswith("has not taken the comment: HTTP 502: Bad Gateway\n")
+def test_a_cap_is_raised_and_not_accepted(comment):
+    _, shown, _ = comment("max.code_size = 1", "--against=rev:base")
+    assert "change its budget at pyproject.toml:1" in shown
+    assert "Cudabloat-Accept" not in shown
 
 
-def test_it_does_not_wait_an_hour(server, comment, pauses, capsys):
-    server.faults += [Fault("GET", primary_limit(3600))]
-    assert comment() == 0
-    assert (pauses, server.requests) == ([], ["GET"])
-    assert "API rate limit exceeded" in capsys.readouterr().err
+def test_a_warning_is_not_called_met(comment):
+    status, shown, _ = comment("max.code_size = 1", "--mode=warn")
+    assert status == 0
+    assert shown.startswith("**CUDA budgets: over budget, which is only a warning**")
 
 
-def test_a_refusal_has_the_services_own_cause(server, comment, pauses, capsys):
-    locked = {"message": "Unable to create comment because issue is locked."}
-    server.faults += [Fault("POST", Answer(403, locked, {"x-ratelimit-remaining": "4999"}))]
-    assert comment() == 0
-    assert pauses == []
-    assert locked["message"] in capsys.readouterr().err
+def test_without_a_record_nothing_is_compared(comment):
+    _, shown, _ = comment("growth.code_size = 0", "--against=rev:base:label=arm")
+    assert shown.startswith("**CUDA budgets: could not tell**")
+    assert "There is nothing to compare with" in shown
 
 
-@pytest.mark.parametrize(("token", "status"), [(READER, 0), (f"{WRITER}\n", 0), ("expired", 2)])
-def test_only_a_wrong_token_fails_the_job(token, status, server, comment, monkeypatch):
-    monkeypatch.setenv("SIZE_TOKEN", token)
-    assert comment() == status
-
-
-def test_ours_is_found_behind_a_short_page(server, comment):
-    others = [(INTERNAL, "A note"), (None, MARKER), ("someone", MARKER), (ACCOUNT, None)] * 40
-    server.comments += [*others, (ACCOUNT, MARKER), *others]
-    comment("é" * 70_000)
-    assert len(server.comments) == 2 * len(others) + 1
-    assert server.comments[len(others)][1].endswith("é")
-
-
-@pytest.mark.parametrize("status", [301, 307])
-def test_a_redirect_keeps_the_method(status, server, comment):
-    address = {"Location": "/repos/team/solver/issues/7/comments"}
-    server.faults += [Fault("POST", Answer(status, b"", address))]
-    comment()
-    assert len(server.comments) == 1
-
-
-def test_the_token_goes_to_no_other_server(server, comment):
-    with comments.serving() as other:
-        server.faults += [Fault("GET", Answer(302, b"", {"Location": other.url}))]
-        assert comment() == 2
-        assert other.requests == []
+def test_only_markdown_shows_a_comparison():
+    assert "--compare is for --format markdown" in refusal("check", "new", "--compare=old")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.file_names import is_package_name
@@ -45,6 +46,9 @@ from cudabloat.verbs.check.result import (
 )
 from cudabloat.verbs.check.suggest import suggested_budgets
 
+if TYPE_CHECKING:
+    from cudabloat.verbs.diff.result import DiffOverview, NotCompared
+
 _MOST_OUTDATED = 10
 
 
@@ -76,6 +80,17 @@ def check(
     if against is None:
         return _check(request, None)
     return _check(request, open_against(against, request.library, jobs))
+
+
+def changes(
+    library: Library, base: InputLike, target: Names, when: Mapping[str, str], jobs: int | None
+) -> "DiffOverview | NotCompared":
+    """Compare with `base` the targets that `check()` judges when it has these arguments."""
+    # Only a comment needs a diff, which is slow to import.
+    from cudabloat.verbs.check.changes import changes_since
+
+    request = _request([library], None, None, target, when)
+    return changes_since(open_against(base, request.library, jobs), request)
 
 
 def accept(

@@ -91,7 +91,7 @@ def test_markdown_leads_with_the_outcome(check):
     assert "&lt;b&gt;Two" in text
     assert "'plane' matches nothing" in text
     assert check(BUDGET + 'max.stack = "1 MB"', "-f", "markdown").out.startswith(
-        "**CUDA budgets: fine"
+        "**CUDA budgets: met"
     )
 
 

@@ -1,0 +1,34 @@
+"""Compares the checked build with another one, for the comment on a pull request."""
+
+from dataclasses import replace
+
+from cudabloat.base.errors import CudaBloatError
+from cudabloat.library.library import Library
+from cudabloat.verbs.check.against import Against
+from cudabloat.verbs.check.request import CheckRequest
+from cudabloat.verbs.diff.builds import Diff
+from cudabloat.verbs.diff.result import DiffOverview, NotCompared
+
+
+def changes_since(base: Against, request: CheckRequest) -> DiffOverview | NotCompared:
+    """Return the diff, or why there is none. The verdicts stand either way."""
+    if not base.library:
+        return NotCompared(base.why_missing or "")
+    try:
+        request.library.refuse_damage()
+        diff = Diff(_same_targets(base.library, request), request.library, [], {}, []).overview()
+    except CudaBloatError as error:
+        return NotCompared(str(error))
+    # The base's notes say which commit's record stands for it.
+    notes = list(dict.fromkeys([*base.library.notes, *diff.summary.notes]))
+    return replace(diff, summary=replace(diff.summary, notes=notes))
+
+
+def _same_targets(old: Library, request: CheckRequest) -> Library:
+    """Drop the targets that were not asked for, which would otherwise show as removed."""
+    if not request.named_targets or len(old.inputs) == 1:
+        return old
+    names = {item.artifact.target for item in request.library.inputs}
+    if inputs := [item for item in old.inputs if item.artifact.target in names]:
+        return old.with_inputs(inputs)
+    raise CudaBloatError(f"{old.origin} has none of the targets that are checked")
