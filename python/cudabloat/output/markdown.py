@@ -20,7 +20,8 @@ def to_markdown(printout: Printout, longest: int | None) -> str:
     printout = escape_controls(printout)
     text = _render(printout)
     # What is folded gives way first.
-    for is_all_cut in (False, True):
+    has_folds = any(section.folded_as for section in printout.with_sections())
+    for is_all_cut in (False, True) if has_folds else (True,):
         most_rows = max(map(len, _lists(printout)), default=0)
         while longest and len(text) > longest and most_rows >= 0:
             text = f"{_render(_shorten(printout, most_rows, is_all_cut))}\n{_SHORTENED}\n"

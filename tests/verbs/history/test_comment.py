@@ -10,7 +10,7 @@ from support.repositories import commit, git, manifest, record
 
 
 @pytest.fixture
-def comment(origin, tmp_path):
+def comment(tmp_path):
     """Return the status, the open part and the folded part, for a build that grew by 128 B."""
 
     def run(budget, *options):
@@ -20,6 +20,7 @@ def comment(origin, tmp_path):
         return status, *out.split("<details>", 1)
 
     git("checkout", "--quiet", "-b", "base")
+    commit()
     record(tmp_path)
     git("checkout", "--quiet", "-b", "topic")
     commit()
