@@ -198,7 +198,7 @@ def test_a_name_that_is_not_one_kernel_gets_names_to_paste(builds, pattern, coun
 
 
 @pytest.mark.parametrize(
-    "options, hint", [((), "--pair"), (("--pair", "a", "b", "--all"), "--sass")]
+    "options, hint", [((), "--pair"), (("--pair", "a", "b", "--all", "--by=arch"), "--by")]
 )
 def test_options_that_do_not_go_together(builds, options, hint):
     assert hint in refusal("diff", builds[0], *options)
