@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cudabloat.base.units import join_first
-from cudabloat.output.printout import Printout, Sheet
+from cudabloat.output.printout import NO_LABEL, Printout, Sheet
 from cudabloat.verbs.diff.result import (
     ChangedAttribute,
     ChangedMetric,
@@ -63,7 +63,6 @@ class ShortOverview:
             *self._divisions(),
             lists.section("variable"),
             lists.constant_banks(),
-            lists.section("host_template"),
         )
         said = causes(self.worse() + self.artifacts())
         notes = [*(cause for cause in causes(sheets) if cause not in said), *lists.caveats()]
@@ -106,7 +105,8 @@ class ShortOverview:
             return
         kernels = len(sections["kernel"].rows)
         sheets = {
-            key: lists.section(key) for key in ("kernel", "template", "source", "arch", "part")
+            key: lists.section(key)
+            for key in ("kernel", "template", "source", "arch", "part", "host_template")
         }
         sheets["opcode"] = lists.opcode_mix()
         # With a template for each kernel, the two lists would be the same.
@@ -173,6 +173,7 @@ def _as_line(sheet: Sheet, count: int) -> str:
     for row in sheet.rows[:_MOST_IN_A_LINE]:
         cells = dict(zip([*sheet.labels, *sheet.figures], row))
         words = [cells[name] for name in sheet.labels if name != "status"]
+        words = [word for word in words if word != NO_LABEL]
         if cells.get("status") != "changed":
             words.append(cells.get("status", ""))
         words.append(cells.get("change", ""))
