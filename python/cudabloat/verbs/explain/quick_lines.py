@@ -4,7 +4,7 @@ Neither has been asked for lines, so nothing is compiled, and the work is bounde
 kernels there are.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
@@ -63,18 +63,29 @@ def tallied_metric(failed: Metric) -> Metric | None:
     return None
 
 
-def kernels_with_lines(library: Library, rows: Mask) -> list[ExplainedKernel]:
-    """Describe the worst functions among `rows` that have line info, without their callees."""
-    kernels = []
+def kernels_with_lines(library: Library, rows: Mask) -> list[tuple[ExplainedKernel, list[int]]]:
+    """Describe the worst functions among `rows` that have line info, without their callees.
+
+    Each comes with all the bodies that have its code, in whichever target they lie.
+    """
+    if not (worst := _worst_within_bounds(library, rows)):
+        return []
+    identities: list[int] = library.table.cached(bodies.identities).tolist()
+    copies = defaultdict(list)
+    for body in library.table.bodies_in(rows).tolist():
+        copies[identities[body]].append(body)
+    kernels, locator = [], Locator(library)
     # The page of a damaged file shows what it can.
     with suppress(InputError):
-        chosen = _worst_within_bounds(library, rows)
-        located = Locator(library).locate(chosen)
         # In the order of the bodies, each image is decoded only once.
-        for body in sorted(chosen):
-            kernel = describe(library.code, body, {body: located[body]})
-            if kernel.lines and kernel.same_code:
-                kernels.append(kernel)
+        for chosen in sorted(worst):
+            alike = copies[identities[chosen]]
+            # One target's file may be gone, while another still has the same code.
+            for body in filter(library.code.has_lines, alike):
+                kernel = describe(library.code, body, locator.locate([body]))
+                if kernel.lines and kernel.same_code:
+                    kernels.append((kernel, alike))
+                    break
     return kernels
 
 
@@ -168,15 +179,24 @@ def _findings_on(lines: Sequence[SourceLine], located: Located, rule: Rule) -> l
 
 
 def _worst_within_bounds(library: Library, rows: Mask) -> list[int]:
-    """Choose the worst functions with line info, while their code and line tables stay small."""
+    """Choose the worst functions with line info, while their code and line tables stay small.
+
+    Those behind a failure come first.
+    """
     table, code = library.table, library.code
     has_lines = table.of_extents(
         lambda extent: bool(extent.contents and extent.contents.debug_info)
     )
     if not has_lines.any():
         return []
+    functions = choosing.worst_first(table, table.bodies_in(rows & (has_lines[table.extent] > 0)))
+    identities = table.cached(bodies.identities)
+    failures = (behind for _, behind in choosing.failures_of(library))
+    failed = choosing.interleave(table, failures)
+    ranks = {identities[body]: rank for rank, body in enumerate(failed)}
+    functions.sort(key=lambda body: ranks.get(identities[body], len(ranks)))
     chosen, images, debug_bytes, code_bytes = [], set(), 0, 0
-    for body in choosing.worst_first(table, table.bodies_in(rows & (has_lines[table.extent] > 0))):
+    for body in functions:
         image = int(table.extent_of_body[body])
         more_debug_bytes = 0 if image in images else _debug_bytes(code, body)
         code_fits = code_bytes + code.sizes[body] <= _MOST_CODE_BYTES
