@@ -66,3 +66,17 @@ def listed(page):
     """Return the figure of each group beside the treemap."""
     script = "links => links.map(a => [a.title, a.querySelector('.number').textContent])"
     return dict(page.locator("aside .bars a").evaluate_all(script))
+
+
+def cut_off(page, selector):
+    """Return the text of the elements that are clipped, or leave their card or the window."""
+    script = """elements => elements.filter(element => {
+        const box = element.getBoundingClientRect();
+        const card = element.closest(".card").getBoundingClientRect();
+        const isClipped =
+          element instanceof HTMLElement && element.scrollWidth > element.clientWidth + 1;
+        const right = Math.min(card.right, innerWidth);
+        return box.width && (isClipped || box.left < card.left || box.right > right);
+    }).map(element => element.textContent)"""
+    page.locator(selector).first.wait_for(state="attached")
+    return page.locator(selector).evaluate_all(script)

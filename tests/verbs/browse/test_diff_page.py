@@ -4,7 +4,7 @@ import pytest
 
 import cudabloat as api
 from support.browser import expect
-from support.pages import measured, next_release, rows_of, shown_change
+from support.pages import cut_off, measured, next_release, rows_of, shown_change
 from support.toolchain import compiled, source
 
 pytestmark = pytest.mark.nvcc
@@ -93,20 +93,19 @@ def test_a_kernel_shows_its_old_occupancy(show):
     ]
     (step,) = api.diff(*sides).occupancy_steps
     page = show("diff", *sides)
-    page.locator(".sheet", has_text="Occupancy steps").locator("td a").click()
+    steps = page.locator(".sheet", has_text="Occupancy steps")
+    expect(steps.locator(".change.grew")).to_contain_text("-")
+    steps.locator("td a").click()
     pair = f"{step.old['occupancy']}% → {step.new['occupancy']}%"
     expect(page.locator("td.occupancy")).to_contain_text(pair)
+    assert cut_off(page, "td.occupancy") == []
 
 
 @pytest.mark.parametrize("width", [1280, 400])
 def test_no_figure_is_off_the_screen(show, library, tmp_path, width):
     page = show("diff", next_release(), measured(library, tmp_path / "new", "small"))
     page.set_viewport_size({"width": width, "height": 700})
-    hidden = """cells => cells.filter(cell => {
-        const box = cell.closest(".card").getBoundingClientRect();
-        return cell.getBoundingClientRect().right > box.right;
-    }).map(cell => cell.textContent)"""
     for link, view in (("#tab-overview", "overview"), (".failure .button", "kernels")):
         page.locator(link).first.click()
         page.locator(f".{view}-view td.number").first.wait_for()
-        assert page.locator("td.number").evaluate_all(hidden) == []
+        assert cut_off(page, "td.number") == []

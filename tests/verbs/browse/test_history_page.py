@@ -1,5 +1,6 @@
 """The chart of `cudabloat history`."""
 
+from support.pages import cut_off
 from support.repositories import commit, git, isolate_git, record
 
 SUBJECT = "</title><img src=x onerror=alert(1)> $body é"
@@ -24,6 +25,9 @@ def test_the_chart(show, tmp_path, monkeypatch):
     # The commit whose kernels are unknown breaks the line, and has no dot.
     assert [kernels.locator(part).count() for part in (".line", ".missing", "circle")] == [2, 1, 4]
     assert "unknown kernels" in page.locator(".banner").inner_text()
+
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert cut_off(page, ".chart text, .chart circle, .chart .line, td") == []
 
     sizes.locator(".move", has_text=SUBJECT).click()
     assert SUBJECT in page.locator(":target h2").inner_text()

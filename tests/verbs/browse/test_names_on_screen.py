@@ -48,6 +48,35 @@ def test_names_fit_and_differ(show, cubin, width):
         assert all(fits)
 
 
+def test_a_templates_kernels_go_by_what_differs(show, cubin):
+    page = show(cubin, fragment="view=treemap&by=template&then=nothing")
+    page.locator("aside").get_by_title(LONG).click()
+    expected = sorted(f"{kind}, {n}" for kind in ("int", "float", "char") for n in (1, 2))
+    for selector in (".tile", ".bars", ".kernels"):
+        if selector == ".kernels":
+            page.get_by_role("link", name="List these kernels").click()
+        expect(page.locator(f"{selector} .name")).to_have_count(6)
+        assert sorted(page.locator(f"{selector} .name").all_inner_texts()) == expected
+
+
+def test_a_kernels_view_is_headed_by_its_own_label(show, cubin):
+    page = show(cubin, fragment=f"view=kernels&q={LONG} char")
+    label = page.locator("td.wide .name").first.get_attribute("data-name")
+    page.locator("td.wide a").first.click()
+    expect(page.locator("h1")).to_have_text(label)
+
+
+def test_a_tooltip_has_the_whole_name(show, tmp_path):
+    name, ptx = "k" * 1500, tmp_path / "long.ptx"
+    ptx.write_text(
+        f".version 8.0\n.target sm_90\n.address_size 64\n.entry {name}()\n{{\nret;\n}}\n"
+    )
+    page = show(ptx, fragment="view=treemap&by=kernel")
+    expect(page.locator(f".tile a[title$={name}], .bars a[title={name}]")).to_have_count(2)
+    page.locator("#tab-kernels").click()
+    expect(page.locator("td.wide a")).to_have_attribute("title", name)
+
+
 def test_a_tile_shows_a_whole_figure_or_none(show, library):
     page = show(library, fragment="view=treemap&by=template&then=arch")
     page.set_viewport_size({"width": 380, "height": 700})

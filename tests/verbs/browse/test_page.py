@@ -1,6 +1,7 @@
 """The HTML page, in Chromium and Firefox."""
 
 import re
+from itertools import groupby
 from urllib.parse import urlencode
 
 import pytest
@@ -134,6 +135,45 @@ def test_a_cleared_search_stays_cleared(show, library):
     expect(page.get_by_role("searchbox")).to_have_value("")
 
 
+@pytest.mark.parametrize("start", ["kernels", "treemap"])
+def test_an_old_search_hides_no_kernel_of_the_treemap(show, library, start):
+    page = show(library, fragment=f"view={start}&q=nothing")
+    page.locator("#tab-treemap").click()
+    page.get_by_role("link", name="List these kernels").click()
+    assert len(rows_of(page, ".kernels")) == len(
+        table(library, by="kernel", show="copies", kernel="*")
+    )
+
+
+def test_back_returns_to_where_the_reader_was(show, library):
+    page = show(library, fragment="view=kernels")
+    page.set_viewport_size({"width": 390, "height": 400})
+    last = page.locator("td.wide a").last
+    last.scroll_into_view_if_needed()
+    offset = page.evaluate("scrollY")
+    assert offset > 100
+    last.click()
+    page.locator(".signature").wait_for()
+    assert page.evaluate("scrollY") == 0
+    page.go_back()
+    expect(page.locator("html")).to_have_js_property("scrollTop", offset)
+
+
+@pytest.mark.parametrize(
+    ("budget", "first"),
+    [
+        ("max = { spills = 0 }", "failed"),
+        ('max = { file_size = "1 GiB" }', "File size"),
+        ('when = { config = "Debug" }\nmax = { spills = 0 }', "Nothing is guarded"),
+        (None, "Nothing is guarded"),
+    ],
+)
+def test_the_overview_leads_with_what_to_do(show, library, tmp_path, budget, first):
+    if budget:
+        library = measured(library, tmp_path / "build", "small", budgets=BUDGET + budget)
+    expect(show(library).locator(".view > *").first).to_contain_text(first)
+
+
 def test_a_kernels_view_follows_the_breadcrumbs(show, library):
     copies = table(library, by="kernel", show="copies")
     name = max(copies, key=lambda label: copies[label])
@@ -195,7 +235,16 @@ def test_a_kernels_view(show, library):
     name = max(copies, key=lambda label: copies[label])
     page = show(library, fragment=urlencode({"view": "kernel", "kernel": name}))
     expect(page.locator("[data-dimension=source] a")).to_have_text(["first.cu", "second.cu"])
-    metrics = ["file_size", "code_size", "copies", "registers", "stack", "spills", "shared"]
+    metrics = [
+        "file_size",
+        "code_size",
+        "copies",
+        "registers",
+        "stack",
+        "spills",
+        "shared",
+        "max_block",
+    ]
     expected = table(library, by="arch", show=",".join(metrics), kernel=name)
     *rows, _ = rows_of(page, ".card:has(.occupancy)")
     assert {row[0]: row[1:-1] for row in rows} == {
@@ -310,13 +359,12 @@ def test_unknown_is_marked(show):
 
 
 @pytest.mark.download
-def test_what_is_unknown_comes_first_and_is_no_zero(show):
+def test_what_is_unknown_follows_the_known_figures_and_is_no_zero(show):
     page = show(released.library("nvjpeg11.so"), fragment="view=treemap&by=arch")
     page.get_by_label("Metric").select_option("instructions")
     expect(page.locator("aside .stat")).to_have_attribute("data-metric", "instructions")
-    figures = list(listed(page).values())
-    assert figures[0] == "unknown" != figures[-1]
-    assert figures == sorted(figures, key=lambda text: text != "unknown")
+    kinds = [text if text in ("unknown", "0") else "known" for text in listed(page).values()]
+    assert [kind for kind, _ in groupby(kinds)] == ["known", "unknown", "0"]
 
     page.locator("#tab-kernels").click()
     page.locator("td.wide a").first.click()

@@ -138,6 +138,12 @@ def test_parts_are_marked_and_have_no_tile(show, tree):
 
 
 @pytest.mark.cmake
+def test_a_diff_marks_parts_in_its_table_by_target(show, tree):
+    sheet = show("diff", next(tree.glob("libother.so.*json")), tree).locator(".sheet").first
+    assert sorted(sheet.locator("tr:has(.part) .name").all_inner_texts()) == ["archive", "objects"]
+
+
+@pytest.mark.cmake
 def test_compile_time_stands_beside_size(show, tree, library):
     costs = table(tree, by="source", show="file_size,compile_time", source="*")
     sizes, times = map(sum, zip(*costs.values()))

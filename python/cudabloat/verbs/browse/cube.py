@@ -65,6 +65,7 @@ def _content(table: Table) -> Labels[str]:
 CONTENT = Dimension("content", "functions, and the kinds of bytes around them", _content)
 _DIMENSIONS = (TARGET, FILE, MEMBER, ARCH, SOURCE, NAMESPACE, TEMPLATE, KERNEL, CONTENT, VARIABLE)
 _MOST_HOST_SYMBOLS = 5000
+_ABOUT_A_METRIC = ("name", "help", "unit", "rollup", "counts_spills", "counts_distinct_kernels")
 
 
 def _largest_host_symbols(table: Table) -> Labels[str]:
@@ -147,6 +148,15 @@ class Cube:
         is_alike = np.isin(functions, functions[holding]) & ~np.isin(copies, other_copies)
         return list(map(int, chain(np.flatnonzero(is_alike[:first_new]), holding)))
 
+    def cells_of_code(self, bodies: Sequence[int]) -> list[int]:
+        """List the cells that hold the code of these bodies of the new side."""
+        holding = {int(self._cells_of_bodies[-1][body]) for body in bodies} - {-1}
+        return sorted(cell + self._starts[-2] for cell in holding)
+
+    @cached_property
+    def _cells_of_bodies(self) -> list[Ints]:
+        return list(map(_cell_of_each_body, self._tables, self._sides))
+
     def pack(self, document: dict[str, object]) -> str:
         """Pack `document` together with the labels and figures of the cells."""
         labels = {by.name: column for by, column in self._labels.items()}
@@ -161,7 +171,7 @@ class Cube:
             )
             if len(causes.names) > 1:
                 columns[f"cause {metric.name}"] = causes.codes
-            about = {key: getattr(metric, key) for key in ("name", "help", "unit", "rollup")}
+            about = {key: getattr(metric, key) for key in _ABOUT_A_METRIC}
             metrics.append({**about, "causes": causes.names})
         lowest = Labels.of(chain(*map(_lowest_occupancies, self._tables, self._sides)))
         columns["occupancy"] = lowest.codes
@@ -189,9 +199,7 @@ class Cube:
         mnemonics = sorted({name for side in images for image in side for name in image.opcodes})
         numbers, width = {name: n for n, name in enumerate(mnemonics)}, len(mnemonics) or 1
         keys, counts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
-        for table, side, start, contents in zip(self._tables, self._sides, self._starts, images):
-            cell_of_body, code = np.full(len(table.extent_of_body), -1), table.is_category("code")
-            cell_of_body[table.body[code]] = side.of_row[code]
+        for cell_of_body, start, contents in zip(self._cells_of_bodies, self._starts, images):
             firsts = accumulate((len(image.symbols) for image in contents), initial=0)
             for image, first in (pair for pair in zip(contents, firsts) if pair[0].opcodes):
                 of_bodies = cell_of_body[first : first + len(image.symbols)]
@@ -219,6 +227,13 @@ def _concatenate(sides: Iterable[Labels[str]]) -> Labels[str]:
         for column in columns
     ]
     return Labels(names, np.concatenate(codes))
+
+
+def _cell_of_each_body(table: Table, side: Cells) -> Ints:
+    """Return the cell with each body's code, or -1 where the page leaves that out."""
+    cell_of_body, code = np.full(len(table.extent_of_body), -1), table.is_category("code")
+    cell_of_body[table.body[code]] = side.of_row[code]
+    return cell_of_body
 
 
 def _are_parts(table: Table, side: Cells) -> Ints:

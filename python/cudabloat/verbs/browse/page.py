@@ -30,13 +30,13 @@ from cudabloat.output.verdicts import (
 )
 from cudabloat.verbs.browse.cube import Cube
 from cudabloat.verbs.browse.failures import bodies_behind, failed_metrics
-from cudabloat.verbs.browse.sources import annotated_sources
+from cudabloat.verbs.browse.sources import annotated_source
 from cudabloat.verbs.explain.quick_lines import kernels_with_lines
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (
     *("dom", "text", "cube", "state", "scope", "names", "parts", "sheets", "squarify"),
-    *("overview", "treemap", "kernels", "kernel", "source", "advice", "main"),
+    *("overview", "treemap", "kernels", "kernel", "source", "advice", "scrolling", "main"),
 )
 
 
@@ -112,8 +112,10 @@ def script_files() -> dict[str, str]:
 def _page_data(page: HtmlPage, cube: Cube) -> dict[str, object]:
     table, sources = page.sides[-1].table, []
     if page.library and page.library.table is table:
-        kernels = kernels_with_lines(page.library, page.sides[-1].rows)
-        sources = annotated_sources(kernels, page.has_source_text)
+        sources = [
+            {**annotated_source(kernel, page.has_source_text), "cells": cube.cells_of_code(copies)}
+            for kernel, copies in kernels_with_lines(page.library, page.sides[-1].rows)
+        ]
     return {
         "sources": sources,
         "hasSourceText": page.has_source_text and bool(sources),

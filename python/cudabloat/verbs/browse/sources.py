@@ -4,14 +4,15 @@ A page is meant to be shared, so no path of this machine goes into it, and sourc
 when that is asked for.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from cudabloat.base.short_names import ELLIPSIS
 from cudabloat.verbs.explain.result import ExplainedKernel, SourceLine
 from cudabloat.verbs.explain.view.lines import cap_sentence
 
 _MOST_LINES = 60
-_LONGEST_TEXT = 200
+# Only a generated file has longer lines, and every kernel would repeat them.
+_LONGEST_TEXT = 5000
 
 
 class _PageLine(NamedTuple):
@@ -25,20 +26,11 @@ class _PageLine(NamedTuple):
     text: str | None
 
 
-def annotated_sources(
-    kernels: Iterable[ExplainedKernel], with_text: bool
-) -> list[dict[str, object]]:
-    """Return the worst lines of each kernel, in the order in which they stand in their files."""
-    return [_annotated(kernel, with_text) for kernel in kernels]
-
-
-def _annotated(kernel: ExplainedKernel, with_text: bool) -> dict[str, object]:
+def annotated_source(kernel: ExplainedKernel, with_text: bool) -> dict[str, object]:
+    """Return the worst lines of a kernel, in the order in which they stand in their files."""
     lines = [_page_line(line, with_text) for line in kernel.lines[:_MOST_LINES]]
     return {
-        "kernel": kernel.name,
         "arch": kernel.arch,
-        "target": kernel.target,
-        "place": " ".join(filter(None, (kernel.target, kernel.config))),
         "lines": sorted(lines, key=lambda line: (line.file, line.line, line.function)),
         "more": len(kernel.lines) - len(lines),
         # The cause of the cap may quote the source, so it counts as source text.
@@ -49,6 +41,8 @@ def _annotated(kernel: ExplainedKernel, with_text: bool) -> dict[str, object]:
 def _page_line(line: SourceLine, with_text: bool) -> _PageLine:
     text = None
     if with_text and line.text is not None:
-        text = line.text.expandtabs(4).rstrip()[:_LONGEST_TEXT]
+        text = line.text.expandtabs(4).rstrip()
+        if len(text) > _LONGEST_TEXT:
+            text = text[:_LONGEST_TEXT] + ELLIPSIS
     file = line.label.rpartition(":")[0]
     return _PageLine(file, line.line, line.function, line.code_size, line.spills, text)

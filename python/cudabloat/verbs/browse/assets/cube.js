@@ -119,7 +119,7 @@ class Cube {
     return { now, before, growth: known ? now.value - before.value : 0 };
   }
 
-  #figure(cells, { name, rollup, causes }) {
+  #figure(cells, { name, rollup, causes, counts_distinct_kernels }) {
     // Values are stored one higher, so that 0 can stand for "does not apply".
     const values = this.columns[`value ${name}`],
       unknown = this.columns[`cause ${name}`];
@@ -133,7 +133,7 @@ class Cube {
       }
       // If any cell is unknown, the known ones give no lower bound for the minimum.
       value = value && !cells.some((cell) => unknown?.[cell]) ? value - 1 : null;
-    } else if (name === "kernels") {
+    } else if (counts_distinct_kernels) {
       const codes = this.codes("kernel");
       value = new Set(cells.filter((cell) => values[cell] > 1).map((cell) => codes[cell])).size;
     } else {

@@ -1,6 +1,15 @@
 // Shows one kernel: its name, where it comes from, and what it takes on each architecture.
 
-const ARCH_METRICS = ["file_size", "code_size", "copies", "registers", "stack", "spills", "shared"];
+const ARCH_METRICS = [
+  "file_size",
+  "code_size",
+  "copies",
+  "registers",
+  "stack",
+  "spills",
+  "shared",
+  "max_block",
+];
 const MOST_SOURCES = 40;
 
 function kernelView(state) {
@@ -12,8 +21,7 @@ function kernelView(state) {
     toolbar = h(".toolbar", breadcrumbs(scope));
   if (!cells.length) return [toolbar, empty("This kernel is not within the zoom.")];
   const compared = scope.compared(cells);
-  const archs = cube.groups(cells, "arch").sort(byArchitecture),
-    [template] = cube.groups(cells, "template");
+  const archs = cube.groups(cells, "arch").sort(byArchitecture);
   const chips = (dimension) => {
     const groups = cube.groups(cells, dimension).filter((group) => group.code);
     const chip = (group) =>
@@ -62,7 +70,7 @@ function kernelView(state) {
       "section.card.identity",
       h(
         "h1",
-        nameElement(template),
+        nameElement({ dimension: "kernel", code, label: name }),
         statusBadge({ code, cells: compared }),
         !isKernel(cells) && badge("function", "device function"),
       ),
@@ -85,7 +93,7 @@ function kernelView(state) {
         "Sizes and opcodes add up over the copies. Occupancy is the theoretical one, before any dynamic shared memory.",
       ),
     ),
-    sourceCards(name, cells),
+    sourceCards(cells),
     mix,
   ];
 }
@@ -139,7 +147,7 @@ function opcodeTable(archs, count) {
         "td.number.mix",
         { title: share(n, total), style: { "--share": percent(n / (total * most || 1)) } },
         n > 0 && WHOLE.format(n),
-        cube.isDiff && changeElement(n - (before.get(name) ?? 0), "count"),
+        cube.isDiff && changeElement(n - (before.get(name) ?? 0), "instructions"),
       );
     };
   const row = (name) =>

@@ -32,17 +32,19 @@ function kernelsView(state) {
   else ranked(groups, sort);
   if (state.has("reverse")) groups.reverse();
 
+  const instances = instanceNames(groups, scope.steps);
   const results = h("section.card.kernels");
   const show = () => {
-    const content = [kernelPage(groups, sort, metrics, currentState()), uncomparedNote(scope)];
+    const content = [kernelPage(groups, instances, sort, metrics), uncomparedNote(scope)];
     results.replaceChildren(...content.flat().filter(Boolean));
   };
   const oninput = (event) => {
-    history.replaceState(null, "", link({ q: event.target.value || null }));
+    history.replaceState(history.state, "", link({ q: event.target.value || null }));
     // Every link holds the search, so all are made anew. The field stays, with its caret.
     drawTabs();
     document.querySelector(".crumbs").replaceWith(breadcrumbs(scope));
     show();
+    fitLists();
   };
   show();
   return [
@@ -90,10 +92,10 @@ function statusBadge(group) {
 }
 
 function matching(groups, text) {
-  // A truncated name has an ellipsis, and perhaps a number, which the whole name does not have.
+  // A truncated name has an ellipsis, which the whole name does not have.
   const words = text
     .toLowerCase()
-    .split(/\s+|\u2026(?:\(\d+\))?/)
+    .split(/\s+|\u2026/)
     .filter(Boolean);
   if (!words.length) return groups;
   foldedNames ??= cube.labels.kernel.map((name, code) =>
@@ -102,7 +104,8 @@ function matching(groups, text) {
   return groups.filter(({ code }) => words.every((word) => foldedNames[code].includes(word)));
 }
 
-function kernelPage(groups, sort, metrics, state) {
+function kernelPage(groups, instances, sort, metrics) {
+  const state = currentState();
   const matches = matching(groups, state.get("q") ?? "");
   if (!matches.length)
     return [empty(groups.length ? "No name has all of these words." : "There is no kernel here.")];
@@ -133,10 +136,10 @@ function kernelPage(groups, sort, metrics, state) {
         "td.wide",
         h(
           "a",
-          { href: kernelLink(group.label), title: group.label.slice(0, 1000) },
+          { href: kernelLink(group.label), title: group.label },
           statusBadge(group),
           !isKernel(group.cells) && badge("function", "function"),
-          nameElement(group),
+          listedName(group, instances),
         ),
       ),
       metrics.map((metric) => measureCell(group.cells, metric)),

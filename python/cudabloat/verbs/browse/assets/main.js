@@ -44,6 +44,7 @@ function render() {
     view = currentView();
   const main = document.querySelector("main"),
     focused = document.activeElement?.id;
+  leaveEntry();
   drawTabs();
   main.replaceChildren(
     h(
@@ -63,10 +64,12 @@ function render() {
     ),
   );
   main.dataset.view = view;
+  fitLists();
   // A control keeps the focus when it is drawn again; after a link, the keyboard starts at the top.
   const control = document.getElementById(focused);
   if (!control) scrollTo(0, 0);
   (control ?? main).focus({ preventScroll: true });
+  enterEntry();
 }
 
 function onKey(event) {
@@ -100,5 +103,6 @@ Promise.all([
   [report, cube] = [data, new Cube(data)];
   addEventListener("hashchange", render);
   addEventListener("keydown", onKey);
+  addEventListener("resize", fitLists);
   render();
 });

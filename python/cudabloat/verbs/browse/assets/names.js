@@ -15,6 +15,38 @@ function labelText({ dimension, code, label }) {
 const isFunction = ({ dimension, label }) =>
   label !== null && ["kernel", "template"].includes(dimension);
 
+/**
+ * Name the kernels of one template by the arguments in which they differ. Return a Map, which is
+ * empty unless one of the zooms or tiles `above` them names that template.
+ */
+function instanceNames(groups, above) {
+  if (!above.some(({ dimension, code }) => dimension === "template" && code)) return new Map();
+  const kernels = groups.filter(({ dimension, code }) => dimension === "kernel" && code);
+  const labels = kernels.map(labelText),
+    lists = new Map(labels.map((label) => [label, argumentsOf(label)]));
+  const isCommon = (argument, n) => labels.every((label) => lists.get(label)[n] === argument);
+  const differing = (label) =>
+    lists
+      .get(label)
+      .filter((argument, n) => argument !== SIGNS.more && !isCommon(argument, n))
+      .join(", ");
+  const names = whereUnique(labels, (label) => differing(label) || label);
+  return new Map(kernels.map((group, n) => [group, names[n]]));
+}
+
+/** Split what follows a function's name at its outermost brackets and commas, and at a variant's @. */
+function argumentsOf(label) {
+  const pieces = [""];
+  let depth = 0;
+  for (const sign of label.replace(NAMESPACES, "").replace(/^[^<(@\s]*/, "")) {
+    if (">)".includes(sign)) depth--;
+    if ("<>()@".includes(sign) ? depth === 0 : sign === "," && depth <= 1) pieces.push("");
+    else pieces[pieces.length - 1] += sign;
+    if ("<(".includes(sign)) depth++;
+  }
+  return pieces.map((piece) => piece.trim()).filter(Boolean);
+}
+
 /** Make a group's name. A tile passes `text`, since it need not repeat what its parent says. */
 function nameElement(group, text = labelText(group)) {
   const kind = isFunction(group) ? ".code" : group.label === null ? ".none" : "";
@@ -22,6 +54,12 @@ function nameElement(group, text = labelText(group)) {
   setName(element, text);
   return element;
 }
+
+/** Make one of the `instanceNames`. It wraps, as any cut would drop something that differs. */
+const instanceElement = (text) => h("span.name.instance", { "data-name": text }, text);
+
+const listedName = (group, instances) =>
+  instances.has(group) ? instanceElement(instances.get(group)) : nameElement(group);
 
 /** Put a name in an element, with a function's namespace and arguments in a fainter style. */
 function setName(element, text) {
@@ -31,35 +69,47 @@ function setName(element, text) {
   element.replaceChildren(h("span.scope", scope), h("b", name), h("span.arguments", rest));
 }
 
-/** Keep the names in `list` fitted to its width from now on, and return it. */
+/** Mark `list` as one whose names `fitLists` fits to its width, and return it. */
 function withFittedNames(list) {
-  new ResizeObserver(() => fitNames([[...list.querySelectorAll(".name")]])).observe(list);
+  list.classList.add("fitted");
   return list;
+}
+
+function fitLists() {
+  const lists = [...document.querySelectorAll(".fitted")];
+  const names = lists.map((list) => [...list.querySelectorAll(".name")]);
+  for (const element of names.flat()) element.classList.remove("wrapped");
+  fitNames(names);
+  // A list can grow, so names that would read the same take more lines instead.
+  for (const elements of names) {
+    const byText = Map.groupBy(elements, (element) => element.textContent);
+    for (const alike of byText.values()) {
+      if (new Set(alike.map(wholeName)).size === 1) continue;
+      for (const element of alike) {
+        element.classList.add("wrapped");
+        setName(element, wholeName(element));
+      }
+    }
+  }
 }
 
 /** Fit each list of neighbouring names. All are measured first, so the browser lays out once. */
 function fitNames(lists) {
-  for (const element of lists.flat()) setName(element, element.dataset.name);
+  for (const element of lists.flat()) setName(element, wholeName(element));
   const cuts = lists.map((elements) => {
-    const texts = elements.map((element) => element.dataset.name);
+    const texts = elements.map(wholeName);
     const bare = whereUnique(texts, elideNamespaces);
-    const owners = new Map(texts.map((text) => [text, text]));
     return elements.map((element, n) => {
       if (!overflows(element)) return texts[n];
       const style = getComputedStyle(element.querySelector("b") ?? element);
       ruler.font = `${style.fontWeight} ${style.fontSize} ${style.fontFamily}`;
-      const room = element.clientWidth - 1;
-      let text = cutToDiffer(bare[n], bare, room);
-      for (let number = 2; (owners.get(text) ?? texts[n]) !== texts[n]; number++) {
-        text = cutToFit(bare[n], room, `${SIGNS.more}(${number})`);
-      }
-      owners.set(text, texts[n]);
-      return text;
+      return cutToDiffer(bare[n], bare, element.clientWidth - 1);
     });
   });
   lists.forEach((elements, n) => elements.forEach((element, m) => setName(element, cuts[n][m])));
 }
 
+const wholeName = (element) => element.dataset.name;
 const elideNamespaces = (text) => text.replace(NAMESPACES, (scope) => scope && SIGNS.more);
 
 /** Shorten each of `texts`, unless that makes it equal to another. */
@@ -85,7 +135,12 @@ function cutToDiffer(text, others, room) {
     const head = cut.length - mark.length;
     if (head > Math.max(words[from - 1]?.branch ?? 0, SHORTEST_HEAD - 1)) return cut;
   }
-  return cutToFit(text, room, SIGNS.more);
+  // With no room for a start, the name goes on from where it leaves the one that is most alike.
+  const start = words.at(-1)?.lastStart ?? 0;
+  const fit = (rest) => (widthOf(rest) <= room ? rest : cutToFit(rest, room, SIGNS.more));
+  const marked = fit(SIGNS.more + text.slice(start));
+  const isLegible = start > 0 && marked.length >= SHORTEST_HEAD + 2 * SIGNS.more.length;
+  return isLegible ? marked : fit(text.slice(start));
 }
 
 /** List the words at which `text` first differs from each of the `others`. Close ones are joined. */
@@ -97,7 +152,8 @@ function differingWords(text, others) {
     const inWord = branches.filter((at) => at >= index && at < end);
     if (!inWord.length) continue;
     const isClose = words.length > 0 && index - words.at(-1).end <= 2;
-    words.push({ start: isClose ? words.pop().start : index, end, branch: Math.max(...inWord) });
+    const start = isClose ? words.pop().start : index;
+    words.push({ start, lastStart: index, end, branch: Math.max(...inWord) });
   }
   return words;
 }

@@ -1,4 +1,4 @@
-// Shows the first screen: the totals, the failures, and every target with its budgets.
+// Shows the first screen: the failures, the totals, and every target with its budgets.
 
 const MOST_CONTRIBUTORS = 4;
 
@@ -12,7 +12,10 @@ function overviewView() {
   const remarks = [...heading.slice(2), ...notes].filter(
     (remark) => !report.unfinished.includes(remark),
   );
+  const judged = gauges.map(({ gauge }) => gauge).filter(isJudged);
   return [
+    urgent.length > 0 && h(".failures", urgent.map(failureCard)),
+    !judged.length && !report.unfinished.length && unguardedBanner(gauges.length > 0),
     h(
       ".stats",
       statistic("File size", scope, "file_size"),
@@ -20,28 +23,16 @@ function overviewView() {
       statistic("SASS, unpacked", scope, "code_size"),
       statistic("Kernels", scope, "kernels"),
       cube.metrics.has("compile_time") && statistic("Compile time", scope, "compile_time"),
-      gauges.length > 0 && budgetStatistic(gauges.map(({ gauge }) => gauge.status)),
+      judged.length > 0 && budgetStatistic(judged.map(({ status }) => status)),
     ),
     remarks.length > 0 &&
       h(
         "ul.banner",
         remarks.map((remark) => h("li", remark)),
       ),
-    urgent.length > 0 && h(".failures", urgent.map(failureCard)),
     cube.isDiff && statusLinks(),
     h(".columns", sheets.map(changesCard)),
-    card(
-      targetsTitle(),
-      report.targets.map(targetRow),
-      !gauges.length &&
-        !report.unfinished.length &&
-        h(
-          "p.note",
-          "No budget applies. ",
-          h("code", "cudabloat check INPUT --suggest"),
-          " prints some to start from.",
-        ),
-    ),
+    card(targetsTitle(), report.targets.map(targetRow)),
     !cube.isDiff &&
       h(
         ".columns",
@@ -51,6 +42,19 @@ function overviewView() {
       ),
     unknownNotes(scope.cells, cube.isDiff ? ["kernels"] : ["kernels", "spills"]),
   ];
+}
+
+const isJudged = ({ status }) => !["skipped", "unmatched"].includes(status);
+
+function unguardedBanner(hasBudgets) {
+  const advice = hasBudgets
+    ? "Every budget was skipped or selects nothing, as each target shows below."
+    : [
+        "No build has checked a budget on this code. ",
+        h("code", "cudabloat check INPUT --suggest"),
+        " prints some to start from.",
+      ];
+  return h("p.banner.unguarded", h("span", h("b", "Nothing is guarded."), " ", advice));
 }
 
 function targetsTitle() {
@@ -79,13 +83,14 @@ function statusLinks() {
 
 function budgetStatistic(statuses) {
   const count = (wanted) => statuses.filter((status) => status === wanted).length;
-  const [failed, unknown, passed] = ["failed", "unknown", "passed"].map(count);
+  const [failed, unknown, accepted, passed] = ["failed", "unknown", "accepted", "passed"].map(count);
   return h(
     ".card.stat",
     h("small", "Budgets met"),
-    h("span.figure", `${passed} of ${passed + failed + unknown}`),
+    h("span.figure", `${passed} of ${statuses.length}`),
     failed > 0 && badge("failed", `${failed} failed`),
     unknown > 0 && badge("unknown", `${unknown} unknown`),
+    accepted > 0 && badge("accepted", `${accepted} accepted`),
   );
 }
 
@@ -114,8 +119,8 @@ function failureCard({ target, gauge, id }) {
     });
     return h(
       "tr",
-      h("td.wide", first ? h("a", { href }, nameElement(first)) : labels[0]),
-      h("td.muted", labels.filter((_, n) => n !== position).join(` ${SIGNS.dot} `)),
+      h("td.wide", first ? h("a", { href, title: first.label }, nameElement(first)) : labels[0]),
+      h("td.muted", h(".prose", labels.filter((_, n) => n !== position).join(` ${SIGNS.dot} `))),
       h("td.number", figure.replace("->", SIGNS.arrow)),
     );
   };
@@ -198,7 +203,7 @@ function architectureBar(cells, scope) {
           style: { flex: `${group.weight} 1 0` },
         },
         h("span.long", name),
-        h("span.short", name.replace(/^sm_/, "").replace(/^compute_.*/, "ptx")),
+        h("span.short", group.label?.replace(/^sm_/, "").replace(/^compute_.*/, "ptx") ?? "host"),
       );
     }),
   );
@@ -261,7 +266,11 @@ function costliestSources(scope) {
       "tr",
       h(
         "td.wide",
-        h("a", { href: freshLink({ view: "treemap", in: step(group) }) }, nameElement(group)),
+        h(
+          "a",
+          { href: freshLink({ view: "treemap", in: step(group) }), title: group.label },
+          nameElement(group),
+        ),
       ),
       metrics.map((metric, n) =>
         h(

@@ -3,6 +3,7 @@
 const STATUS_WORDS = {
   failed: "failed",
   unknown: "could not tell",
+  accepted: "accepted",
   passed: "met",
   skipped: "skipped",
   unmatched: "selects nothing",
@@ -12,6 +13,7 @@ const MOST_CAUSES = 4;
 const SORT_SIGN = new RegExp(` [${SIGNS.up}${SIGNS.down}]$`);
 
 const unitOf = (metric) => cube.metrics.get(metric).unit;
+const isWorseIfLower = (metric) => cube.metrics.get(metric)?.rollup === "minimum";
 const card = (title, ...content) => h("section.card", title && h("h2", title), ...content);
 const empty = (text) => h("p.empty", text);
 
@@ -23,10 +25,17 @@ function badge(status, text = STATUS_WORDS[status]) {
   );
 }
 
+/** Mark a target or file whose code counts in the targets that link it, and not by itself. */
+function partBadge({ dimension, code, cells = null }) {
+  if (!OF_TARGETS.includes(dimension)) return null;
+  return cube.areParts(cells ?? cube.where(cube.all, dimension, code)) && badge("part", "part");
+}
+
 function figureElement(figure, metric) {
   const text = figureText(figure, unitOf(metric));
   if (figure.cause) return h("span.figure.unknown", { title: `unknown: ${figure.cause}` }, text);
-  const style = figure.value === 0 ? ".zero" : metric === "spills" && figure.value ? ".alert" : "";
+  const isAlarming = cube.metrics.get(metric).counts_spills && figure.value > 0;
+  const style = figure.value === 0 ? ".zero" : isAlarming ? ".alert" : "";
   return h(
     `span.figure${style}`,
     { title: figure.value >= 10_000 && WHOLE.format(figure.value) },
@@ -34,16 +43,18 @@ function figureElement(figure, metric) {
   );
 }
 
-function changeElement(growth, unit, isWorseIfLower = false) {
-  const isWorse = isWorseIfLower ? growth < 0 : growth > 0;
-  return growth ? h(`span.change.${isWorse ? "grew" : "shrank"}`, changeText(growth, unit)) : null;
+function changeElement(growth, metric) {
+  const text = changeText(growth, unitOf(metric));
+  return growth ? h(`span.change.${changeStyle(growth > 0, metric)}`, text) : null;
 }
+
+/** Choose the colour of a change, which is that of growth wherever a metric got worse. */
+const changeStyle = (hasRisen, metric) => (hasRisen === isWorseIfLower(metric) ? "shrank" : "grew");
 
 /** Show a metric over some cells, and in a diff its change too. */
 function measureElements(cells, metric) {
   const { now, growth } = cube.measure(cells, metric);
-  const isWorseIfLower = cube.metrics.get(metric).rollup === "minimum";
-  return [figureElement(now, metric), changeElement(growth, unitOf(metric), isWorseIfLower)];
+  return [figureElement(now, metric), changeElement(growth, metric)];
 }
 
 const measureCell = (cells, metric) =>
@@ -66,7 +77,10 @@ function causeNotes(sentences) {
   return [...notes, h("details.note", summary, rest)];
 }
 
-/** Measure groups and sort them: the unknown first, then the worst or the most changed. */
+/**
+ * Measure groups and sort them, the worst or the most changed first. An unknown figure counts as
+ * its lower bound, and goes before a known one of that size.
+ */
 function ranked(groups, metric, weigh = usualWeight) {
   for (const group of groups) {
     group.measure = cube.measure(group.cells, metric);
@@ -75,27 +89,33 @@ function ranked(groups, metric, weigh = usualWeight) {
   const isKnown = ({ measure: { now, before } }) => Number(!now.cause && !before.cause);
   const height = ({ measure: { now } }) => now.value ?? Number.MAX_VALUE;
   const order =
-    !cube.isDiff && cube.metrics.get(metric).rollup === "minimum"
+    !cube.isDiff && isWorseIfLower(metric)
       ? (a, b) => height(a) - height(b)
-      : (a, b) => b.weight - a.weight || b.measure.now.value - a.measure.now.value;
-  return groups.sort((a, b) => isKnown(a) - isKnown(b) || order(a, b) || a.code - b.code);
+      : (a, b) => b.weight - a.weight;
+  return groups.sort(
+    (a, b) =>
+      order(a, b) ||
+      isKnown(a) - isKnown(b) ||
+      b.measure.now.value - a.measure.now.value ||
+      a.code - b.code,
+  );
 }
 
 const usualWeight = ({ now, growth }) => (cube.isDiff ? Math.abs(growth) : (now.value ?? 0));
 
 /** Make a list of ranked groups with bars. `href` gives each zoom's link. */
-function barList(groups, metric, href) {
+function barList(groups, metric, href, instances = new Map()) {
   const most = Math.max(1, ...groups.map((group) => group.weight));
   const item = (group) =>
     h(
       "a",
       {
         href: href(group),
-        title: group.label?.slice(0, 1000),
+        title: group.label,
         style: { "--share": percent(group.weight / most) },
       },
-      OF_TARGETS.includes(group.dimension) && cube.areParts(group.cells) && badge("part", "part"),
-      nameElement(group),
+      partBadge(group),
+      listedName(group, instances),
       h("span.number", measureElements(group.cells, metric)),
     );
   return withFittedNames(
@@ -154,7 +174,7 @@ function breadcrumbs(scope) {
       then: last?.get("then"),
       page: last?.get("view") === to ? last.get("page") : null,
     });
-    return h("li", h("a", { href }, content));
+    return h("li", h("a", { href, title: scope.steps[depth - 1]?.label }, content));
   };
   const title = (zoom) =>
     OF_TARGETS.includes(zoom.dimension) && cube.areParts(scope.cells)

@@ -2,32 +2,33 @@
 // the code of a label.
 
 const FIRST_ROWS = 8;
+/** These columns say something about a row, and do not group the rows. */
+const REMARKS = ["status", "part of"];
 const MOST_COLUMNS_OF_A_HALF = 5;
+const MOST_LABELS_OF_A_HALF = 3;
 
 function sheetTitle({ title, labels }) {
-  const dimensions = labels.filter((name) => name !== "status").map(titleOf);
+  const dimensions = labels.filter((name) => !REMARKS.includes(name)).map(titleOf);
   return title || `By ${dimensions.slice(0, 2).join(" and ")}`;
 }
 
 function sheetTable({ labels, figures }, rows) {
   const label = (cell, dimension) => {
-    if (typeof cell === "string") return h("td", { title: cell.length > 30 && cell }, cell);
+    if (typeof cell === "string") return h("td", h(".prose", cell));
     const group = { dimension, code: cell, label: cube.labels[dimension][cell] };
     const metric = cube.metrics.has(figures[0]) ? figures[0] : null;
     const href =
       dimension === "kernel"
         ? freshLink({ view: "kernel", kernel: token(group.label) })
         : freshLink({ view: "treemap", in: step(group), metric });
-    if (dimension !== labels[0]) return h("td", labelText(group));
-    return h("td.wide", h("a", { href, title: group.label?.slice(0, 1000) }, nameElement(group)));
+    if (dimension !== labels[0]) return h("td", { title: group.label }, h(".prose", labelText(group)));
+    return h("td.wide", h("a", { href, title: group.label }, partBadge(group), nameElement(group)));
   };
-  // Occupancy gets worse by falling.
-  const worse = figures[0] === "occupancy" ? "-" : "+";
   const figure = (text) =>
     h(
       "td.number",
       /^[+-]\d/.test(text)
-        ? h(`span.change.${text[0] === worse ? "grew" : "shrank"}`, text)
+        ? h(`span.change.${changeStyle(text[0] === "+", figures[0])}`, text)
         : text.replace(" -> ", ` ${SIGNS.arrow} `),
     );
   const row = (cells) =>
@@ -43,7 +44,9 @@ function sheetTable({ labels, figures }, rows) {
 function sheetCard(sheet, rows = sheet.rows, ...below) {
   const { labels, figures, causes } = sheet;
   const isBroad =
-    labels.length + figures.length > MOST_COLUMNS_OF_A_HALF || labels.includes("formerly");
+    labels.length + figures.length > MOST_COLUMNS_OF_A_HALF ||
+    labels.length > MOST_LABELS_OF_A_HALF ||
+    labels.includes("formerly");
   const leavesOutArchs =
     !sheet.title &&
     OF_FUNCTIONS.includes(labels[0]) &&

@@ -1,25 +1,33 @@
 // Shows a kernel's source lines, with the bytes and spills of each.
 
-function sourceCards(name, cells) {
-  const [archs, targets] = ["arch", "target"].map((dimension) =>
-    cube.groups(cells, dimension).map(({ label }) => label),
-  );
-  const listings = report.sources.filter(
-    ({ kernel, arch, target }) =>
-      kernel === name && archs.includes(arch) && targets.includes(target),
-  );
+function sourceCards(cells) {
+  const shown = new Set(cells);
+  const listings = report.sources
+    .map((listing) => ({ ...listing, cells: listing.cells.filter((cell) => shown.has(cell)) }))
+    .filter((listing) => listing.cells.length);
   if (!listings.length)
     return (
       report.sources.length > 0 &&
       h("p.note", "This page has no source lines for this kernel. cudabloat explain shows them.")
     );
-  const hasTargets = new Set(listings.map((listing) => listing.place)).size > 1;
+  // Copies that were compiled differently have a listing each, so the titles say whose it is.
+  const origins = ["target", "file", "member", "source"];
+  const title = (listing) => {
+    const alike = listings.filter(({ arch }) => arch === listing.arch);
+    const labels = (some, dimension) =>
+      cube.groups(some.cells, dimension).map(labelText).join(", ");
+    const origin = origins.find((dimension) =>
+      alike.some((other) => labels(other, dimension) !== labels(listing, dimension)),
+    );
+    return `Source lines for ${listing.arch}${origin ? ` in ${labels(listing, origin)}` : ""}`;
+  };
   return listings.map((listing) =>
     card(
-      `Source lines for ${listing.arch}${hasTargets ? ` in ${listing.place}` : ""}`,
+      title(listing),
       listing.cap && h("p.cap", `${listing.cap}.`),
       sourceTable(listing.lines),
-      listing.more > 0 && h("p.note", `And ${plural(listing.more, "smaller line")}.`),
+      listing.more > 0 &&
+        h("p.note", `And ${plural(listing.more, "smaller line")}, which cudabloat explain shows.`),
       listing.lines.some((line) => line[5] === null) &&
         h(
           "p.note",

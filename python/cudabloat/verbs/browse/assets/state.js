@@ -15,9 +15,16 @@ function currentState() {
   return new URLSearchParams(location.hash.slice(1) || report.start);
 }
 
+const TABLE_VIEWS = ["kernels", "kernel"];
+const TABLE_KEYS = ["q", "sort", "reverse", "status"];
+
 /** Return the URL of this view with `changes`. Null removes a key, and an array repeats it. */
 function link(changes, state = currentState()) {
   state.delete("page");
+  // A search lasts while the reader is among its results. Later it would hide what a link promises.
+  const views = [state.get("view"), changes.view ?? state.get("view")];
+  if (!views.every((view) => TABLE_VIEWS.includes(view)))
+    TABLE_KEYS.forEach((key) => state.delete(key));
   for (const [key, value] of Object.entries(changes)) {
     state.delete(key);
     for (const item of [value ?? []].flat()) state.append(key, item);

@@ -8,6 +8,7 @@ const SIGNS = {
   dot: "\u00b7",
   more: "\u2026",
   failed: "\u2715",
+  accepted: "\u2713",
   passed: "\u2713",
   unknown: "?",
   skipped: "\u2013",

@@ -18,7 +18,8 @@ const BELOW = {
 const SMALLEST_TILE = 260,
   LEAST_TILES = 300,
   MOST_LISTED = 100,
-  HEADING = 22;
+  HEADING = 22,
+  LINE = 15;
 
 function treemapView(state) {
   const scope = new Scope(state),
@@ -31,7 +32,9 @@ function treemapView(state) {
   );
   const usualMetric = isOfHost ? "host_size" : "device_size";
   const metric = chosen(state, "metric", [...cube.metrics.keys()], usualMetric);
-  const then = chosen(state, "then", [...levels, "nothing"], nextLevel(cells, by));
+  // A kernel's tile needs its room for the name.
+  const usualThen = by === "kernel" ? "nothing" : nextLevel(cells, by);
+  const then = chosen(state, "then", [...levels, "nothing"], usualThen);
   const byChange = cube.isDiff && state.get("area") === "change";
   const weigh = ({ now, before, growth }) =>
     byChange ? Math.abs(growth) : Math.max(now.value, before.value);
@@ -127,7 +130,7 @@ function treemapView(state) {
           ),
         unknownNotes(cells, [metric]),
         causeNotes(report.unknownLabels[by]),
-        barList(shown, metric, zoom),
+        barList(shown, metric, zoom, instanceNames(listed, scope.steps)),
         controls && h(".pager", controls),
         h("a.button", { href: link({ view: "kernels" }) }, `List these kernels ${SIGNS.arrow}`),
       ),
@@ -156,7 +159,11 @@ function firstLevel({ cells, steps }) {
 /** Choose the most useful dimension below `above` in which `cells` differ. */
 function nextLevel(cells, above) {
   const usual = above ? (BELOW[above] ?? []) : ["target", "member", "namespace"];
-  const choices = [...usual, "template", "kernel", "content", "arch", "source"];
+  // The members of a JIT cache are named by hashes, which tell the reader nothing.
+  const isCache = report.targets.every(({ format }) => format === "JIT cache");
+  const choices = [...usual, "template", "kernel", "content", "arch", "source"].filter(
+    (name) => !(isCache && name === "member"),
+  );
   return choices.find((name) => name !== above && cube.varies(cells, name)) ?? "kernel";
 }
 
@@ -171,7 +178,7 @@ function drawLevel(groups, box, path, options) {
   );
   const rest = sized.slice(items.length);
   if (path.length && weightOf(rest) > total * 0.6) return [];
-  const names = tileNames(items, path);
+  const names = tileNames(items, instanceNames(groups, [...options.scope.steps, ...path]));
   if (rest.length) {
     const page = Math.floor(groups.indexOf(rest[0]) / MOST_LISTED) + 1;
     items.push({ rest, page, weight: weightOf(rest) });
@@ -199,16 +206,15 @@ function drawLevel(groups, box, path, options) {
   });
 }
 
-/** Name the tiles, without what their parent or the breadcrumbs have said already. */
-function tileNames(groups, path) {
-  const functions = new Set(groups.filter(isFunction).map(labelText));
-  return whereUnique(groups.map(labelText), (text) => {
-    if (!functions.has(text)) return text;
-    const bracket = text.indexOf("<");
-    return path[0]?.dimension === "template" && bracket > 0
-      ? text.slice(bracket)
-      : text.replace(NAMESPACES, "");
-  });
+/** Make the tiles' names, without what their parent or the breadcrumbs have said already. */
+function tileNames(items, instances) {
+  const functions = new Set(items.filter(isFunction).map(labelText));
+  const texts = whereUnique(items.map(labelText), (text) =>
+    functions.has(text) ? text.replace(NAMESPACES, "") : text,
+  );
+  return items.map((item, n) =>
+    instances.has(item) ? instanceElement(instances.get(item)) : nameElement(item, texts[n]),
+  );
 }
 
 function restTile({ rest, page }, path, { zoom }) {
@@ -230,14 +236,16 @@ function tile(group, name, box, path, options) {
     {
       href: zoom(...path, group),
       tabindex: path.length > 0 && -1,
-      title: `${(group.label ?? name).slice(0, 1000)}\n${figures.join("  ")}`,
+      // A browser may cut a very long tooltip, so the figures come first.
+      title: `${figures.join("  ")}\n${group.label ?? labelText(group)}`,
     },
-    nameElement(group, name),
+    name,
     figures.map((figure) => h("span.value", figure)),
   );
 
   const fits = !path.length && then !== "nothing" && box.width > 80 && box.height > 3 * HEADING;
-  const below = fits && [then, "content", "arch"].find((level) => cube.varies(group.cells, level));
+  const levels = [then, ...(then === "template" ? BELOW.template : []), "content", "arch"];
+  const below = fits && levels.find((level) => cube.varies(group.cells, level));
   const parts = below ? ranked(scope.groups(below, group.cells), metric, weigh) : [];
   const inner = drawLevel(
     parts,
@@ -248,6 +256,8 @@ function tile(group, name, box, path, options) {
   if (parts.length && !inner.length)
     anchor.append(h("span.value.count", plural(parts.length, titleOf(below))));
   const element = h(inner.length ? ".tile.parent" : ".tile", anchor, inner);
+  const lines = inner.length ? 1 : Math.floor((box.height - HEADING) / LINE);
+  element.style.setProperty("--lines", String(Math.max(lines, 1)));
 
   if (cube.isDiff) {
     element.classList.add(growth > 0 ? "grew" : growth < 0 ? "shrank" : "none");

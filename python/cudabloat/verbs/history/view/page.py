@@ -16,9 +16,10 @@ from cudabloat.base.units import Unit, format_amount, format_exact
 from cudabloat.output.html import html_document, to_markup
 from cudabloat.output.printout import Sheet
 
-_WIDTH, _HEIGHT = 1200, 270
-_LEFT, _RIGHT, _TOP, _BOTTOM = 104, 1170, 30, 240
+# Heights are in pixels. Places along the axis are in per cent, so that a chart fits any width.
+_HEIGHT, _TOP, _BOTTOM = 270, 30, 240
 _MOST_DOTS, _MOST_DATES = 120, 6
+_DATE_STEP_IF_NARROW = 3
 
 
 class Point(NamedTuple):
@@ -88,7 +89,7 @@ def _add_change(parent: Element, change: str) -> None:
 def _add_sheet(parent: Element, sheet: Sheet) -> Element:
     card = _add(parent, "section.card")
     _add(card, "h2", sheet.title)
-    table = _add(_add(card, "div.scroll"), "table")
+    table = _add(_add(card, "div.scroll.folding"), "table")
     header, body = _add(_add(table, "thead"), "tr"), _add(table, "tbody")
     for name in sheet.labels:
         _add(header, "th", name)
@@ -97,12 +98,17 @@ def _add_sheet(parent: Element, sheet: Sheet) -> Element:
     for cells in sheet.rows:
         row, count = _add(body, "tr"), len(sheet.labels)
         for column, text in enumerate(cells[:count], 1):
-            _add(row, "td.wide" if column == count else "td", text, title=text)
+            _add(row, "td.wide" if column == count else "td", text)
         for name, text in zip(sheet.figures, cells[count:]):
             if name == "change":
                 _add_change(_add(row, "td.number"), text)
             else:
                 _add(row, "td.number", text)
+        # In a narrow window the cells stand in lines, each after the name of its column.
+        for cell, name, text in zip(row, [*sheet.labels, *sheet.figures], cells):
+            cell.set("data-title", name)
+            if not text:
+                cell.set("class", "blank")
     if sheet.footer:
         _add(card, "p.note", sheet.footer)
     return card
@@ -113,44 +119,53 @@ def _add_chart(parent: Element, chart: Chart) -> None:
     heading = _add(card, "h2", chart.title)
     _add(heading, "span.latest", chart.latest)
     _add_change(heading, chart.change)
-    svg = _add(_add(card, "div.scroll"), "svg", viewBox=f"0 0 {_WIDTH} {_HEIGHT}")
+    svg = _add(card, "svg", height=_HEIGHT)
     svg.set("aria-label", chart.title)
     ticks = _ticks([point.value for point in chart.points if point.value is not None], chart.unit)
-    pitch = (_RIGHT - _LEFT) / chart.positions
+    pitch = 100 / chart.positions
 
     def x(point: Point) -> float:
-        return _LEFT + (point.position + 0.5) * pitch
+        return (point.position + 0.5) * pitch
 
     def y(value: int) -> float:
         return _BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (_BOTTOM - _TOP)
 
     for tick, text in zip(ticks, _tick_labels(ticks, chart.unit)):
-        _add(svg, "line.grid", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick))
-        _add(svg, "text.tick", text, x=_LEFT - 8, y=y(tick) + 4)
-    last_date_x = -math.inf
+        _add(svg, "line.grid", x1=0, x2="100%", y1=y(tick), y2=y(tick))
+        _add(svg, "text.tick", text, x=-8, y=y(tick) + 4)
+    dated: list[Point] = []
     for point in chart.points:
-        if x(point) - last_date_x >= (_RIGHT - _LEFT) / _MOST_DATES:
-            last_date_x = x(point)
-            _add(svg, "text.date", point.date, x=last_date_x, y=_BOTTOM + 20)
+        if not dated or x(point) - x(dated[-1]) >= 100 / _MOST_DATES:
+            dated.append(point)
+    for number, point in enumerate(dated):
+        selector = "text.date.minor" if number % _DATE_STEP_IF_NARROW else "text.date"
+        _add(svg, selector, point.date, x=_percent(x(point)), y=_BOTTOM + 20)
 
+    # A path takes no percentages, so it lies in a box that is stretched to the chart's width.
+    stretched = _add(svg, "svg", viewBox=f"0 0 100 {_HEIGHT}", preserveAspectRatio="none")
     # A value holds until the next commit, and the line breaks where there is none.
     for _, run in groupby(chart.points, lambda point: point.value is None):
         corners = [(x(point), y(point.value)) for point in run if point.value is not None]
         if corners:
-            steps = "".join(f"H{across:.1f}V{down:.1f}" for across, down in corners)
-            _add(svg, "path.line", d="M{:.1f} {:.1f}".format(*corners[0]) + steps)
+            steps = "".join(f"H{across:.3f}V{down:.1f}" for across, down in corners)
+            _add(stretched, "path.line", d="M{:.3f} {:.1f}".format(*corners[0]) + steps)
     for point in chart.points:
         mark = _add(svg, "g.point.missing" if point.value is None else "g.point")
         _add(mark, "title", point.tooltip)
-        _add(mark, "rect", x=x(point) - pitch / 2, y=_TOP, width=pitch, height=_BOTTOM - _TOP)
+        left, width = _percent(x(point) - pitch / 2), _percent(pitch)
+        _add(mark, "rect", x=left, y=_TOP, width=width, height=_BOTTOM - _TOP)
         if point.value is not None and len(chart.points) <= _MOST_DOTS:
-            _add(mark, "circle", cx=x(point), cy=y(point.value), r=3)
+            _add(mark, "circle", cx=_percent(x(point)), cy=y(point.value), r=3)
     for point in chart.points:
         if point.rank and point.value is not None:
             link = _add(svg, "a.move", href=f"#move-{point.rank}")
             _add(link, "title", point.tooltip)
-            _add(link, "circle", cx=x(point), cy=y(point.value) - 16, r=10)
-            _add(link, "text", str(point.rank), x=x(point), y=y(point.value) - 12)
+            _add(link, "circle", cx=_percent(x(point)), cy=y(point.value) - 16, r=10)
+            _add(link, "text", str(point.rank), x=_percent(x(point)), y=y(point.value) - 12)
+
+
+def _percent(amount: float) -> str:
+    return f"{amount:.3f}%"
 
 
 def _ticks(values: Sequence[int], unit: Unit) -> range:
