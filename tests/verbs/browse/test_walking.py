@@ -139,7 +139,8 @@ def test_parts_are_marked_and_have_no_tile(show, tree):
 
 @pytest.mark.cmake
 def test_a_diff_marks_parts_in_its_table_by_target(show, tree):
-    sheet = show("diff", next(tree.glob("libother.so.*json")), tree).locator(".sheet").first
+    page = show("diff", next(tree.glob("libother.so.*json")), tree)
+    sheet = page.locator(".sheet", has_text="By target")
     assert sorted(sheet.locator("tr:has(.part) .name").all_inner_texts()) == ["archive", "objects"]
 
 

@@ -34,7 +34,7 @@ function instanceNames(groups, above) {
   return new Map(kernels.map((group, n) => [group, names[n]]));
 }
 
-/** Split what follows a function's name at its outermost brackets and commas, and at a variant's @. */
+/** Split what follows a function's name, and its variant, at the outermost brackets and commas. */
 function argumentsOf(label) {
   const pieces = [""];
   let depth = 0;
@@ -99,11 +99,12 @@ function fitNames(lists) {
   const cuts = lists.map((elements) => {
     const texts = elements.map(wholeName);
     const bare = whereUnique(texts, elideNamespaces);
+    const visible = bare.filter((_, n) => elements[n].clientWidth > 0);
     return elements.map((element, n) => {
       if (!overflows(element)) return texts[n];
       const style = getComputedStyle(element.querySelector("b") ?? element);
       ruler.font = `${style.fontWeight} ${style.fontSize} ${style.fontFamily}`;
-      return cutToDiffer(bare[n], bare, element.clientWidth - 1);
+      return cutToDiffer(bare[n], visible, element.clientWidth - 1);
     });
   });
   lists.forEach((elements, n) => elements.forEach((element, m) => setName(element, cuts[n][m])));

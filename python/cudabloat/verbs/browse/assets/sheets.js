@@ -6,6 +6,7 @@ const FIRST_ROWS = 8;
 const REMARKS = ["status", "part of"];
 const MOST_COLUMNS_OF_A_HALF = 5;
 const MOST_LABELS_OF_A_HALF = 3;
+const LONG_LABELS = ["formerly", "part of"];
 
 function sheetTitle({ title, labels }) {
   const dimensions = labels.filter((name) => !REMARKS.includes(name)).map(titleOf);
@@ -46,7 +47,7 @@ function sheetCard(sheet, rows = sheet.rows, ...below) {
   const isBroad =
     labels.length + figures.length > MOST_COLUMNS_OF_A_HALF ||
     labels.length > MOST_LABELS_OF_A_HALF ||
-    labels.includes("formerly");
+    labels.some((name) => LONG_LABELS.includes(name));
   const leavesOutArchs =
     !sheet.title &&
     OF_FUNCTIONS.includes(labels[0]) &&
