@@ -4,11 +4,11 @@ The names of a template's instantiations often share their start and their end. 
 would leave a column of equal cells.
 """
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import count
+from typing import Any
 
 from cudabloat.base.names import short_name
 from cudabloat.base.short_names import ELLIPSIS
@@ -66,8 +66,11 @@ def differences(old: str, new: str) -> list[str]:
     ]
 
 
-def _shared_length(sequences: list[str] | list[list[str]]) -> int:
-    return len(os.path.commonprefix(sequences))  # noqa: RUF071
+def _shared_length(sequences: Sequence[Any]) -> int:
+    """Return the length of the start that all the sequences have in common."""
+    first, last = min(sequences), max(sequences)
+    unequal = (index for index, (left, right) in enumerate(zip(first, last)) if left != right)
+    return next(unequal, len(first))
 
 
 def _first_differences(texts: Collection[str]) -> dict[str, list[int]]:
