@@ -23,7 +23,7 @@ function(_cudabloat_include out_not_found)
   endif()
 
   if(NOT project_why STREQUAL "")
-    _cudabloat_leave_unchecked("${project_why}")
+    _cudabloat_leave_unchecked("${project_why}" "configure it with -DCUDABLOAT_MODE=error")
     if(project_mode STREQUAL "foreign" AND NOT project_root STREQUAL CMAKE_SOURCE_DIR)
       cmake_language(DEFER DIRECTORY "${PROJECT_BINARY_DIR}" CALL _cudabloat_drop_dependency_bounds)
     endif()
@@ -32,7 +32,7 @@ function(_cudabloat_include out_not_found)
     if(NOT cause STREQUAL "")
       set(summary "no Python can run its package (${cause})")
       set(details "CudaBloat cannot run its Python package:\n ${cause}\n${remedy}")
-      _cudabloat_leave_unchecked("${summary}")
+      _cudabloat_leave_unchecked("${summary}" "set CUDABLOAT_PYTHON to one that can")
       if(CMAKE_FIND_PACKAGE_NAME STREQUAL "CudaBloat" AND NOT CudaBloat_FIND_REQUIRED
          AND (CudaBloat_FIND_QUIETLY OR project_mode STREQUAL "error"))
         set(${out_not_found} "${details}" PARENT_SCOPE)
@@ -70,12 +70,13 @@ function(_cudabloat_start out_cause out_remedy)
   _cudabloat_watch_directories()
 endfunction()
 
-# Log <why> the current project is not checked. Unless another is, mark the whole tree as unchecked.
-function(_cudabloat_leave_unchecked why)
+# Log <why> the current project is not checked. Unless another is, mark the whole tree as unchecked,
+# with the <remedy> that `cudabloat check` is to advise.
+function(_cudabloat_leave_unchecked why remedy)
   message(VERBOSE "CudaBloat: ${PROJECT_NAME} is not checked, as ${why}")
   get_property(started GLOBAL PROPERTY _CUDABLOAT_STATE SET)
   if(NOT started)
-    _cudabloat_mark_tree_unchecked("${why}")
+    _cudabloat_mark_tree_unchecked("${why}; ${remedy}")
   endif()
 endfunction()
 

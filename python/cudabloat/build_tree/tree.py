@@ -47,12 +47,10 @@ class BuildTree:
 
     @property
     def why_off(self) -> str:
-        """Say why a tree that is off cannot be judged, and what to do about it."""
+        """Say why a tree that is off cannot be judged, with the remedy if CMake has left one."""
         reason = (self.state / "off").read_text("utf-8", "replace")
         reason = reason or "it is configured with CUDABLOAT_MODE=off"
-        return (
-            f"{self.folder} is not checked, as {reason}; configure it with -DCUDABLOAT_MODE=error"
-        )
+        return f"{self.folder} is not checked, as {reason}"
 
     @property
     def is_multi_config(self) -> bool:
