@@ -20,7 +20,7 @@ from cudabloat.records.store import RecordStore, StoredRecord, open_record
 PREFIX = "rev:"
 NO_RECORDS = (
     "this repository has no records; `cudabloat history --fetch` gets those of origin, "
-    "and `cudabloat history --record BUILD` makes one"
+    "and `cudabloat history --record BUILD` makes one, from a build of the commit to compare with"
 )
 _MOST_NAMES = 8
 
@@ -138,7 +138,8 @@ def _recorded_commits(base: str, words: str) -> Iterator[tuple[int, list[StoredR
     if nearest_records:
         variants = sorted(str(record.summary.variant) for record in nearest_records)
         raise NoRecord(f"{nothing} of '{words}'; the nearest has {' and '.join(variants)}")
-    raise NoRecord(nothing + git.shallow_hint())
+    how = "; to make one, build that commit and run `cudabloat history --record BUILD` there"
+    raise NoRecord(nothing + (git.shallow_hint() or how))
 
 
 def _matching(records: Sequence[StoredRecord], words: Sequence[str]) -> list[StoredRecord]:
