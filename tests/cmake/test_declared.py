@@ -58,7 +58,7 @@ def test_the_full_record(project):
     project.create("add_library(kernels alpha.cu beta.cu)" + call, "alpha", "beta")
     project.configure()
     log = project.build(succeeds=False)
-    assert "2 of 4 budgets met" in log
+    assert "1 budget failed" in log
     assert "CMakeLists.txt:6: error: kernels: BAR is forbidden, but occurs 1 time" in log
     assert '(Says "why"; in $ and \u00fc)' in log
     assert "shared 256 B is over the budget of 204 B" in log
@@ -140,4 +140,4 @@ def test_a_kernel_pattern_must_match_in_one_of_its_targets(project):
     for target in ("*", "kernels"):
         budget("alpah*", target)
         for _ in range(2):
-            assert "matches nothing; did you mean 'alpha(float*)'?" in project.build(succeeds=False)
+            assert "matches nothing; did you mean 'alpha*'?" in project.build(succeeds=False)

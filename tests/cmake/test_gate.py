@@ -179,7 +179,7 @@ def test_each_configuration_has_its_own_budgets(either_project):
     """
     project.create(code, "alpha")
     project.configure()
-    agree(project, 0, "2 budgets met")
+    agree(project, 0, "1 budget met")
     agree(project, 0, "1 budget met", config="Debug")
     limits = {
         (verdict.config, verdict.metric, verdict.limit)
@@ -250,7 +250,7 @@ def test_a_pattern_may_match_in_a_target_outside_all(project):
     assert "note: a: the kernel 'beta*' matches nothing" in project.build()
     status, _, err = cudabloat("check", project.build_dir)
     assert status == 2
-    assert "it also covers b, which is not built" in err
+    assert "also covers b, which is not built" in err
     assert "1 budget met" in project.build("--target", "b")
     agree(project, 0)
 
@@ -264,9 +264,9 @@ def test_a_budget_for_many_targets_need_judge_only_one(project):
     project.create(code, "alpha", toml=BUDGET + "max.spills = 0")
     project.write({"host.cpp": ""})
     project.configure("-DCUDABLOAT_MAX_STACK=0")
-    agree(project, 0, "nothing judged")
+    agree(project, 0, "2 budgets matched nothing")
     project.write({"pyproject.toml": f'{BUDGET}target = "host"\nmax.spills = 0'})
-    agree(project, 2, "host: this budget selects no kernels")
+    agree(project, 2, "host: this budget guards nothing")
 
 
 @pytest.mark.parametrize("measured", [[], ["a"], ["a", "b"]], ids=len)
@@ -302,7 +302,7 @@ def test_single_targets_are_checked_with_the_others_in_mind(project):
     project.build("--target", "a")
     status, _, err = cudabloat("check", project.build_dir, "--target=a")
     assert status == 0
-    assert "note: a: the kernel 'beta*' matches nothing" in err
+    assert "so far, the kernel 'beta*' matches nothing" in err
     project.build()
     assert cudabloat("check", project.build_dir, "--target=a")[::2] == (0, "")
     project.write({"pyproject.toml": toml.replace("256", "255")})

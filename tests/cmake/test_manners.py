@@ -79,7 +79,7 @@ def test_the_step_needs_no_tool_of_the_toolkit(project, tmp_path, monkeypatch):
         "add_library(kernels alpha.cu)\ncudabloat_budget(kernels MAX spills=0 REQUIRE BAR)", "alpha"
     )
     project.configure()
-    assert "2 budgets met" in project.build()
+    assert "1 budget met" in project.build()
     assert not (tmp_path / "used").exists()
 
 

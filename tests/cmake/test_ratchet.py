@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.cli import cudabloat, records
-from support.project import BUDGET, CUDA_VERSION, kernel
+from support.project import BUDGET, kernel
 
 RATCHET = f'[tool.cudabloat]\nbaseline = "ci/base line"\n{BUDGET}growth = {{ shared = 0 }}'
 
@@ -19,7 +19,7 @@ def test_accept_after_a_failed_build(some_project):
     project.create("add_library(kernels SHARED alpha.cu)", "alpha", toml=RATCHET)
     project.configure()
     log = project.build(succeeds=False)
-    assert f"there is no baseline ci/base line/kernels/Release,cuda-{CUDA_VERSION}" in log
+    assert "there is no baseline in ci/base line" in log
     assert log.count("to accept this build as the baseline") == 1
     assert "--target cudabloat_accept" in log
     assert "kernels: accepted as " in project.build("--target", "cudabloat_accept")
@@ -45,7 +45,7 @@ def test_check_accepts_a_build_tree_with_the_budgets_of_its_cmake_code(project):
     project.build(succeeds=False)
     assert cudabloat("check", project.build_dir, "--accept").status == 0
     assert (project.source / "cudabloat-baseline/kernels").is_dir()
-    assert "2 budgets met" in project.build()
+    assert "1 budget met" in project.build()
     grow(project)
     assert "over the growth budget of 10%" in project.build(succeeds=False)
 

@@ -57,7 +57,7 @@ def test_the_analyzer_starts_only_when_a_verdict_may_change(project, build):
     log = build()
     assert "msgspec" not in log
     assert "(+" in log
-    assert "1 kernel for sm_90, 3 budgets met" in log
+    assert "1 kernel for sm_90, 1 budget met" in log
     assert project.find(MANIFEST).read_bytes() == afresh(project)
 
     project.write({"alpha.cu": kernel("alpha").replace("[64]", "[65]")})

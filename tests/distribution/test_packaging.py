@@ -88,7 +88,7 @@ def build_and_break(source, variables, *options):
         *options,
         env=variables,
     )
-    assert "4 budgets met" in run(cmake, "--build", build, env=variables)
+    assert "2 budgets met" in run(cmake, "--build", build, env=variables)
     run(cmake, "-DGEMM_TILE=12", build, env=variables)
     result = subprocess.run(
         [cmake, "--build", build], env=variables, capture_output=True, text=True

@@ -40,7 +40,7 @@ def misplaced(header):
     return Scenario(f"{header}\nmax = {{ spills = 0 }}", 2, "the table is [tool.cudabloat]")
 
 
-NO_KERNEL, NO_SPILLS = "selects no kernels", "\nmax.spills = 0"
+NO_KERNEL, NO_SPILLS = "matches no kernels", "\nmax.spills = 0"
 
 GROUPS = [
     broken('each = ["namespace"]' + NO_SPILLS, "(no namespace)"),
@@ -55,17 +55,17 @@ EVIDENCE = [
     untold('except.kernel = "*"\nmax.code_size = 0', NO_KERNEL),
     untold('except.kernel = "*"\ngrowth.spills = 0', NO_KERNEL),
     untold('except.kernel = "*"\ngpus = ["sm_90"]', NO_KERNEL),
-    untold('except.kind = "*"\nmax.file_size = 0', "selects no bytes"),
+    untold('except.kind = "*"\nmax.file_size = 0', "matches no bytes"),
     untold('where.kind = "host"' + NO_SPILLS, NO_KERNEL),
-    untold('where.kind = "host"\nmax.device_size = 0', "selects no bytes"),
+    untold('where.kind = "host"\nmax.device_size = 0', "matches no bytes"),
     untold('where.part = "metadata"\nforbid = ["DFMA"]', NO_KERNEL),
-    untold('where = { kind = "ptx", arch = "sm_90" }\nmax.file_size = 0', "selects no bytes"),
+    untold('where = { kind = "ptx", arch = "sm_90" }\nmax.file_size = 0', "matches no bytes"),
     untold('where.kernel = "* -> crowded*"\nmax.registers = 1', NO_KERNEL),
-    untold('where.kind = "host"\nmax = { file_size = "9 MB", stack = 0 }', "judge stack"),
+    untold('where.kind = "host"\nmax = { file_size = "9 MB", stack = 0 }', "check stack"),
     untold('where.part = "debug"\nmax.code_size = 0', NO_KERNEL),
-    untold('where.part = "code"\nmax.debug_size = 0', "selects no bytes"),
+    untold('where.part = "code"\nmax.debug_size = 0', "matches no bytes"),
     untold('where.kernel = "plain"\nmax.launch_bounds = 1', NO_KERNEL),
-    met('optional = true\nexcept.kernel = "*"' + NO_SPILLS, "nothing judged"),
+    met('optional = true\nexcept.kernel = "*"' + NO_SPILLS, "matched nothing"),
     met('where.kind = "lto"\nmax.file_size = 0'),
     met('where.part = "debug"\nmax.debug_size = 0'),
     met('where.kind = "ptx"\nexcept.arch = "compute_90"\nmax.file_size = 0'),

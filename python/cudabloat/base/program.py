@@ -10,8 +10,8 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 from cudabloat.base.errors import CudaBloatError, Exit
@@ -50,6 +50,16 @@ def run_program(work: Callable[[], int]) -> int:
         _flush_or_discard(sys.stderr)
         # Otherwise the interpreter would scan all objects for cycles as it exits.
         gc.freeze()
+
+
+@contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """Go on if the reader, such as `head`, has left. This is for a status that is a verdict."""
+    try:
+        yield
+    except BrokenPipeError:
+        _flush_or_discard(sys.stdout)
+        _flush_or_discard(sys.stderr)
 
 
 def write_stdout(text: str, as_utf8: bool = False) -> None:

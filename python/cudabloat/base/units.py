@@ -6,13 +6,13 @@ from typing import Literal
 
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.lazy_regex import regex
-from cudabloat.base.sizes import BINARY_UNITS, format_size
+from cudabloat.base.sizes import BINARY_UNITS, DECIMAL_UNITS, format_size
 
 Unit = Literal["bytes", "count", "percent", "ms"]
 
 _SUFFIXES: dict[Unit, str] = {"bytes": " B", "count": "", "percent": "%", "ms": " ms"}
-_DECIMAL = {"GB": 1000**3, "MB": 1000**2, "kB": 1000}
-_FACTORS = {name.lower(): factor for name, factor in {**BINARY_UNITS, **_DECIMAL, "B": 1}.items()}
+_SIZE_UNITS = {**BINARY_UNITS, **DECIMAL_UNITS, "B": 1}
+_FACTORS = {name.lower(): factor for name, factor in _SIZE_UNITS.items()}
 _PERCENT = regex(r"([0-9]{1,30}(?:\.[0-9]{1,30})?)\s*%")
 _AMOUNT = regex(r"([0-9][0-9_]{0,30})(?:\.([0-9]{1,30}))?\s*([a-z]*)", re.IGNORECASE)
 
@@ -45,6 +45,17 @@ def parse_amount(value: object, unit: Unit) -> int:
     return int(amount)
 
 
+def size_unit_of(value: object) -> str | None:
+    """Return the unit in which a size is written. A percentage has none.
+
+    Nor has a size that is short enough to be shown exactly, in bytes.
+    """
+    match = _AMOUNT.fullmatch(str(value).strip())
+    if not match or parse_amount(value, "bytes") < 10_000:
+        return None
+    return next((name for name in _SIZE_UNITS if name.lower() == match[3].lower()), "B")
+
+
 def _parse_percent(text: str) -> int:
     match = re.fullmatch(r"([0-9]{1,3})\s*%?", text)
     if not match or int(match[1]) > 100:
@@ -62,17 +73,17 @@ def format_exact(amount: int, unit: Unit) -> str:
     return f"{amount:,}{_SUFFIXES[unit]}"
 
 
-def format_amount(amount: int, unit: Unit) -> str:
-    """Format an amount exactly while that is short, and else to a tenth of a larger unit."""
+def format_amount(amount: int, unit: Unit, size_unit: str | None = None) -> str:
+    """Format an amount exactly while that is short, and else in a larger unit, or `size_unit`."""
     if unit == "ms" and abs(amount) >= 1000:
         return f"{amount / 1000:,.1f} s"
-    return format_size(amount) if unit == "bytes" else format_exact(amount, unit)
+    return format_size(amount, size_unit) if unit == "bytes" else format_exact(amount, unit)
 
 
 def format_like(size: int, example: str) -> str:
     """Format a size in the unit of `example`, which is a size such as `100MB`."""
     match = _AMOUNT.fullmatch(example.strip())
-    units = {name.lower(): name for name in (*BINARY_UNITS, *_DECIMAL)}
+    units = {name.lower(): name for name in (*BINARY_UNITS, *DECIMAL_UNITS)}
     if not match or not (unit := units.get(match[3].lower())):
         return format_exact(size, "bytes")
     amount = size / _FACTORS[unit.lower()]
@@ -82,7 +93,7 @@ def format_like(size: int, example: str) -> str:
 def format_for_option(size: int) -> str:
     """Spell a size exactly and without a space, in the unit that it is roundest in: `100MB`."""
     spellings = []
-    for name, factor in (_DECIMAL | BINARY_UNITS).items():
+    for name, factor in (DECIMAL_UNITS | BINARY_UNITS).items():
         hundredths, rest = divmod(size * 100, factor)
         if size >= factor and not rest:
             number = f"{hundredths // 100}.{hundredths % 100:02}".rstrip("0").rstrip(".")
@@ -99,13 +110,15 @@ def format_duration(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
-def format_change(amount: int, unit: Unit) -> str:
-    return f"{'+' * (amount > 0)}{format_amount(amount, unit)}"
+def format_change(amount: int, unit: Unit, size_unit: str | None = None) -> str:
+    return f"{'+' * (amount > 0)}{format_amount(amount, unit, size_unit)}"
 
 
-def format_pair(first: int, second: int, unit: Unit) -> tuple[str, str]:
+def format_pair(
+    first: int, second: int, unit: Unit, size_unit: str | None = None
+) -> tuple[str, str]:
     """Format two figures to compare, so that they print the same only if they are the same."""
-    short = format_amount(first, unit), format_amount(second, unit)
+    short = format_amount(first, unit, size_unit), format_amount(second, unit, size_unit)
     if short[0] == short[1] and first != second:
         return format_exact(first, unit), format_exact(second, unit)
     return short

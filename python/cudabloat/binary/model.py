@@ -335,8 +335,8 @@ class Verdict(ManifestPart):
 
     `unmatched` means that the budget's `patterns`, or bounds, found nothing in this target. That
     is an error unless the budget is `optional`, or they find something in another target. A
-    `suggestion` is the nearest name that there is. In the `mode` maintainer only a failure stops a
-    build, and in warn no verdict does.
+    `suggestion` is a similar pattern that does match. In the `mode` maintainer only a failure stops
+    a build, and in warn no verdict does.
 
     `accepted` is growth over the budget that a commit's trailer has accepted. `deferred` are the
     sources of a library that only a link can judge, and that the target which links them must.
@@ -345,6 +345,9 @@ class Verdict(ManifestPart):
     and `acceptable` marks a verdict that accepting the growth would end. `bodies` are the functions
     behind a failure, numbered through the artifact's images in their order, without the pre-link
     copies.
+
+    `size_unit` is the unit in which the budget states a size, such as `MB`. `lacks_baseline` marks
+    growth that is unknown because the target has no baseline at all.
     """
 
     place: str
@@ -370,6 +373,8 @@ class Verdict(ManifestPart):
     optional: bool = False
     deferred: list[str] = []
     suggestion: str | None = None
+    size_unit: str | None = None
+    lacks_baseline: bool = False
 
 
 class HostItem(ManifestPart):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cudabloat.base.errors import ConfigError, Exit
 from cudabloat.base.files import shell_command
-from cudabloat.base.program import write_stdout
+from cudabloat.base.program import reader_may_leave, write_stdout
 from cudabloat.cli.options import reading, running, values, writing
 from cudabloat.output import formats
 
@@ -103,8 +103,9 @@ def _percent(text: str) -> float:
 def run(options: Options) -> int:
     from cudabloat.verbs.check import api
     from cudabloat.verbs.check.per_target import with_explained_failures
+    from cudabloat.verbs.check.result import Commands
     from cudabloat.verbs.check.size_advice import advice_requests
-    from cudabloat.verbs.check.view.diagnostics import DiagnosticContext, diagnostics
+    from cudabloat.verbs.check.view.diagnostics import DiagnosticContext, diagnostics, next_steps
     from cudabloat.verbs.check.view.formats import CheckView
 
     if options.accept and options.suggest:
@@ -130,10 +131,17 @@ def run(options: Options) -> int:
         against=options.against,
         traces=options.trace,
     )
-    writing.write(_comment(library, result, options) if is_comment else CheckView(result), options)
-    context = DiagnosticContext(Path.cwd(), ": ".join(_how_to_accept(options)))
-    for line in diagnostics(with_explained_failures(result), context, advice_requests(result)):
-        print(line, file=sys.stderr)
+    view = _comment(library, result, options) if is_comment else CheckView(result)
+    with reader_may_leave():
+        writing.write(view, options)
+    compare = shell_command(*_same_command(options), "--against", "rev:main")
+    accept = ": ".join(_how_to_accept(options))
+    commands = Commands(accept, f"to compare with the main branch: {compare}")
+    result, context = with_explained_failures(result), DiagnosticContext(Path.cwd(), commands)
+    steps = next_steps(result, context, advice_requests(result))
+    with reader_may_leave():
+        for line in (*diagnostics(result, context), *steps):
+            print(line, file=sys.stderr)
     return result.status
 
 
@@ -180,11 +188,15 @@ def _how_to_accept(options: Options) -> tuple[str, str]:
         messages = ("-m", "Accept the growth of CUDA code", "-m", f"{TRAILER}: <reason>")
         command = shell_command("git", "commit", "--allow-empty", "--only", *messages)
         return "to accept this growth, give its reason in a commit", command
-    words = list(map(str, options.inputs))
+    return "to accept this build as the baseline", shell_command(*_same_command(options), "--accept")
+
+
+def _same_command(options: Options) -> list[str]:
+    """Return the words of a command that checks the same inputs by the same budgets."""
+    words = ["cudabloat", "check", *map(str, options.inputs)]
     words += (f"--trace={path}" for path in options.trace)
     if options.config:
         words.append(f"--config={options.config}")
     words += (f"--target={target}" for target in options.target)
     words += (f"--when={name}={value}" for name, value in options.when)
-    command = shell_command("cudabloat", "check", *words, "--accept")
-    return "to accept this build as the baseline", command
+    return words

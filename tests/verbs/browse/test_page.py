@@ -53,7 +53,10 @@ def test_a_failure_comes_first_and_leads_to_its_kernels(show, build):
 def test_the_terminal_has_the_same_overview(build):
     lines = [re.split(r" {2,}", line) for line in output(build).splitlines()]
     first, second, failure, *_ = (line for line in lines if line[0] in ("small", "nvjpeg"))
-    assert (first[:2], second[:2]) == (["small", "1 FAILED, 1 met"], ["nvjpeg", "1 met"])
+    assert (first[:2], second[:2]) == (
+        ["small", "1 budget failed, 1 met"],
+        ["nvjpeg", "1 budget met"],
+    )
     assert failure[:4] == ["small", "spills where arch=sm_90", "FAILED", "pyproject.toml:5"]
     assert ["5.8 MiB of 10.0 MiB, 4.2 MiB free", "[######....]"] in [line[-2:] for line in lines]
 

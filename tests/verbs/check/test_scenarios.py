@@ -96,7 +96,7 @@ def test_a_percentage_that_bounds_no_group_is_not_met(check):
     )
     status, _, err = check(budget, "--target=kernels", on="workload")
     assert status == 2
-    assert "and every group is new" in err
+    assert "and every kernel is new" in err
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def test_suggested_caps_are_for_the_build_that_was_measured(check_file):
         suggested = output("check", "mix.o", "--suggest")
         assert 'mode = "maintainer"' in suggested
         Path("pyproject.toml").write_text(settings + suggested)
-        assert "5 budgets met" in output("check", "mix.o")
+        assert "2 budgets met" in output("check", "mix.o")
     for archs, status in ((["sm_80"], 1), (["sm_80", "sm_90"], 2), (["sm_80", "compute_80"], 2)):
         shutil.copy(built(kernel(), archs), "mix.o")
         assert cudabloat("check", "mix.o").status == status

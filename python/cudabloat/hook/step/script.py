@@ -34,7 +34,7 @@ def main(words: list[str]) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     if status and status != _INTERRUPTED:
-        _analyzer().say_how_to_turn_off()
+        _analyzer().end_failed_step()
     if not status and "--stamp" in options:
         # CMake warns of a step without a depfile, and only a manifest gives it any contents.
         for suffix in ("d", "stamp"):

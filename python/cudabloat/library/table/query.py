@@ -8,7 +8,7 @@ faster where they are many. If the value of one row is unknown, so is the figure
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -16,8 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from cudabloat.base.arch import conceivable_labels
-from cudabloat.base.errors import QueryError, nearest, unknown_name
-from cudabloat.base.names import template_of
+from cudabloat.base.errors import QueryError, unknown_name
 from cudabloat.base.patterns import Pattern, matches_one_of
 from cudabloat.library.table.copies import shipped
 from cudabloat.library.table.dimensions import ARCH, FILE, HOST_SYMBOL, TARGET, Dimension, dimension
@@ -214,21 +213,6 @@ def leaves_of(tree: Tree) -> Iterator[tuple[tuple[str | None, ...], Tree]]:
             yield from (((child.label, *labels), leaf) for labels, leaf in leaves_of(child))
         else:
             yield (child.label,), child
-
-
-def suggested_label(pattern: str, labels: Iterable[str]) -> str | None:
-    """Return the label that was probably meant by a pattern which matches none."""
-    word = pattern.removeprefix("re:").strip("*")
-    # People misspell the name itself, not its namespace or its arguments.
-    by_name = {template_of(label, True).rpartition("::")[2]: label for label in labels}
-    name = nearest(template_of(word, True).rpartition("::")[2], by_name, likeness=0.3)
-    return by_name[name][:200] if name else None
-
-
-def did_you_mean_label(pattern: str, labels: Iterable[str]) -> str:
-    """Return the end of a message that suggests a label, or "" if none is near the pattern."""
-    suggestion = suggested_label(pattern, labels)
-    return f"; did you mean '{suggestion}'?" if suggestion else ""
 
 
 def _check_mnemonics(table: Table, metrics: Sequence[Metric]) -> None:

@@ -262,7 +262,8 @@ def _nothing_judged(policies: Sequence[Policy], outcomes: Sequence[Outcome]) -> 
     if covering and required:
         severity = severity_in(strictest(budget.mode for budget in required))
         message = "no budget was checked, so nothing guards this build"
-        yield Problem(severity, f"{message} (optional = true allows that)", config_files[-1].label)
+        remedy = "; if that is as it should be, set optional = true"
+        yield Problem(severity, message + remedy, config_files[-1].label)
     elif required or not budgets:
         targets = join_first(sorted({outcome.target for outcome in outcomes}), MOST_NAMES)
         message = f"there is no budget for {targets}; --suggest prints some"

@@ -58,6 +58,20 @@ class Problem:
 MODE_IS_OFF = Problem("note", "the mode is off, so no budget was checked")
 
 
+class Commands(Struct):
+    """The commands that a message on growth may end with, each after what it is for."""
+
+    accept: str
+    compare: str
+    """It measures growth from the main branch, and so needs no baseline."""
+
+    def for_verdicts(self, verdicts: Sequence[Verdict]) -> list[str]:
+        """List those that would help with these verdicts, the recommended one first."""
+        if any(verdict.lacks_baseline for verdict in verdicts):
+            return [self.compare, f"or {self.accept}"]
+        return [self.accept] if any(verdict.acceptable for verdict in verdicts) else []
+
+
 class Outcome(Struct):
     """The verdicts on one target, with what the audit of several targets needs to know."""
 

@@ -38,7 +38,10 @@ def failures_of(library: Library) -> Iterator[tuple[Verdict, list[int]]]:
 
 
 def behind(verdict: Verdict, artifact: Artifact, table: Table) -> list[int]:
-    """List the functions behind a failure, those with the most of its metric first."""
+    """List the functions behind a failure, those with the most of its metric first.
+
+    The templates that the failure lists go before that, in its order, as they are what has grown.
+    """
     # A verdict numbers the bodies of its own artifact, and the table may hold several artifacts.
     in_artifact = table.of_extents(lambda extent: extent.artifact is artifact)[table.extent_of_body]
     candidates, numbers = in_artifact.nonzero()[0], np.array(verdict.bodies, np.int64)
@@ -47,7 +50,10 @@ def behind(verdict: Verdict, artifact: Artifact, table: Table) -> list[int]:
     # A pattern needs nvdisasm, a count ranks nothing, and a function's bytes are mostly its code.
     if not by or by.pattern or by.rollup == "count" or (by.unit, by.rollup) == ("bytes", "sum"):
         by = CODE_SIZE
-    order = np.argsort(-value_per_body(table, by)[functions], kind="stable")
+    listed = [contributor.labels.get("template") for contributor in verdict.contributors]
+    templates = table.cached(bodies.templates).take(functions).tolist()
+    ranks = [listed.index(name) if name and name in listed else len(listed) for name in templates]
+    order = np.lexsort((-value_per_body(table, by)[functions], np.array(ranks)))
     return _explainable(table, functions[order])
 
 

@@ -15,7 +15,7 @@ from cudabloat.library.library import Library
 from cudabloat.library.locating import Located, Locator
 from cudabloat.library.table import bodies
 from cudabloat.library.table.code import Code
-from cudabloat.library.table.dimensions import LINE
+from cudabloat.library.table.dimensions import LINE, OF_HOST, PART, VARIABLE
 from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.rows import Mask
 from cudabloat.sass.lint.rules import Rule
@@ -33,6 +33,7 @@ from cudabloat.verbs.lint.findings import lint_rows
 _MOST_LINES = 3
 # After the worst line, one is named only if it has this share of the kernel's figure.
 _LEAST_SHARE = 0.15
+_OUTSIDE_FUNCTIONS = {by.name for by in (*OF_HOST, PART, VARIABLE)}
 _MOST_KERNELS = 300
 _MOST_DEBUG_BYTES = 32 * 1024**2
 _MOST_CODE_BYTES = 8 * 1024**2
@@ -92,7 +93,9 @@ def kernels_with_lines(library: Library, rows: Mask) -> list[tuple[ExplainedKern
 def _explain_failure(library: Library, verdict: Verdict) -> ExplainedFailure:
     failed = choosing.metric_of(verdict)
     metric = failed and (failed if failed.lint_rule else tallied_metric(failed))
-    if not metric or not (ranked := _ranked_bodies(library, verdict)):
+    if not metric or _is_mostly_outside_functions(verdict):
+        return ExplainedFailure(verdict)
+    if not (ranked := _ranked_bodies(library, verdict)):
         return ExplainedFailure(verdict)
     # A failed cap on lint findings lists their lines itself.
     if (
@@ -104,19 +107,35 @@ def _explain_failure(library: Library, verdict: Verdict) -> ExplainedFailure:
         library.table.cached, (bodies.kernels, bodies.templates, bodies.archs)
     )
     target_build = library.input.target_build
+    worst_lines, spilling = _worst_lines(library, ranked[0], metric, verdict), None
+    if metric.counts_spills and not library.code.has_lines(ranked[0]):
+        spilling = describe(library.code, ranked[0], Locator(library).locate(ranked[:1]))
     return ExplainedFailure(
         verdict,
         [
             FailedKernel(names[body] or "", templates[body] or "", archs[body] or "")
             for body in ranked
         ],
-        _worst_lines(library, ranked[0], metric, verdict),
+        worst_lines,
+        spilling=spilling,
         build_folder=target_build.build_folder if target_build else None,
         is_in_manifest=any(
             recorded.status == "failed" and recorded.bodies == verdict.bodies
             for recorded in library.artifact.verdicts
         ),
     )
+
+
+def _is_mostly_outside_functions(verdict: Verdict) -> bool:
+    """Tell whether the listed functions have too small a share in a failure to lead to them."""
+    in_functions = elsewhere = 0
+    for contributor in verdict.contributors:
+        amount = (contributor.value or 0) - (contributor.baseline or 0)
+        if contributor.labels.keys() & _OUTSIDE_FUNCTIONS:
+            elsewhere = max(elsewhere, amount)
+        else:
+            in_functions += amount
+    return bool(elsewhere) and in_functions < elsewhere * _LEAST_SHARE
 
 
 def _ranked_bodies(library: Library, verdict: Verdict) -> list[int]:

@@ -275,3 +275,5 @@ class ExplainedFailure:
     """Whether the build has recorded this failure. With other budgets than its own, it has not."""
     error: str | None = None
     """What went wrong in the search for the lines. The verdict stands all the same."""
+    spilling: ExplainedKernel | None = None
+    """The first kernel, if it spills and has no `worst_lines`. Its register cap needs no lines."""

@@ -13,8 +13,9 @@ from cudabloat.library.locating import CompileSettings
 from cudabloat.library.table.calls import reachable
 from cudabloat.library.table.dimensions import ARCH, FILE, KIND, MEMBER, SOURCE, TARGET
 from cudabloat.library.table.named import with_kernels
-from cudabloat.library.table.query import Filter, did_you_mean_label, parse_filter, select
+from cudabloat.library.table.query import Filter, parse_filter, select
 from cudabloat.library.table.rows import Mask, Table
+from cudabloat.library.table.suggestions import did_you_mean_pattern, suggested_pattern
 from cudabloat.sass.lint.rules import chosen_rules
 from cudabloat.verbs.lint.copies import find_copies
 from cudabloat.verbs.lint.findings import lint_rows, rows_hiding_kernels
@@ -75,6 +76,6 @@ def _why_nothing_is_selected(library: Library, table: Table, where: Filter) -> s
     for by, patterns in where.items():
         labels = by.labels(table).present()
         if not any(pattern.matches_any(labels) for pattern in patterns):
-            hint = did_you_mean_label(patterns[0].text, labels)
+            hint = did_you_mean_pattern(suggested_pattern(patterns[0].text, labels))
             return f"the {by.name} '{patterns[0].text}' matches nothing{hint}"
     return f"{library.origin} has no kernels to lint{' in that selection' if where else ''}"

@@ -1,6 +1,5 @@
 """Shows the results of `cudabloat report`. The overview takes about a screen and a half."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from cudabloat.library.target_summary import TARGET_METRICS, TargetSummary
 from cudabloat.output.file_summary import describe_missing_code, describe_opaque_code
 from cudabloat.output.printout import Printout, Sheet, display_labels, figure
 from cudabloat.output.trees import tree_document, tree_rows, tree_sheet
-from cudabloat.output.verdicts import STATUS_WORDS, Gauge, gauge_of, urgency
+from cudabloat.output.verdicts import STATUS_WORDS, Gauge, count_budgets, gauge_of, urgency
 from cudabloat.output.view import Rows, Style, View
 from cudabloat.verbs.report.result import Breakdown, CubloatyReport, Overview, Ranking, Report
 
@@ -198,19 +197,13 @@ def _targets_sheet(overview: Overview) -> Sheet:
     sheet = Sheet(["target", "part of", "budgets"], [metric.name for metric in TARGET_METRICS])
     for target in overview.targets:
         is_unchecked = target.artifact.file in overview.unchecked_files
-        budgets = "not checked" if is_unchecked else _count_statuses(target)
+        budgets = "not checked" if is_unchecked else count_budgets(target.artifact.verdicts)
         holders = join_first(target.linked_into, _MOST_LINKING_TARGETS)
         figures = (figure(target.total, metric) for metric in TARGET_METRICS)
         sheet.rows.append([target.name, holders, budgets, *figures])
     if not any(target.linked_into for target in overview.targets):
         sheet.drop("part of")
     return sheet
-
-
-def _count_statuses(target: TargetSummary) -> str:
-    counts = Counter(verdict.status for verdict in target.artifact.verdicts)
-    words = [f"{counts[status]} {word}" for status, word in STATUS_WORDS.items() if counts[status]]
-    return ", ".join(words) or "no budgets"
 
 
 def _budgets_sheet(targets: list[TargetSummary]) -> Sheet:

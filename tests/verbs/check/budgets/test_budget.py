@@ -25,7 +25,7 @@ def test_a_pass_is_one_line(check):
     status, out, err = check('max = { file_size = "1.5 MB", registers = 64 }')
     assert (status, err) == (0, "")
     assert out.startswith("cudabloat: libkernels.so: ")
-    assert out.endswith("13 kernels for sm_80 sm_90 compute_90, 2 budgets met\n")
+    assert out.endswith("13 kernels for sm_80 sm_90 compute_90, 1 budget met\n")
 
 
 def test_a_failure_names_the_place_the_excess_and_the_kernels(check, library):
@@ -33,8 +33,9 @@ def test_a_failure_names_the_place_the_excess_and_the_kernels(check, library):
     status, _, err = check(budget, before="[project]\nname = 'solver'\n\n")
     spills = table(library, by="kernel", show="spills", arch="sm_90")
     worst = spills["spilling"]
-    first, *contributors = err.splitlines()
+    first, *contributors, cap = err.splitlines()
     assert status == 1
+    assert "leaves 64 registers" in cap
     assert first == (
         f"pyproject.toml:4: error: libkernels.so: spills {worst:,} B is over the budget of 100 B "
         f"by {worst - 100:,} B (Too slow)"
@@ -108,7 +109,7 @@ def test_spellings_of_the_file_do_not_matter(check, tmp_path, library):
         ('where = { arch = "90" }\nmax = { stack = 1 }', "no architecture can match '90'"),
         (
             'where = { kernel = "plain" }\nexcept = { kernel = "*" }\nmax = { stack = 1 }',
-            "selects no",
+            "matches no",
         ),
         ('when = { confg = "Release" }\nmax = { stack = 1 }', "did you mean 'config'?"),
         ('each = "kernels"\nmax = { stack = 1 }', "did you mean 'kernel'?"),
@@ -176,7 +177,7 @@ def test_except_and_each(check, library):
     assert check(f"max = {{ code_size = {largest} }}").status == 1
     status, _, err = check(f"{each}max = {{ code_size = {largest - 1} }}")
     assert status == 1
-    assert "by kernel and arch" in err
+    assert "spilling  sm_90" in err
 
 
 def test_require_holds_in_every_kernel_and_forbid_in_none(check):

@@ -48,7 +48,7 @@ def test_old_spills_stay_and_new_ones_are_forbidden(check):
     assert check(budget, samples.cubin())[::2] == (0, "")
 
     status, _, err = check(budget, with_a_new_spill())
-    message, contributor, remedy = err.splitlines()
+    message, contributor, *_, remedy = err.splitlines()
     assert status == 1
     assert message.startswith("pyproject.toml:3: error: kernels: spills grew from 0 B to ")
     assert contributor.startswith("    fresh  sm_90  0 B -> ")
@@ -92,7 +92,7 @@ def test_a_new_kernel_starts_from_zero_and_a_percentage_leaves_it_out(check):
     assert check(each + '{ code_size = "1 MB" }', with_a_new_spill()).status == 0
     status, _, err = check(each + '{ code_size = "1%" }', with_a_new_spill())
     assert status == 0
-    assert "does not bound 1 new group" in err
+    assert "does not bound 1 new kernel" in err
 
 
 def test_a_missing_or_mismatched_baseline_is_never_a_pass(check):
@@ -103,7 +103,7 @@ def test_a_missing_or_mismatched_baseline_is_never_a_pass(check):
         return err
 
     budget = "growth = { spills = 0 }"
-    assert f"there is no baseline {BASELINE}" in explanation(budget, samples.cubin())
+    assert "there is no baseline in ci/baseline" in explanation(budget, samples.cubin())
     check(budget, samples.cubin(), "--accept")
     was = "is for Release,cuda-13.5, and this build is Debug,"
     assert was in explanation(budget, samples.cubin(), "--when=config=Debug")
@@ -176,7 +176,7 @@ def test_the_name_of_a_target_stays_inside_the_folder(check, tmp_path):
 def test_a_loose_budget_is_pointed_out_in_the_one_line(check):
     status, out, err = check('max = { file_size = "1 MiB", registers = 255 }', samples.cubin())
     assert (status, err) == (0, "")
-    assert out.endswith(" KiB of 1.0 MiB (pyproject.toml:3)\n")
+    assert out.endswith(" MiB of 1 MiB (pyproject.toml:3)\n")
     assert "loose" not in check('max = { file_size = "100 kB" }', samples.cubin()).out
 
     budget = "growth = { spills = 0 }"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cudabloat.base.errors import ConfigError, Exit
-from cudabloat.base.program import print_diagnostic, print_exception, run_program
+from cudabloat.base.program import print_exception, run_program
 from cudabloat.build_tree.target_build import TargetBuild
 
 
@@ -23,13 +23,10 @@ def audit(config: str) -> int:
     return run_program(run)
 
 
-def say_how_to_turn_off() -> None:
-    """Tell whoever is stopped how to go on, as it may not be their project."""
-    print_diagnostic(
-        "note",
-        "to build without these checks, configure with -DCUDABLOAT_MODE=off, "
-        "or with CUDABLOAT_MODE=off in the environment",
-    )
+def end_failed_step() -> None:
+    from cudabloat.hook.step.analyzer import failures
+
+    failures.end_failed_step()
 
 
 def _check(target_build: TargetBuild) -> int:

@@ -16,8 +16,8 @@ from cudabloat.hook.audit_plan import AuditPlan, read_audit_plan
 from cudabloat.hook.step.analyzer.outcomes import (
     audit_among,
     cudabloat_command,
-    how_to_accept,
     last_outcome,
+    with_final_notes,
 )
 from cudabloat.hook.step.analyzer.stamps import manifests_to_watch, write_depfile
 from cudabloat.hook.step.shortcuts import audit as shortcut
@@ -44,12 +44,13 @@ def run_final_audit(state: Path, config: str) -> int:
     problems += audit.unjudged_by_links(outcomes, ())
     problems += _problems_of_configure_step(audit_plan, outcomes, awaited)
 
-    accept_hint = how_to_accept(target_builds[0]) if target_builds else ""
+    if target_builds:
+        problems = with_final_notes(problems, outcomes, target_builds[0])
     program = cudabloat_command(state.parents[1])
     package_notes = (budgets.note(program) for budgets in audit_plan.package_budgets)
     lines = [
         diagnostic(problem.severity, problem.message, problem.place)
-        for problem in (*audit.with_final_note(problems, outcomes, accept_hint), *package_notes)
+        for problem in (*problems, *package_notes)
     ]
     for line in lines:
         print(line, file=sys.stderr)

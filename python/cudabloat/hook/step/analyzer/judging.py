@@ -13,11 +13,12 @@ from cudabloat.binary.model import UNKNOWN_OPCODE, Artifact
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
 from cudabloat.hook.step.analyzer.edit_effects import worse_kernel_lines
+from cudabloat.hook.step.analyzer.failures import already_explained, end_step_with
 from cudabloat.hook.step.analyzer.outcomes import (
     KEEPING_PIPS_FOLDER,
     audit_step,
     cudabloat_command,
-    how_to_accept,
+    growth_commands,
 )
 from cudabloat.hook.step.analyzer.relink_record import Printed, write_relink_record
 from cudabloat.library.library import Input, Library
@@ -34,6 +35,8 @@ from cudabloat.verbs.check.result import MODE_IS_OFF, AdviceRequest, CheckResult
 from cudabloat.verbs.check.view.diagnostics import (
     DiagnosticContext,
     diagnostics,
+    finding_of,
+    next_steps,
     summary_lines,
 )
 
@@ -112,14 +115,21 @@ def _size_bounds(target: "Target | None", artifact: Artifact) -> "list[SizeBound
 def _diagnostics(result: CheckResult, target_build: TargetBuild) -> list[str]:
     if not result.problems and all(verdict.status == "passed" for verdict in result.verdicts):
         return []
+    failures = [verdict for verdict in result.verdicts if verdict.status == "failed"]
+    findings = set(map(finding_of, failures))
     context = DiagnosticContext(
         Path(target_build.plan["top"]),
-        how_to_accept(target_build),
+        growth_commands(target_build),
         cudabloat_command(target_build.build_folder),
         str(target_build.relative_to_top(target_build.manifests[-1])),
+        already_explained(target_build, findings) if result.status else (),
     )
-    advice = _advice_requests(result, target_build)
-    return list(diagnostics(with_explained_failures(result), context, advice))
+    result = with_explained_failures(result)
+    steps = next_steps(result, context, _advice_requests(result, target_build))
+    if not result.status:
+        return [*diagnostics(result, context), *steps]
+    end_step_with(steps, (verdict.place for verdict in failures))
+    return list(diagnostics(result, context))
 
 
 def _is_repeatable(result: CheckResult, artifact: Artifact) -> bool:

@@ -16,9 +16,10 @@ from cudabloat.base.files import shell_command
 from cudabloat.build_tree import marks
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
+from cudabloat.hook.audit_plan import read_audit_plan
 from cudabloat.verbs.check.gate import audit
 from cudabloat.verbs.check.gate.audit import Unbuilt
-from cudabloat.verbs.check.result import Outcome, Problem
+from cudabloat.verbs.check.result import Commands, Outcome, Problem
 
 KEEPING_PIPS_FOLDER = "pip keeps that folder only with a setting such as -C build-dir=build"
 
@@ -30,7 +31,7 @@ def audit_step(target_build: TargetBuild, outcome: Outcome) -> list[Problem]:
     is_alone = target_build.plan["is_alone"]
     problems = audit_among([outcome], target_build.siblings, is_last=is_alone)
     if is_alone:
-        return audit.with_final_note(problems, [outcome], how_to_accept(target_build))
+        return with_final_notes(problems, [outcome], target_build)
     return problems
 
 
@@ -83,7 +84,29 @@ def last_outcome(target_build: TargetBuild) -> Outcome | None:
     return msgspec.json.decode(text, type=Outcome) if text else None
 
 
-def how_to_accept(target_build: TargetBuild) -> str:
+def with_final_notes(
+    problems: list[Problem], outcomes: list[Outcome], target_build: TargetBuild
+) -> list[Problem]:
+    """Add the notes that end a build, of which `target_build` is any target."""
+    verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
+    if problems or any(verdict.status != "passed" for verdict in verdicts):
+        return audit.with_final_note(problems, outcomes, growth_commands(target_build))
+    if verdicts or not outcomes or read_audit_plan(target_build.state).has_budgets:
+        return []
+    return [audit.no_budgets_note(_check_command(target_build, "--suggest"))]
+
+
+def growth_commands(target_build: TargetBuild) -> Commands:
+    compare = _check_command(target_build, "--against", "rev:main")
+    return Commands(_how_to_accept(target_build), f"to compare with the main branch: {compare}")
+
+
+def _check_command(target_build: TargetBuild, *options: str) -> str:
+    program = cudabloat_command(target_build.build_folder)
+    return shell_command(*program, "check", target_build.plan["build"], *options)
+
+
+def _how_to_accept(target_build: TargetBuild) -> str:
     """Return the hint that follows a failure which a new baseline would end."""
     start, build = "to accept this build as the baseline", target_build.plan["build"]
     # pip deletes its environment, without which CMake cannot run again.

@@ -114,9 +114,8 @@ def _verdict_with_fields(
 
 def _slack_with_field(verdict: Verdict) -> str:
     assert verdict.slack and verdict.value is not None
-    return verdict.slack.replace(
-        f" {format_size(verdict.value)} ", f" {field('size', verdict.value)} ", 1
-    )
+    size = verdict.value, verdict.size_unit
+    return verdict.slack.replace(f" {format_size(*size)} ", f" {field('size', *size)} ", 1)
 
 
 def _json_field(text: str) -> Any:

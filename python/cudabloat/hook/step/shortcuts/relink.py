@@ -8,7 +8,7 @@ A template is text with fields between NUL bytes, which neither JSON nor a print
 
     region N    the size of the outline's Nth host region
     number N    N, plus what the file has grown since the template was made
-    size N      the same, formatted as a size
+    size N [U]  the same, formatted as a size, in the unit U if there is one
     change 0    the size of the file, with its change since the last link
 """
 
@@ -48,9 +48,9 @@ if TYPE_CHECKING:
         stderr: bytes
 
 
-def field(kind: "FieldKind", number: int = 0) -> str:
+def field(kind: "FieldKind", number: int = 0, unit: str | None = None) -> str:
     """Spell a field of a template."""
-    return f"\0{kind} {number}\0"
+    return f"\0{kind} {number} {unit or ''}\0"
 
 
 def update_after_relink(name: str) -> bool:
@@ -79,17 +79,17 @@ def update_after_relink(name: str) -> bool:
         return False
 
     regions, growth = list(outline.sizes.values()), outline.file_size - record["file_size"]
-    texts: dict[bytes, Callable[[int], str]] = {
+    texts: dict[bytes, Callable[..., str]] = {
         b"region": lambda number: str(regions[number]),
         b"number": lambda number: str(number + growth),
-        b"size": lambda number: format_size(number + growth),
+        b"size": lambda number, *unit: format_size(number + growth, *map(bytes.decode, unit)),
         b"change": lambda _: format_size_and_change(outline.file_size, last_size),
     }
 
     def fill(template: bytes) -> bytes:
         pieces = template.split(b"\0")
         fields = (piece.split() for piece in pieces[1::2])
-        pieces[1::2] = [texts[kind](int(number)).encode() for kind, number in fields]
+        pieces[1::2] = [texts[kind](int(number), *unit).encode() for kind, number, *unit in fields]
         return b"".join(pieces)
 
     body = fill(record["manifest"])

@@ -22,6 +22,10 @@ class NoReference(Exception):
         """Whether accepting this build would provide what is missing."""
 
 
+class NoBaseline(NoReference):
+    """The target has no baseline, for any configuration or toolkit."""
+
+
 class EarlierFigures(NamedTuple):
     """The figures that one measure is compared with."""
 
@@ -66,6 +70,8 @@ class Baselines:
     def before(self, reading: GrowthReading) -> EarlierFigures:
         """Take this toolkit's figures, or else the nearest older one's, or the nearest newer."""
         folder = reading.selection.budget.baseline
+        if not self._stored[folder].names:
+            raise NoBaseline(f"there is no baseline in {folder.label}")
         by_toolkit = self._stored[folder].by_toolkit
         for cuda in sorted(by_toolkit, key=self._distance):
             baseline = by_toolkit[cuda]
@@ -82,8 +88,6 @@ class Baselines:
 
     def _why_missing(self, folder: BaselineFolder, reading: GrowthReading) -> str:
         stored = self._stored[folder]
-        if not stored.names:
-            return f"there is no baseline {stored.label}"
         if self._cuda not in stored.by_toolkit:
             others, name = " and ".join(stored.names), f"{self._config},cuda-{self._cuda}"
             return f"the baseline in {folder.label} is for {others}, and this build is {name}"
@@ -120,7 +124,8 @@ class OtherBuild:
         old_selection = Selection(self.table, selection.budget, selection.is_linked_later)
         old_reading = GrowthReading(old_selection, reading.bound)
         if cause := old_selection.why_no_names or old_reading.measurement.unknown:
-            raise NoReference(f"in {self.origin}, {cause}")
+            # The cause may begin with the name of its input.
+            raise NoReference(f"in {self.origin}, {cause.removeprefix(f'{self.origin}: ')}")
         return EarlierFigures(old_reading.baseline, reading=old_reading)
 
 

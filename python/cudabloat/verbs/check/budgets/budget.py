@@ -66,6 +66,8 @@ class Limit(Struct, frozen=True):
     kind: BoundKind
     subject: Metric | TextPattern
     amount: int
+    size_unit: str | None = None
+    """The unit in which the amount is written, if it is a size."""
 
     @property
     def name(self) -> str:
@@ -82,6 +84,8 @@ class Growth(Struct, frozen=True):
     metric: Metric
     allowance: int | Fraction
     """An amount, or a fraction of the baseline."""
+    size_unit: str | None = None
+    """The unit in which the allowance is written, if it is a size."""
 
     def allowed_over(self, base: int) -> int:
         """Return by how much a figure may rise above `base`."""
@@ -203,13 +207,13 @@ def _parse_budget(
         exclude=_EXCEPT.read(table, place, {}),
         each=_EACH.read(table, place, []),
         limits=[
-            *(Limit("max", *pair) for pair in _MAX.read(table, place, [])),
-            *(Limit("min", *pair) for pair in _MIN.read(table, place, [])),
+            *(Limit("max", *bound) for bound in _MAX.read(table, place, [])),
+            *(Limit("min", *bound) for bound in _MIN.read(table, place, [])),
             *(Limit("require", step, 1) for step in _REQUIRE.read(table, place, [])),
             *(Limit("forbid", step, 0) for step in _FORBID.read(table, place, [])),
             *(Limit("max", lint_metric(rule), 0) for rule in _LINT.read(table, place, [])),
         ],
-        growths=[Growth(*pair) for pair in _GROWTH.read(table, place, [])],
+        growths=[Growth(*bound) for bound in _GROWTH.read(table, place, [])],
         gpus=_GPUS.read(table, place, []),
         baseline=baseline,
         reason=_REASON.read(table, place, "") or None,

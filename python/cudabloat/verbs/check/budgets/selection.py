@@ -51,8 +51,9 @@ from cudabloat.library.table.dimensions import (
     table_for,
 )
 from cudabloat.library.table.metrics import Metric
-from cudabloat.library.table.query import query, select, suggested_label, unknown_label_causes
+from cudabloat.library.table.query import query, select, unknown_label_causes
 from cudabloat.library.table.rows import NO_VALUE, Extent, Mask, Table, combine
+from cudabloat.library.table.suggestions import did_you_mean_pattern, suggested_pattern
 from cudabloat.library.table.unknowns import unsized_rows
 from cudabloat.verbs.check.budgets.budget import Budget, bound_key
 from cudabloat.verbs.check.budgets.callees import Calls, as_if_linked
@@ -230,7 +231,7 @@ class Selection:
 
     def empty_verdict(self, kind: BoundKind, name: str, unit: Evidence) -> Verdict:
         """Return the verdict on a bound that has found nothing to judge."""
-        verdict = self.verdict("unmatched", f"this budget selects no {unit} to judge {name} on")
+        verdict = self.verdict("unmatched", f"it matches no {unit} on which to check {name}")
         verdict.patterns = [bound_key(kind, name)]
         return verdict
 
@@ -241,15 +242,15 @@ class Selection:
             labels = by.labels(self.table).present()
             for pattern in self.budget.where[by]:
                 if not pattern.matches_any(labels):
-                    suggestion = suggested_label(pattern.text, labels)
+                    suggestion = suggested_pattern(pattern.text, labels)
                     hint = unity_hint(labels) if by is SOURCE else ""
-                    hint = hint or (f"; did you mean '{suggestion}'?" if suggestion else "")
+                    hint = hint or did_you_mean_pattern(suggestion)
                     message = f"the {by.name} '{pattern.text}' matches nothing{hint}"
                     verdict = self.verdict("unmatched", message)
                     verdict.suggestion, verdict.patterns = suggestion, [f"{by.name}={pattern.text}"]
                     verdicts.append(verdict)
         if self.is_empty:
-            verdicts = verdicts or [self.verdict("unmatched", "this budget selects no code")]
+            verdicts = verdicts or [self.verdict("unmatched", "it matches no code")]
             verdicts[0].patterns += self.budget.bound_keys
             verdicts[0].deferred = self.deferred_kernels
         yield from verdicts

@@ -7,7 +7,7 @@ from typing import TypeVar
 from cudabloat.base.arch import gpu_number
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.patterns import Pattern
-from cudabloat.base.units import Unit, parse_amount, parse_growth
+from cudabloat.base.units import Unit, parse_amount, parse_growth, size_unit_of
 from cudabloat.library.table.dimensions import DIMENSIONS, dimension
 from cudabloat.library.table.metrics import METRICS, Metric, metric
 from cudabloat.library.table.query import Filter, parse_filter
@@ -54,10 +54,13 @@ def _flattened(prefix: str, table: Mapping[str, object]) -> Iterator[tuple[str, 
 
 def _amounts(
     words: str, parse: Callable[[object, Metric], T], suffixes: str = ""
-) -> Value[list[tuple[Metric, T]]]:
-    """Define a table from metrics to amounts. `suffixes` may follow a number, beside its unit."""
+) -> Value[list[tuple[Metric, T, str | None]]]:
+    """Define a table from metrics to amounts. `suffixes` may follow a number, beside its unit.
 
-    def parse_all(value: object) -> list[tuple[Metric, T]]:
+    Each size comes with the unit in which it is written.
+    """
+
+    def parse_all(value: object) -> list[tuple[Metric, T, str | None]]:
         amounts = dict(expect(value, dict))
         # TOML reads op.LDG = 1 as a table inside a table.
         for prefix in ("op", "lint"):
@@ -70,7 +73,8 @@ def _amounts(
         for name, amount in amounts.items():
             bounded = metric(name)
             try:
-                parsed.append((bounded, parse(amount, bounded)))
+                size_unit = size_unit_of(amount) if bounded.unit == "bytes" else None
+                parsed.append((bounded, parse(amount, bounded), size_unit))
             except ConfigError as error:
                 raise ConfigError(f"{bounded.name}: {error}") from None
         return parsed
@@ -121,7 +125,7 @@ RULE_NAMES = Value(
 )
 DIMENSION_NAMES = _list_of("dimensions", dimension, {"enum": list(DIMENSIONS)})
 AMOUNTS = _amounts("metrics to amounts", lambda amount, bounded: parse_amount(amount, bounded.unit))
-ALLOWANCES: Value[list[tuple[Metric, int | Fraction]]] = _amounts(
+ALLOWANCES: Value[list[tuple[Metric, int | Fraction, str | None]]] = _amounts(
     "metrics to amounts or percentages", _allowance, "%"
 )
 FILTER = Value(

@@ -8,16 +8,24 @@ The final audit of a build imports this, so it must load neither numpy nor the t
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cudabloat.base.units import join_first, plural
 from cudabloat.binary.model import Verdict
-from cudabloat.verbs.check.result import Outcome, Problem, is_left_to_final_note, severity_in
+from cudabloat.verbs.check.result import (
+    Commands,
+    Outcome,
+    Problem,
+    is_left_to_final_note,
+    severity_in,
+)
 
 NO_DEVICE_CODE = Problem("note", "this build has no device code, so no budget on kernels applies")
 
 _MOST_CAUSES, _MOST_SOURCES = 3, 5
+_APPLIED = ("passed", "failed", "unknown", "accepted")
+_GUARDS_NOTHING = "this budget guards nothing"
 
 
 class Unbuilt(NamedTuple):
@@ -70,7 +78,7 @@ def unjudged_by_links(outcomes: Sequence[Outcome], others: Iterable[Outcome]) ->
     if not deferred:
         return []
     candidates = [
-        *((outcome, ("passed", "failed", "unknown", "accepted")) for outcome in outcomes),
+        *((outcome, _APPLIED) for outcome in outcomes),
         *((outcome, ("passed",)) for outcome in others),
     ]
     problems = []
@@ -90,36 +98,50 @@ def unjudged_by_links(outcomes: Sequence[Outcome], others: Iterable[Outcome]) ->
     return list(dict.fromkeys(problems))
 
 
+def no_budgets_note(suggest_command: str) -> Problem:
+    message = "there are no budgets, so nothing is guarded; to print some to start from"
+    return Problem("note", f"{message}: {suggest_command}")
+
+
 def with_final_note(
-    problems: Sequence[Problem], outcomes: Sequence[Outcome], how_to_accept: str
+    problems: Sequence[Problem], outcomes: Sequence[Outcome], commands: Commands
 ) -> list[Problem]:
-    """Replace the notes of a whole build by one, which lists what could not be checked."""
+    """Replace the notes of a whole build by one, which lists what could not be checked.
+
+    If that is only growth without any baseline, the note is short, as a project may leave it to CI.
+    """
     notes = [problem for problem in dict.fromkeys(problems) if problem.severity == "note"]
     serious = [problem for problem in dict.fromkeys(problems) if problem.severity != "note"]
     if NO_DEVICE_CODE in notes:
         return [*serious, NO_DEVICE_CODE]
-    verdicts = [
-        verdict
-        for outcome in outcomes
-        for verdict in outcome.verdicts
-        if is_left_to_final_note(verdict)
-    ]
-    if not verdicts and len(notes) < 2:
-        return serious + notes
-    # Each budget shows its last cause. A verdict with contributors is the worst, so it goes last.
-    verdicts.sort(key=lambda verdict: bool(verdict.contributors))
-    causes = {
-        verdict.budget: f"{verdict.place}: {verdict.target}: {verdict.message}"
-        for verdict in verdicts
-    }
-    causes |= {note.budget or note.message: f"{note.place}: {note.message}" for note in notes}
+    verdicts = [verdict for outcome in outcomes for verdict in outcome.verdicts]
+    unchecked = list(filter(is_left_to_final_note, verdicts))
+    next_steps = commands.for_verdicts(unchecked)
+    if unchecked and not notes and all(verdict.lacks_baseline for verdict in unchecked):
+        cause = Problem("note", "growth is not checked in this build, as there is no baseline")
+        return serious + _as_one_note([cause], next_steps)
+
+    applied = {verdict.budget for verdict in verdicts if verdict.status in _APPLIED}
+    # The notes go first, as a pattern that matches nothing is the likeliest mistake.
+    causes = {note.budget or note.message: note for note in notes}
+    # Each budget shows one cause. A verdict with contributors is the worst.
+    for verdict in sorted(unchecked, key=lambda verdict: not verdict.contributors):
+        subject = verdict.target if verdict.budget in applied else f"{_GUARDS_NOTHING} here"
+        cause = Problem("note", f"{subject}: {verdict.message}", verdict.place)
+        causes.setdefault(verdict.budget, cause)
+    return serious + _as_one_note(list(causes.values()), next_steps)
+
+
+def _as_one_note(causes: Sequence[Problem], next_steps: Sequence[str]) -> list[Problem]:
+    if len(causes) < 2:
+        return [
+            replace(cause, message="\n    ".join([cause.message, *next_steps])) for cause in causes
+        ]
     lines = [f"{plural(len(causes), 'budget')} could not be checked in full"]
-    lines += list(causes.values())[:_MOST_CAUSES]
+    lines += (f"{cause.place}: {cause.message}" for cause in causes[:_MOST_CAUSES])
     if len(causes) > _MOST_CAUSES:
         lines.append("CUDABLOAT_MODE=error shows the rest")
-    if any(verdict.acceptable for verdict in verdicts):
-        lines.append(how_to_accept)
-    return [*serious, Problem("note", "\n    ".join(lines))]
+    return [Problem("note", "\n    ".join([*lines, *next_steps]))]
 
 
 @dataclass
@@ -130,6 +152,7 @@ class _Miss:
     verdicts: list[Verdict] = field(default_factory=list)
     was_applied_to_device_code: bool = False
     was_skipped_on_device_code: bool = False
+    has_applied_a_bound: bool = False
     waits_for: str | None = None
     """A target that the budget covers, and that is not built."""
 
@@ -141,6 +164,7 @@ class _Miss:
         unmatched = [verdict for verdict in verdicts if verdict.status == "unmatched"]
         self.patterns &= {pattern for verdict in unmatched for pattern in verdict.patterns}
         self.verdicts += unmatched
+        self.has_applied_a_bound |= any(verdict.status in _APPLIED for verdict in verdicts)
         self.was_applied_to_device_code |= outcome.has_device_code
 
     @property
@@ -159,10 +183,14 @@ class _Miss:
             verdicts, key=lambda verdict: (verdict.suggestion is not None, not verdict.bound)
         )
         targets = {verdict.target for verdict in verdicts}
-        message = f"{best.target}: {best.message}" if len(targets) == 1 else best.message
+        message = f"{best.target}: " if len(targets) == 1 else ""
         if self.waits_for:
-            message += f"; it also covers {self.waits_for}, which is not built"
-        message += " (optional = true allows that)"
+            message += f"this budget also covers {self.waits_for}, which is not built; so far, "
+        else:
+            message += f"{'a part of ' * self.has_applied_a_bound}{_GUARDS_NOTHING}: "
+        message += best.message
+        if not best.suggestion:
+            message += "; if that is as it should be, set optional = true"
         severity = "note" if may_wait and self.waits_for else severity_in(best.mode)
         return Problem(severity, message, best.place, best.budget)
 
@@ -202,7 +230,7 @@ class _Search:
 
 
 def _has_judged(linked: Outcome, deferred: Verdict, statuses: Collection[str]) -> bool:
-    """Tell whether a linked target has judged the deferred bound, or selects nothing for it."""
+    """Tell whether a linked target has judged the deferred bound, or matches nothing for it."""
     return any(
         verdict.status in (*statuses, "unmatched")
         for verdict in linked.verdicts

@@ -11,6 +11,7 @@ from cudabloat.library.table.dimensions import (
     KIND,
     PART,
     SOURCE,
+    TARGET,
     TEMPLATE,
     VARIABLE,
     Dimension,
@@ -24,9 +25,18 @@ _MOST_GROUPS, _MOST_ITEMS, _MOST_HOST_ITEMS, _MOST_UNNAMED = 10, 5, 3, 2
 
 
 def groups_clause(measured: Measurement, broken: Sequence[Group]) -> str:
-    """Return the end of a failure's message, such as `, for 2 groups by kernel and arch`."""
-    dimensions = " and ".join(by.name for by in measured.each)
-    return f", for {plural(len(broken), 'group')} by {dimensions}" if dimensions else ""
+    """Return the end of a failure's message, such as `, in 2 cases`."""
+    return f", in {plural(len(broken), 'case')}" if measured.each else ""
+
+
+def group_noun(each: Sequence[Dimension]) -> str:
+    """Return what messages call one of the groups of a budget, such as `kernel`."""
+    by = _main_dimension(each) if each else TARGET
+    return "architecture" if by is ARCH else by.name.replace("_", " ")
+
+
+def _main_dimension(each: Sequence[Dimension]) -> Dimension:
+    return KERNEL if KERNEL in each else next((by for by in each if by is not ARCH), ARCH)
 
 
 def add_contributors(

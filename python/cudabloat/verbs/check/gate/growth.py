@@ -13,12 +13,13 @@ from cudabloat.library.table.dimensions import ARCH, HOST_TEMPLATE, SOURCE, TEMP
 from cudabloat.verbs.check.baseline.changes import BaselineChanges, Comparison, TemplateChange
 from cudabloat.verbs.check.baseline.model import NO_TEMPLATE, archs_of, shortened
 from cudabloat.verbs.check.baseline.reading import GrowthReading
-from cudabloat.verbs.check.baseline.reference import GrowthReference, NoReference
+from cudabloat.verbs.check.baseline.reference import GrowthReference, NoBaseline, NoReference
 from cudabloat.verbs.check.budgets.budget import Growth
 from cudabloat.verbs.check.budgets.selection import Group, Selection, unity_hint
 from cudabloat.verbs.check.gate.contributors import (
     add_contributors,
     first_of,
+    group_noun,
     groups_clause,
     growth_of,
     rows_of,
@@ -41,6 +42,7 @@ def judge(
     for verdict in _GrowthJudge(reading, reference).verdicts(needs_reference):
         if verdict.status != "skipped":
             verdict.bound, verdict.metric = "growth", bound.metric.name
+            verdict.size_unit = bound.size_unit
             verdict.deferred = reading.measurement.deferred
         yield verdict
 
@@ -61,6 +63,10 @@ class _GrowthJudge:
             return [selection.empty_verdict("growth", self._name, judged.unit)]
         try:
             baseline, other_toolkit, self._old_reading = self._reference.before(self._reading)
+        except NoBaseline as missing:
+            verdict = selection.verdict("unknown", f"growth is not checked, as {missing}")
+            verdict.acceptable = verdict.lacks_baseline = True
+            return [verdict] if needs_reference else []
         except NoReference as missing:
             return [self._unknown(str(missing), missing.is_acceptable)] if needs_reference else []
         changes, notes = BaselineChanges(self._reading, baseline), []
@@ -70,10 +76,11 @@ class _GrowthJudge:
         all_groups = changes.whole()
         whole = self._bounded_groups(all_groups)
         if new_groups := len(all_groups.measurement.groups) - len(whole.measurement.groups):
-            count = plural(new_groups, "new group")
+            noun = group_noun(measured.each)
+            count = plural(new_groups, f"new {noun}")
             unbounded = f"a percentage of {self._name} does not bound {count}"
             if not whole.measurement.groups:
-                cause = f"{unbounded}, and every group is new{self._unity_hint(changes)}"
+                cause = f"{unbounded}, and every {noun} is new{self._unity_hint(changes)}"
                 return [self._unknown(cause, self._reference.can_be_accepted)]
             until = ", until the baseline is accepted again" if self._reference.is_baseline else ""
             notes.append(selection.verdict("skipped", unbounded + until))
@@ -249,7 +256,7 @@ class _GrowthJudge:
         loosest = max(pairs, key=spare, default=(0, 0))
         if spare(loosest) <= 0:
             return None
-        now, before = format_pair(*loosest, self._reading.metric.unit)
+        now, before = format_pair(*loosest, self._reading.metric.unit, self._bound.size_unit)
         return f"{self._name} is {now} of a baseline of {before}, so accept it to keep the saving"
 
     def _for_other_toolkit(self, verdict: Verdict, comparison: Comparison, cuda: str) -> Verdict:
@@ -263,7 +270,7 @@ class _GrowthJudge:
         if verdict.status == "passed" and not self._reading.each and comparison.measurement.groups:
             group = comparison.measurement.groups[0]
             base = comparison.bases.get(group.labels, 0)
-            shown = format_pair(base, group.value, self._bound.metric.unit)
+            shown = format_pair(base, group.value, self._bound.metric.unit, self._bound.size_unit)
             unknown.message += f" ({' -> '.join(shown)})"
         return unknown
 
@@ -292,15 +299,16 @@ def _template_labels(template: str, changes: BaselineChanges) -> dict[str, str]:
 
 
 def _failure_message(bound: Growth, worst: Group, base: int) -> str:
-    unit, allowance = bound.metric.unit, bound.allowance
-    before, now = format_pair(base, worst.value, unit)
+    unit, size_unit, allowance = bound.metric.unit, bound.size_unit, bound.allowance
+    before, now = format_pair(base, worst.value, unit, size_unit)
+    change = format_change(worst.value - base, unit, size_unit)
     percent = f", {worst.value / base - 1:+.1%}" if base else ""
     allowed = (
         f"{float(allowance * 100):g}%"
         if isinstance(allowance, Fraction)
-        else format_amount(allowance, unit)
+        else format_amount(allowance, unit, size_unit)
     )
     return (
         f"{bound.metric.name} grew from {before} to {'' if worst.is_known else 'at least '}{now} "
-        f"({format_change(worst.value - base, unit)}{percent}), over the growth budget of {allowed}"
+        f"({change}{percent}), over the growth budget of {allowed}"
     )

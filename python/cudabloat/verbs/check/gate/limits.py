@@ -39,6 +39,7 @@ def judge(selection: Selection, limit: Limit) -> Verdict:
     else:
         verdict = selection.verdict("passed", f"{metric.name} is within the budget")
     verdict.bound, verdict.metric, verdict.limit = limit.kind, metric.name, limit.amount
+    verdict.size_unit = limit.size_unit
     verdict.judged, verdict.judged_unit = judged
     verdict.deferred = measured.deferred
     if verdict.status in ("passed", "failed"):
@@ -104,7 +105,8 @@ def _slack(limit: Limit, metric: Metric, value: int) -> str | None:
     """
     if limit.kind != "max" or metric.is_extreme or value >= smallest_tight_value(limit.amount):
         return None
-    used, allowed = format_amount(value, metric.unit), format_amount(limit.amount, metric.unit)
+    used = format_amount(value, metric.unit, limit.size_unit)
+    allowed = format_amount(limit.amount, metric.unit, limit.size_unit)
     return f"{metric.name} is {used} of {allowed}"
 
 
@@ -119,10 +121,10 @@ def _failure_message(limit: Limit, measured: Measurement, broken: list[Group]) -
     if not limit.amount and (rule := metric.lint_rule):
         times = sum(group.value for group in broken)
         return f"lint finds {rule.name} {plural(times, 'time')}: {rule.summary}. {rule.cure}"
-    shown, allowed = format_pair(worst.value, limit.amount, metric.unit)
+    shown, allowed = format_pair(worst.value, limit.amount, metric.unit, limit.size_unit)
     if not worst.is_known:
         shown = f"at least {shown}"
     relation = "over the budget" if limit.is_upper else "under the minimum"
-    excess = format_amount(abs(worst.value - limit.amount), metric.unit)
+    excess = format_amount(abs(worst.value - limit.amount), metric.unit, limit.size_unit)
     by = f" by {excess}" if limit.amount else ""
     return f"{metric.name} {shown} is {relation} of {allowed}{by}{groups_clause(measured, broken)}"

@@ -3,29 +3,34 @@
 A build step prints these, so this module must load neither rich nor numpy, which are slow.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cudabloat.base.errors import Exit
+from cudabloat.base.files import printable
 from cudabloat.base.program import diagnostic, diagnostic_detail
 from cudabloat.base.short_names import ShortLabels
-from cudabloat.base.units import plural
+from cudabloat.base.units import join_first
 from cudabloat.binary.model import Artifact, Verdict
 from cudabloat.output.file_summary import describe_contents, sizes_line
-from cudabloat.output.verdicts import contributor_amount, contributor_labels
+from cudabloat.output.verdicts import contributor_amount, contributor_labels, count_budgets
 from cudabloat.verbs.check.result import (
     AdviceRequest,
-    CheckedTarget,
     CheckResult,
+    Commands,
     Outcome,
     is_left_to_final_note,
     severity_of,
 )
 from cudabloat.verbs.check.view.advice_notes import advice_note
+
+Finding = tuple[str, ...]
+
+_MOST_TARGETS = 5
 
 
 class DiagnosticContext(NamedTuple):
@@ -33,56 +38,88 @@ class DiagnosticContext(NamedTuple):
 
     home: Path
     """The folder from which paths are given."""
-    how_to_accept: str
-    """The line that follows a failure which accepting the growth would end."""
+    commands: Commands
     program: Sequence[str] = ("cudabloat",)
     manifest: str | None = None
+    explained: Container[Finding] = ()
+    """The failures that the user has just had explained, and that need only their first line."""
 
 
 def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iterator[str]:
     """Yield each target's line, with its change in size since `previous`."""
     for target in result.targets:
+        verdicts = target.outcome.verdicts
         sizes = sizes_line(target.summary.artifact, previous, _name_in(result, target.outcome))
-        yield f"{sizes}, {summary_after_sizes(target)}"
+        line = ", ".join([sizes, *describe_contents(target.summary), count_budgets(verdicts)])
+        is_met = {verdict.status for verdict in verdicts} - {"skipped"} == {"passed"}
+        if is_met and result.status == Exit.COULD_NOT_TELL:
+            line += ", but the check is incomplete"
+        loose = [f"{verdict.slack} ({verdict.place})" for verdict in verdicts if verdict.slack]
+        yield f"{line}; too loose: {', '.join(loose)}" if loose else line
 
 
-def summary_after_sizes(target: CheckedTarget) -> str:
-    """Return the end of a target's line: its kernels, its architectures and its verdicts."""
-    verdicts = target.outcome.verdicts
-    loose = [f"{verdict.slack} ({verdict.place})" for verdict in verdicts if verdict.slack]
-    slack = f"; too loose: {', '.join(loose)}" if loose else ""
-    return ", ".join([*describe_contents(target.summary), _tally(verdicts)]) + slack
-
-
-def diagnostics(
-    result: CheckResult, context: DiagnosticContext, advice: Sequence[AdviceRequest] = ()
-) -> Iterator[str]:
+def diagnostics(result: CheckResult, context: DiagnosticContext) -> Iterator[str]:
     """Yield a diagnostic for each verdict that did not pass, and for each problem.
 
-    A target for which there is `advice` to ask for ends with that command.
+    What several targets have in common is said once, and so is each reason and each note.
     """
-    noted: set[str] = set()
-    for target in result.targets:
-        # A damaged file has a problem that says so, which its verdicts would only repeat.
-        if target.library.problems:
+    said: set[object] = set()
+
+    def is_new(item: object) -> bool:
+        was_said = item in said
+        said.add(item)
+        return not was_said
+
+    for verdict, targets in _distinct_verdicts(result):
+        names = join_first(targets, _MOST_TARGETS)
+        if verdict.status == "skipped":
+            yield diagnostic("note", f"{names}: budget skipped: {verdict.message}", verdict.place)
             continue
-        name = _name_in(result, target.outcome)
-        # Equal messages are shown once, as all the bounds of a budget may lack the same baseline.
-        messages = {
-            "\n".join(_lines(replace(verdict, target=name), context, target.short_labels)): verdict
-            for verdict in target.outcome.verdicts
-        }
-        messages.pop("", None)
-        for message, verdict in messages.items():
-            yield message
-            notes = _line_notes(result, verdict, context)
-            yield from (note for note in notes if note not in noted)
-            noted.update(notes)
-        for request in advice:
-            if request.outcome is target.outcome:
-                yield advice_note(request, name, context.program)
+        is_repeat = finding_of(verdict) in context.explained
+        reason = verdict.reason if not is_repeat and is_new(verdict.budget) else None
+        message = full_message(replace(verdict, target=names, reason=reason))
+        severity = "note" if verdict.status == "accepted" else severity_of(verdict)
+        lines = [diagnostic(severity, message, verdict.place)]
+        if is_repeat or verdict.status == "accepted":
+            yield from lines
+            continue
+        # All the targets of a result share their short labels.
+        details = list(contributor_lines(verdict, result.targets[0].short_labels))
+        if context.manifest and verdict.status == "failed" and is_new(context.manifest):
+            details.append(f"manifest: {context.manifest}")
+        yield "\n".join([*lines, *map(diagnostic_detail, details)])
+        for failure in result.explained_failures:
+            if failure.verdict is verdict:
+                from cudabloat.verbs.check.view.line_notes import line_notes, subject_of
+
+                if is_new(subject_of(failure)):
+                    yield from filter(is_new, line_notes(failure, context.home))
     for problem in result.problems:
         yield diagnostic(problem.severity, problem.message, problem.place)
+
+
+def next_steps(
+    result: CheckResult, context: DiagnosticContext, advice: Sequence[AdviceRequest] = ()
+) -> list[str]:
+    """Return the lines that follow all the diagnostics: each command that helps, once."""
+    verdicts = [verdict for verdict, _ in _distinct_verdicts(result)]
+    steps = []
+    for failure in result.explained_failures:
+        from cudabloat.verbs.check.view.line_notes import command_notes
+
+        is_repeat = finding_of(failure.verdict) in context.explained
+        if is_repeat or not failure.worst_lines:
+            steps += command_notes(failure, context.home, context.program)
+    for request in advice:
+        steps.append(advice_note(request, _name_in(result, request.outcome), context.program))
+    steps += (printable(f"cudabloat: {line}") for line in context.commands.for_verdicts(verdicts))
+    return list(dict.fromkeys(steps))
+
+
+def finding_of(verdict: Verdict) -> Finding:
+    """Return what is equal in two verdicts that say the same, of whichever targets."""
+    items = [(item.labels, item.value, item.baseline) for item in verdict.contributors]
+    return verdict.place, verdict.status, verdict.mode, verdict.message, repr(items)
 
 
 def full_message(verdict: Verdict) -> str:
@@ -110,44 +147,13 @@ def _name_in(result: CheckResult, outcome: Outcome) -> str:
     return f"{outcome.target} ({outcome.config})" if has_configs else outcome.target
 
 
-def _tally(verdicts: Sequence[Verdict]) -> str:
-    if not verdicts:
-        return "no budgets"
-    applied = [verdict for verdict in verdicts if verdict.status not in ("skipped", "unmatched")]
-    counts = Counter(verdict.status for verdict in applied)
-    if counts["unknown"] == len(applied):
-        return "nothing judged"
-    met, total = counts["passed"], plural(len(applied), "budget")
-    accepted = f", {counts['accepted']} accepted" if counts["accepted"] else ""
-    return f"{total} met" if met == len(applied) else f"{met} of {total} met{accepted}"
-
-
-def _line_notes(result: CheckResult, verdict: Verdict, context: DiagnosticContext) -> list[str]:
-    """Return the notes on the source lines behind a verdict, if the result has those."""
-    for failure in result.explained_failures:
-        if failure.verdict is verdict:
-            from cudabloat.verbs.check.view.line_notes import line_notes
-
-            return line_notes(failure, context.home, context.program)
-    return []
-
-
-def _lines(
-    verdict: Verdict, context: DiagnosticContext, short_labels: ShortLabels
-) -> Iterator[str]:
-    """Yield the diagnostic of one verdict, and the indented lines below it."""
-    if is_left_to_final_note(verdict):
-        return
-    if verdict.status == "skipped":
-        message = f"{verdict.target}: budget skipped: {verdict.message}"
-        yield diagnostic("note", message, verdict.place)
-    elif verdict.status == "accepted":
-        yield diagnostic("note", full_message(verdict), verdict.place)
-    elif verdict.status in ("failed", "unknown"):
-        yield diagnostic(severity_of(verdict), full_message(verdict), verdict.place)
-        details = list(contributor_lines(verdict, short_labels))
-        if verdict.acceptable:
-            details.append(context.how_to_accept)
-        if context.manifest:
-            details.append(f"manifest: {context.manifest}")
-        yield from map(diagnostic_detail, details)
+def _distinct_verdicts(result: CheckResult) -> Iterator[tuple[Verdict, list[str]]]:
+    """Yield the first of each set of equal verdicts that need a diagnostic, with their targets."""
+    distinct: dict[tuple[str, Finding], tuple[Verdict, dict[str, None]]] = {}
+    for target in result.targets:
+        # A damaged file has a problem that says so, which its verdicts would only repeat.
+        for verdict in () if target.library.problems else target.outcome.verdicts:
+            if verdict.status not in ("passed", "unmatched") and not is_left_to_final_note(verdict):
+                _, names = distinct.setdefault((verdict.budget, finding_of(verdict)), (verdict, {}))
+                names[_name_in(result, target.outcome)] = None
+    return ((verdict, list(names)) for verdict, names in distinct.values())

@@ -14,15 +14,26 @@ from cudabloat.verbs.explain.result import ExplainedFailure, WorstLines
 from cudabloat.verbs.explain.view.lines import cap_sentence
 
 
-def line_notes(failure: ExplainedFailure, home: Path, program: Sequence[str]) -> list[str]:
-    """Name a failure's worst lines, or else the command that finds them.
-
-    Paths are given from `home`, and `program` is the command that starts CudaBloat.
-    """
+def line_notes(failure: ExplainedFailure, home: Path) -> list[str]:
+    """Name a failure's worst lines, if they are known. Paths are given from `home`."""
     if failure.error:
         return [diagnostic("note", f"could not tell the source lines: {failure.error}")]
-    if failure.worst_lines:
-        return list(_notes_on_lines(failure.worst_lines, home))
+    if (kernel := failure.spilling) and kernel.cap:
+        sentence = cap_sentence(kernel.cap, kernel.registers)
+        return [diagnostic("note", f"in {kernel.label}, {sentence}")]
+    return list(_notes_on_lines(failure.worst_lines, home)) if failure.worst_lines else []
+
+
+def subject_of(failure: ExplainedFailure) -> object:
+    """Return what is equal in two failures that lead to the same lines, as spills and stack do."""
+    worst = failure.worst_lines
+    if worst:
+        return worst.kernel.name, worst.quantity, worst.opcode
+    return failure.spilling.name if failure.spilling else failure.error
+
+
+def command_notes(failure: ExplainedFailure, home: Path, program: Sequence[str]) -> list[str]:
+    """Name the command that finds a failure's lines. `program` is the one that starts CudaBloat."""
     if not failure.build_folder:
         return []
     folder, template = _path_from(home, failure.build_folder), failure.kernels[0].template
