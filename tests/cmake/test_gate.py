@@ -247,7 +247,7 @@ def test_a_pattern_may_match_in_a_target_outside_all(project):
     code = "add_library(a alpha.cu)\nadd_library(b EXCLUDE_FROM_ALL beta.cu)"
     project.create(code, "alpha", "beta", toml=f'{BUDGET}where.kernel = "beta*"\n{WITHIN}')
     project.configure()
-    assert "note: a: the kernel 'beta*' matches nothing" in project.build()
+    assert "so far, the kernel 'beta*' matches nothing" in project.build()
     status, _, err = cudabloat("check", project.build_dir)
     assert status == 2
     assert "also covers b, which is not built" in err
