@@ -12,11 +12,26 @@ from support import ROOT, pinned
 from support.cli import output, records
 from support.repositories import commit, isolate_git
 
+_LIMITS = "check library.cudabloat.json --config=limits.toml"
+
+
+def _figures_of_limits(severity):
+    lines = (
+        "5 {0} 2,208 0 1|90 2,208|80 2,160|5 {0} 12.54 1.5 11.04 1|80 12.54|90 12.54|"
+        "5 {0} 80 10 70 1|80 80|90 80|5 {0} 10 32 22 1|90 10|80 10|5 {0} 1|90 0|80 0|"
+        "5 {0} 341|90 172|80 169|5 {0} 75 2"
+    )
+    return {"diagnostics": lines.format(severity).split("|")}
+
+
 # A corrected wrong result is no break. Each of these is in the changelog. By release and command.
 CORRECTED = {
     "0.1.0": {
         # The kernels without a source are a group too, which the old baseline lacks.
         "check stripped.cudabloat.json --config=growth.toml": {"diagnostics": ["12 note 1"]},
+        # A cap of "1.5 kB" is shown in that unit, and a kernel counts once for all architectures.
+        f"{_LIMITS} --when config=Release": _figures_of_limits("warning"),
+        f"{_LIMITS} --when config=Release --mode=error": _figures_of_limits("error"),
         # A total is compared with that of the nearest list of architectures.
         "check rdc.cudabloat.json --config=growth.toml": {
             "status": 1,
@@ -52,8 +67,17 @@ def known_part(new, old):
     return new
 
 
+def in_todays_words(cell):
+    """Reword a cell of a table of budgets, and keep its figure."""
+    cell = re.sub(r" of 0( B)?, .* (over|free)$", ", where none is allowed", cell)
+    return cell.replace("selects nothing", "matches nothing")
+
+
 def comparable(observed, rules):
     """With CSV as records, and without the advice of later rules, or the wording of any."""
+    if "verdicts" in observed:
+        rows = [list(map(in_todays_words, row)) for row in observed["verdicts"]]
+        observed = {**observed, "verdicts": rows}
     if "csv" in observed:
         observed = {**observed, "csv": list(csv.DictReader(observed["csv"]))}
     for form in ("csv", "json"):

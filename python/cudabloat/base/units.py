@@ -46,12 +46,9 @@ def parse_amount(value: object, unit: Unit) -> int:
 
 
 def size_unit_of(value: object) -> str | None:
-    """Return the unit in which a size is written. A percentage has none.
-
-    Nor has a size that is short enough to be shown exactly, in bytes.
-    """
+    """Return the unit in which a size is written. A percentage has none, and nor has a bare 0."""
     match = _AMOUNT.fullmatch(str(value).strip())
-    if not match or parse_amount(value, "bytes") < 10_000:
+    if not match or match[0] == "0":
         return None
     return next((name for name in _SIZE_UNITS if name.lower() == match[3].lower()), "B")
 

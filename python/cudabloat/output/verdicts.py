@@ -14,7 +14,7 @@ STATUS_WORDS: dict[Status, str] = {
     "accepted": "accepted",
     "passed": "met",
     "skipped": "skipped",
-    "unmatched": "selects nothing",
+    "unmatched": "matches nothing",
 }
 """What people read for each status. The most urgent comes first."""
 
@@ -110,10 +110,12 @@ def gauge_of(verdict: Verdict) -> Gauge:
     shown, bound = format_pair(value, limit, _unit_of(verdict), verdict.size_unit)
     if verdict.bound == "min":
         return Gauge(verdict, title, f"{shown}, of at least {bound}", None)
+    if not limit:
+        # Any use at all is far over a limit of 0.
+        return Gauge(verdict, title, f"{shown}, where none is allowed", value * 1e3)
     rest = format_amount(abs(limit - value), _unit_of(verdict), verdict.size_unit)
     usage = f"{shown} of {bound}, {rest} {'over' if value > limit else 'free'}"
-    # Any use at all is far over a limit of 0.
-    return Gauge(verdict, title, usage, value / limit if limit else value * 1e3)
+    return Gauge(verdict, title, usage, value / limit)
 
 
 def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:

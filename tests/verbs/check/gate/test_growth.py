@@ -82,7 +82,7 @@ def test_exactly_at_the_allowance_and_one_byte_over(allowance, extra, check):
     assert check(budget, padded(100_000 + extra)).status == 0
     status, _, err = check(budget, padded(100_001 + extra))
     assert status == 1
-    assert f"(+{extra + 1:,} B, " in err
+    assert ("(+1.001 KiB, " if "KiB" in allowance else f"(+{extra + 1:,} B, ") in err
 
 
 def test_a_new_kernel_starts_from_zero_and_a_percentage_leaves_it_out(check):

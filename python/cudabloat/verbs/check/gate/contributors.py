@@ -25,8 +25,12 @@ _MOST_GROUPS, _MOST_ITEMS, _MOST_HOST_ITEMS, _MOST_UNNAMED = 10, 5, 3, 2
 
 
 def groups_clause(measured: Measurement, broken: Sequence[Group]) -> str:
-    """Return the end of a failure's message, such as `, in 2 cases`."""
-    return f", in {plural(len(broken), 'case')}" if measured.each else ""
+    """Return the end of a failure's message, such as `, in 2 kernels`."""
+    if not measured.each:
+        return ""
+    position = measured.each.index(_main_dimension(measured.each))
+    count = len({group.labels[position] for group in broken})
+    return f", in {plural(count, group_noun(measured.each))}"
 
 
 def group_noun(each: Sequence[Dimension]) -> str:
