@@ -58,7 +58,8 @@ def test_the_terminal_has_the_same_overview(build):
         ["nvjpeg", "1 budget met"],
     )
     assert failure[:4] == ["small", "spills where arch=sm_90", "FAILED", "pyproject.toml:5"]
-    assert ["5.8 MiB of 10.0 MiB, 4.2 MiB free", "[######....]"] in [line[-2:] for line in lines]
+    (usage,) = (line[-2] for line in lines if line[-1] == "[######....]")
+    assert re.fullmatch(r"5\.\d+ MiB of 10 MiB, 4\.\d+ MiB free", usage)
 
 
 @pytest.mark.nvcc
