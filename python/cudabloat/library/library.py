@@ -11,6 +11,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cudabloat  # Public annotations name types through it, which loads them only when asked.
 from cudabloat.base.arch import Arch
 from cudabloat.base.errors import InputError, QueryError
 from cudabloat.base.units import join_first
@@ -20,10 +21,8 @@ from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.build_tree.tree import BuildTree
 
 if TYPE_CHECKING:
-    from cudabloat.library.kernel import Kernel
     from cudabloat.library.table.code import Code
     from cudabloat.library.table.dimensions import Dimension
-    from cudabloat.library.table.query import Node
     from cudabloat.library.table.rows import Table
     from cudabloat.profilers.events import Trace
 
@@ -127,7 +126,7 @@ class Library:
 
     def query(
         self, by: Names = (), where: Where | None = None, metrics: Names = ("file_size",)
-    ) -> "Node":
+    ) -> "cudabloat.Node":
         """Return the total of the rows that match `where`, with a level for each of `by`.
 
         >>> lib = cudabloat.load("libkernels.so")
@@ -143,7 +142,9 @@ class Library:
         table = self.for_dimensions([*grouping, *selection]).table
         return query(table, select(table, selection), grouping, list(map(metric, as_list(metrics))))
 
-    def kernel(self, pattern: str, arch: Arch | str | None = None, **where: str) -> "Kernel":
+    def kernel(
+        self, pattern: str, arch: Arch | str | None = None, **where: str
+    ) -> "cudabloat.Kernel":
         """Return the one kernel that `pattern` names, as `-k` reads it.
 
         Without `arch` it is SASS, of which there must be one architecture. Other dimensions narrow
@@ -160,7 +161,7 @@ class Library:
 
     def kernels(
         self, pattern: str | None = None, arch: Arch | str | None = None, **where: str
-    ) -> "list[Kernel]":
+    ) -> "list[cudabloat.Kernel]":
         """Return every kernel, once for each architecture, in the order of their names.
 
         The arguments narrow the list as in `kernel()`. If they leave nothing, that is a

@@ -18,9 +18,7 @@ from cudabloat.sass.instruction_pattern import Captures, InstructionPattern, Tex
 from cudabloat.sass.operands import Predicate, Register, parse_operand
 from cudabloat.sass.registers import effects_of
 
-_Node: TypeAlias = "InstructionPattern | EllipsisType | _Keeping | _AnyOf | _AnyOrder | _Repeat"
-_Nodes = tuple[_Node, ...]
-Pattern: TypeAlias = "str | _Node | Sequence[Pattern]"
+_Nodes = tuple["_Node", ...]
 
 _CONTEXT = 2
 
@@ -45,6 +43,10 @@ class _Repeat:
     body: _Nodes
     least: int
     most: int | None
+
+
+_Node: TypeAlias = InstructionPattern | EllipsisType | _Keeping | _AnyOf | _AnyOrder | _Repeat
+Pattern: TypeAlias = "str | _Node | Sequence[Pattern]"
 
 
 def keeping(*captures: str) -> Pattern:

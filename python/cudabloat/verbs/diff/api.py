@@ -1,7 +1,8 @@
 """`diff()` opens its two inputs, and compares them as builds or as runs."""
 
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
+import cudabloat  # An annotation names `RunDiff` through it, which loads that only when asked.
 from cudabloat.base.errors import QueryError
 from cudabloat.library.api import is_trace_or_profile, load, open_run
 from cudabloat.library.library import Names, Where, as_list
@@ -12,9 +13,6 @@ from cudabloat.library.table.query import parse_filter
 from cudabloat.profilers.counters import Profile
 from cudabloat.profilers.events import Trace
 from cudabloat.verbs.diff.builds import Diff
-
-if TYPE_CHECKING:
-    from cudabloat.verbs.diff.result_of_runs import RunDiff
 
 
 @overload
@@ -43,7 +41,7 @@ def diff(
     binaries: tuple[InputLike, InputLike] | None = None,
     range: str | None = None,
     warmup: int | None = None,
-) -> "RunDiff": ...
+) -> "cudabloat.RunDiff": ...
 
 
 def diff(
@@ -59,7 +57,7 @@ def diff(
     binaries: tuple[InputLike, InputLike] | None = None,
     range: str | None = None,
     warmup: int | None = None,
-) -> "Diff | RunDiff":
+) -> "Diff | cudabloat.RunDiff":
     """Compare two builds, two traces or two profiles, as `cudabloat diff` does.
 
     The result's rows are grouped `by` kernel and architecture, and have the `file_size`, unless
