@@ -3,9 +3,10 @@
 #[=======================================================================[.rst:
 .. command:: cudabloat_add_file
 
-  Measure a file that a custom command makes, such as a fatbin.
+  Measure a file that no target links, such as a fatbin or PTX from a custom
+  command.
 
-  .. code-block:: cmake
+  .. code-block:: text
 
     cudabloat_add_file(<name> <path>)
 
@@ -14,6 +15,18 @@
   target's commands.  Otherwise a new target in ``all`` depends on the file.  A
   relative ``<path>`` starts at the current binary directory, as an ``OUTPUT``
   does.  It may hold generator expressions.
+
+  .. code-block:: cmake
+
+    add_custom_command(OUTPUT module.fatbin DEPENDS module.cu
+      COMMAND "${CMAKE_CUDA_COMPILER}" -fatbin "${PROJECT_SOURCE_DIR}/module.cu"
+              -o module.fatbin)
+    cudabloat_add_file(module module.fatbin)
+    cudabloat_budget(module MAX spills=0)
+
+  The manifest lies beside the file.  If another build tree, configuration or
+  name could have the same file, the manifest is ``<name>.cudabloat.json`` in
+  the current binary directory instead.
 #]=======================================================================]
 function(cudabloat_add_file name path)
   _cudabloat_is_checked(is_checked)

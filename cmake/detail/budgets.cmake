@@ -6,9 +6,10 @@
 #[=======================================================================[.rst:
 .. command:: cudabloat_budget
 
-  Declare a budget for one target, as ``[[tool.cudabloat.budget]]`` does.
+  Declare a budget for one target.  The keywords mean the same as the
+  `keys in TOML <toml.md#keys>`_.
 
-  .. code-block:: cmake
+  .. code-block:: text
 
     cudabloat_budget(<target>
       [WHEN <condition>=<pattern>...]
@@ -27,7 +28,24 @@
 
   Patterns for one dimension are alternatives.  Values may hold generator
   expressions, and a bound that one makes empty is left out.  A value that is
-  empty as it stands is an error.
+  empty as it stands, as from an undefined variable, is an error.
+
+  .. code-block:: cmake
+
+    cudabloat_budget(kernels
+      WHEN config=Release
+      WHERE "kernel=*gemm*" arch=sm_90a arch=sm_100a
+      EXCEPT "kernel=*reference*"
+      EACH kernel arch
+      MAX registers=168 "code_size=200 KiB"
+      MIN launch_bounds=128
+      GROWTH spills=0 code_size=2%
+      REQUIRE HGMMA
+      FORBID DFMA
+      LINT serialized-wgmma
+      GPUS sm_90 sm_100
+      REASON "Three blocks must fit on an SM"
+      OPTIONAL)
 #]=======================================================================]
 function(cudabloat_budget target)
   _cudabloat_is_checked(is_checked)

@@ -1,9 +1,11 @@
 """The manual names all that there is, and its examples run."""
 
 import doctest
+import inspect
 import re
 import shlex
 import sys
+import typing
 import zipfile
 from pathlib import Path
 
@@ -12,10 +14,9 @@ import tomli
 
 import cudabloat as api
 from cudabloat.cli import VERBS
-from cudabloat.library.table.dimensions import DIMENSIONS
-from cudabloat.library.table.metrics import METRICS
 from cudabloat.verbs.check.budgets import config
-from generate_reference import generated
+from generate_reference import REFERENCE, generated
+from reference_pages import cmake, markdown, python
 from support import REPORTS, ROOT, jit_caches, released, samples
 from support.cli import cudabloat, output
 from support.project import BUDGET, Project, kernel
@@ -32,25 +33,38 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
-def first_cells(page, heading):
-    """Return the names in the first column of the table under a heading."""
-    section = (
-        PAGES[ROOT / "docs/reference" / page].partition(f"## {heading}\n")[2].partition("\n## ")[0]
-    )
-    cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-    return {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
-
-
-def test_the_reference_lists_what_the_code_has_and_nothing_else():
-    assert first_cells("reports.md", "Dimensions") == set(DIMENSIONS)
-    assert first_cells("reports.md", "Metrics") == {*METRICS, "compile_time"}
-    for name, metric in METRICS.items():
-        assert re.search(rf"^\| [^|]*`{name}`.*\| {metric.rollup} \|$", MANUAL, re.MULTILINE)
-
-
 def test_the_generated_files_are_current():
     stale = [path.name for path, text in generated().items() if path.read_text() != text]
     assert not stale, "run ./dev generate"
+
+
+def test_a_public_name_without_a_task_fails_the_generation(monkeypatch):
+    monkeypatch.setitem(python.TASKS, "Open and query", "load Library")
+    with pytest.raises(AssertionError, match=r"\['Node'\]"):
+        python.page()
+
+
+@pytest.mark.parametrize("rst", [".. note::\n\n  Text.\n", "See :variable:`NAME`.\n"])
+def test_unknown_markup_in_the_module_fails_the_generation(rst):
+    with pytest.raises(AssertionError, match="unknown markup"):
+        list(cmake.markdown_blocks(rst))
+
+
+def test_the_annotations_of_the_public_functions_can_be_evaluated():
+    methods = api.Library.query, api.Library.kernel, api.Library.kernels, api.sass.Listing.find
+    for function in (*filter(inspect.isfunction, python.public_names().values()), *methods):
+        assert "return" in typing.get_type_hints(function)
+
+
+def test_the_index_lists_every_page_of_the_reference():
+    listed = re.findall(r"\]\((\w+\.md)\)", PAGES[REFERENCE / "README.md"])
+    assert {*listed, "README.md"} == {path.name for path in REFERENCE.glob("*.md")}
+
+
+def test_a_blank_line_follows_every_table():
+    """Without one, the next paragraph is shown as rows of the table."""
+    prose = re.sub(r"```.*?```", "", MANUAL, flags=re.DOTALL)
+    assert re.findall(r"^ *\|.*\|\n *([^|\s].*)", prose, re.MULTILINE) == []
 
 
 def test_the_examples_of_the_reference_run(library, nvdisasm, tmp_path, monkeypatch):
@@ -76,8 +90,7 @@ def test_no_example_of_diff_names_one_file_twice():
 
 def test_every_name_is_documented():
     flags = {flag for verb in VERBS for flag in re.findall(r"--[a-z-]+", output(verb, "--help"))}
-    in_cmake = re.findall(r"``(CUDABLOAT\w*)``", (ROOT / "cmake/CudaBloat.cmake").read_text())
-    names = {*in_cmake, *flags, *(f"cudabloat {verb}" for verb in VERBS)}
+    names = {*flags, *(f"cudabloat {verb}" for verb in VERBS)}
     missing = {name for name in names if not re.search(rf"(?<![\w-]){name}(?![\w-])", MANUAL)}
     assert missing <= {"--help", "--version", "cudabloat report"}
 
@@ -100,7 +113,7 @@ def test_links(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", PAGES[target], re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in map(markdown.anchor, headings)
 
 
 def test_budgets_in_the_manual_are_valid(tmp_path):

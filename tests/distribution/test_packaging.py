@@ -212,7 +212,8 @@ def test_the_lower_bounds(repository, library, tmp_path):
 @pytest.mark.download
 def test_users_need_not_install_us(wheel, tmp_path):
     page = (ROOT / "docs/reference/shipping.md").read_text()
-    toml = "".join(re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
+    steps = (ROOT / "docs/how-to/ship-safely.md").read_text()
+    toml = "".join(re.findall(r"```toml\n(.*?)```", steps + page, re.DOTALL))
     source = write_package(tmp_path / "sample", toml.replace("spills = 0", "file_size = 1"))
     (source / "k.cu").write_text(kernel("k"))
     recipe = re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1]

@@ -223,7 +223,7 @@ def record_history(folder, scratch, patch):
 
 def documented(page, heading):
     """List the names in the first column of the tables under a heading of the manual."""
-    section = (ROOT / "docs" / page).read_text().partition(f"## {heading}\n")[2]
+    section = (ROOT / "docs/reference" / page).read_text().partition(f"## {heading}\n")[2]
     cells = re.findall(r"^\| (`.*?) \|", section.partition("\n## ")[0], re.MULTILINE)
     assert cells, f"{page} has no table under {heading}"
     return [name for cell in cells for name in re.findall(r"`([\w.-]+)`", cell)]
@@ -234,13 +234,11 @@ def offered():
         "python": surface.python_names(),
         "base classes": surface.base_classes(),
         "flags": {verb: surface.flags(*verb.split()) for verb in ("", *surface.verbs())},
-        "metrics": documented("reports.md", "Metrics"),
-        "dimensions": documented("reports.md", "Dimensions"),
+        "metrics": documented("metrics.md", "Metrics"),
+        "dimensions": documented("metrics.md", "Dimensions"),
         "advice rules": documented("advice.md", "What to change"),
         "lint rules": documented("lint.md", "Rules"),
-        "budget keys": [
-            key for key in documented("budgets.md", "Keys") if key not in BY_HAND["toml"]
-        ],
+        "budget keys": [key for key in documented("toml.md", "Keys") if key not in BY_HAND["toml"]],
         **BY_HAND,
     }
 

@@ -36,7 +36,7 @@ def is_in_manual(path, attribute):
     """Tell whether the manual shows an attribute: in its class's section, if that has one."""
     reference = (ROOT / "docs/reference/python.md").read_text()
     section = reference.partition(f"\n### `{path}`\n")[2].partition("\n#")[0]
-    text = section or "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    text = section or "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     return attribute.startswith("__") or bool(re.search(rf"[`.]{attribute}\b", text))
 
 

@@ -124,12 +124,13 @@ KIND = Dimension(
 )
 ARCH = Dimension(
     "arch",
-    "architecture, such as `sm_90a`, `compute_90` or `lto_90`",
+    "architecture, such as `sm_90`, `sm_90a`, `sm_100f`, `compute_90` or `lto_90`",
     _from_extent(lambda extent: extent.arch),
 )
 PART = Dimension(
     "part",
-    "`code`, `data`, `metadata`, `debug`, `container` or `prelink`",
+    "`code`, `data`, `metadata`, `debug`, `container` (headers and padding) or `prelink` (copies "
+    "of relocatable code that are left in a linked file, and belong to no kernel)",
     lambda table: Labels[str].of(PARTS).take(table.part),
     vocabulary=PARTS,
 )
@@ -143,7 +144,8 @@ TEMPLATE = Dimension(
 )
 KERNEL = Dimension(
     "kernel",
-    "stable signature, such as `blas::gemm<half, 256>(half*)`",
+    "stable signature, such as `blas::gemm<half, 256>(half*)`; device functions have one too, but "
+    "are not counted as kernels",
     _from_body(bodies.kernels),
     pattern=KernelPattern,
 )
@@ -166,7 +168,8 @@ HOST_SYMBOL = Dimension(
 )
 HOST_TEMPLATE = Dimension(
     "host_template",
-    "qualified name of a host symbol up to its arguments, or a kind of overhead",
+    "qualified name of a host symbol up to its first arguments, such as `std::vector`, or a kind "
+    "of overhead, such as `(CUDA launch stubs)`",
     _from_host(lambda names: names.templates),
     why_unknown=_why_no_symbol,
 )
@@ -186,7 +189,7 @@ INLINED = Dimension(
 )
 LAUNCHED = Dimension(
     "launched",
-    "`yes` or `no`, for the kernels that a traced GPU could run",
+    "`yes` or `no`, for the kernels that a traced GPU could run; it needs `--trace`",
     _launched,
     vocabulary=("yes", "no"),
 )

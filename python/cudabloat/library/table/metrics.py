@@ -132,7 +132,7 @@ METRICS = {
     for metric in (
         _size(
             "file_size",
-            "bytes on disk; in a wheel or package, of that",
+            "bytes on disk; for a wheel or package, the packed bytes",
             compute=columns.file_size,
             kinds=KINDS,
             counts_host_bytes=True,
@@ -147,7 +147,7 @@ METRICS = {
         _size("device_size", "bytes on disk of device code", compute=columns.device_size),
         _size(
             "host_size",
-            "bytes on disk of all that is not device code",
+            "bytes on disk of all that is not device code, so `file_size` less `device_size`",
             compute=columns.host_size,
             kinds=HOST_KINDS,
             counts_host_bytes=True,
@@ -169,7 +169,8 @@ METRICS = {
         _size("ptx_size", "bytes on disk of PTX", compute=columns.ptx_size, kinds=("ptx",)),
         _size(
             "debug_size",
-            "bytes on disk of device debug and line info",
+            "bytes on disk of device debug and line info; `.debug_frame`, which every cubin has, "
+            "counts as metadata instead",
             compute=columns.debug_size,
             parts=("debug",),
         ),
@@ -205,7 +206,11 @@ METRICS = {
             rollup="count",
             compute=columns.kernel_bodies,
         ),
-        _instruction_count("instructions", "SASS instructions", compute=count_instructions),
+        _instruction_count(
+            "instructions",
+            "SASS instructions, with the padding that cuobjdump lists too",
+            compute=count_instructions,
+        ),
         _resource(
             "registers",
             "registers per thread",
@@ -214,20 +219,22 @@ METRICS = {
         ),
         _resource(
             "stack",
-            "stack per thread, with the callees' frames",
+            "bytes of stack per thread, with the callees' frames; in relocatable code, only the "
+            "function's own frame",
             compute=partial(columns.resource, "stack"),
             with_callees="deepest chain",
         ),
         _resource(
             "shared",
-            "static shared memory per block, with the dynamic where Triton records it",
+            "bytes of static shared memory per block, without the 1,024 that the driver reserves "
+            "from sm_90; for a Triton kernel, the dynamic bytes too",
             compute=partial(columns.resource, "shared"),
             omits_dynamic_shared=True,
             with_callees="sum",
         ),
         _resource(
             "constant",
-            "the kernel's own constant banks",
+            "bytes of the function's own constant banks, with its parameters",
             compute=partial(columns.resource, "constant"),
         ),
         Metric(
@@ -241,13 +248,13 @@ METRICS = {
         ),
         _resource(
             "spill_stores",
-            "spills to local memory",
+            "bytes spilled to local memory, as `ptxas -v` prints them for a kernel",
             compute=partial(columns.spills, ["spill_stores"]),
             counts_spills=True,
         ),
         _resource(
             "spill_loads",
-            "reloads of spills",
+            "bytes of spills loaded again, as `ptxas -v` prints them for a kernel",
             compute=partial(columns.spills, ["spill_loads"]),
             counts_spills=True,
         ),
@@ -267,7 +274,8 @@ METRICS = {
         ),
         _of_sass(
             "max_block",
-            "the most threads that a kernel can launch with",
+            "the most threads per block that a kernel can launch with: what its registers allow, "
+            "and at most its launch bounds or 1,024; bound it with `min`",
             unit="count",
             rollup="minimum",
             compute=columns.max_block,
@@ -290,7 +298,7 @@ METRICS = {
 
 COMPILE_TIME = Metric(
     "compile_time",
-    "time to compile the CUDA sources",
+    "milliseconds to compile the CUDA sources",
     unit="ms",
     rollup="sum",
     compute=columns.compile_time,
