@@ -188,7 +188,9 @@ def _how_to_accept(options: Options) -> tuple[str, str]:
         messages = ("-m", "Accept the growth of CUDA code", "-m", f"{TRAILER}: <reason>")
         command = shell_command("git", "commit", "--allow-empty", "--only", *messages)
         return "to accept this growth, give its reason in a commit", command
-    return "to accept this build as the baseline", shell_command(*_same_command(options), "--accept")
+    return "to accept this build as the baseline", shell_command(
+        *_same_command(options), "--accept"
+    )
 
 
 def _same_command(options: Options) -> list[str]:

@@ -47,7 +47,9 @@ class Against:
             yield from (Problem("note", note) for note in self.library.notes)
         pairs = [(self._same_target(file), file) for file in files]
         if not files:
-            yield Problem("note", f"no growth budget applies, so no growth from {self.origin} was judged")
+            yield Problem(
+                "note", f"no growth budget applies, so no growth from {self.origin} was judged"
+            )
         elif self.library and not self._revision and not any(old for old, _ in pairs):
             yield Problem("error", f"{self.origin} has none of the targets that are checked")
         for old, new in pairs:

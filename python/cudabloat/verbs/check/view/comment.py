@@ -4,7 +4,6 @@ It has the verdict, the change of each artifact, what got worse and how to accep
 is folded.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from cudabloat.base.program import diagnostic
 from cudabloat.base.units import format_amount, join_first, plural
 from cudabloat.binary.model import Status, Verdict
 from cudabloat.output.printout import CodeBlock, Printout, Sheet
-from cudabloat.output.verdicts import STATUS_WORDS, gauge_of, urgency
+from cudabloat.output.verdicts import STATUS_WORDS, count_budgets, gauge_of, urgency
 from cudabloat.output.view import LONGEST_COMMENT, Style, View
 from cudabloat.verbs.check.result import CheckResult, Problem
 from cudabloat.verbs.check.view.diagnostics import contributor_lines, full_message
@@ -61,7 +60,7 @@ class CommentView(View):
             sheets=[_sheet_of_verdicts(verdicts)] if verdicts else [],
             notes=[_problem_line(problem) for problem in problems[len(urgent) :]],
             code_blocks=failures[_MOST_MESSAGES:],
-            folded_as=f"All budgets: {_tally(verdicts) or 'none'}",
+            folded_as=f"All verdicts: {count_budgets(verdicts)}",
         )
         sizes, *details = self._changes(style)
         sections = [sizes, self._next_steps(verdicts), *details, budgets]
@@ -124,11 +123,6 @@ class CommentView(View):
 
 def _problem_line(problem: Problem) -> str:
     return diagnostic(problem.severity, problem.message, problem.place)
-
-
-def _tally(verdicts: list[Verdict]) -> str:
-    counts = Counter(verdict.status for verdict in verdicts)
-    return ", ".join(f"{count:,} {STATUS_WORDS[status]}" for status, count in counts.items())
 
 
 def _sheet_of_verdicts(verdicts: list[Verdict]) -> Sheet:
