@@ -74,7 +74,8 @@ Environment variables
 
 ``CUDABLOAT_JOBS``
   The most worker processes that each step may start.  Only a target with over
-  64 MiB of unpacked device code starts any.
+  64 MiB of unpacked device code starts any.  Where it is not set, a step may
+  use every core, so the steps of one build tree run their workers in turns.
 
 Target properties
 ^^^^^^^^^^^^^^^^^

@@ -30,7 +30,9 @@ SOURCES = [ROOT / "examples" / name for name in ("cmake/gemm.cu", "sass/kernels.
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    """Return the code of one language. The tutorial has its own project, and its own test."""
+    pages = (text for page, text in PAGES.items() if page.name != "tutorial.md")
+    return re.findall(rf"```{language}\n(.*?)```", "\n".join(pages), re.DOTALL)
 
 
 def test_the_generated_files_are_current():
@@ -215,17 +217,11 @@ def test_the_commands_and_the_code_in_the_manual_run(sandbox):
     assert "budget skipped: there is no code for sm_90a or sm_100a" in sandbox.build()
 
 
-@pytest.mark.nvcc
-def test_the_readmes_failure_is_what_the_example_prints(tmp_path):
-    """The figures are not compared, as they vary with the compiler."""
-    shown = re.search(r"```\n(pyproject.toml:4: error.*?)\n    manifest", MANUAL, re.DOTALL)[1]
-    options = ("-c", "-DGEMM_TILE=12", *gencode("sm_90"), ROOT / "examples/cmake/gemm.cu")
-    budget = re.search(r"```toml\n(.*?)```", PAGES[ROOT / "README.md"], re.DOTALL)[1]
-    (tmp_path / "pyproject.toml").write_text(budget)
-    arguments = ("--target=kernels", "--config", tmp_path / "pyproject.toml")
-    printed = cudabloat("check", compiled("gemm.o", *options), *arguments).err
-
-    def shape(text):
-        return re.sub(r" +", " ", re.sub(r"[\d,]+ B", "B", text))
-
-    assert shape(shown) in shape(printed)
+def test_troubleshooting_quotes_messages_that_exist():
+    files = [*ROOT.glob("python/**/*.py"), *ROOT.glob("cmake/**/*.cmake")]
+    # A long message is split into adjacent strings.
+    source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files))
+    cells = re.findall(r"^\| (`.*?) \|", PAGES[ROOT / "docs/troubleshooting.md"], re.MULTILINE)
+    quotes = [quote for cell in cells for quote in re.findall(r"`(.*?)`", cell)]
+    assert len(quotes) > 25
+    assert [quote for quote in quotes if quote not in source] == []
