@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import released
+from support import released, samples
 from support.project import BUDGET, without_compiler
 
 TWO_LIBRARIES = "add_library(archive STATIC alpha.cu)\nadd_library(dynamic SHARED beta.cu)"
@@ -119,3 +119,27 @@ def test_each_ratchet_has_its_own_accept_and_watches_its_whole_folder(project):
     log = project.build()
     assert "cudabloat: a: " in log
     assert "budgets of b" not in log
+
+
+def test_the_last_step_waits_for_a_custom_target_that_changes_a_file(project):
+    code = """
+        add_library(kernels SHARED alpha.cu)
+        add_custom_target(pad ALL COMMAND sleep 0.3 COMMAND truncate -s 9M $<TARGET_FILE:kernels>)
+        add_custom_target(after ALL)
+        add_dependencies(after cudabloat_patterns)
+    """
+    project.create(code, "alpha", toml=f"{BUDGET}max.file_size = '8 MB'")
+    project.configure()
+    project.build("-j4", succeeds=False)
+    assert project.manifests()["kernels"].file_size == 9 * 1024**2
+
+
+def test_a_target_that_loses_the_only_match_with_all_its_device_code(project):
+    code = "add_library(first SHARED host.cpp)\nadd_library(second SHARED beta.cu)"
+    project.create(code, "beta", toml=f"{BUDGET}where.kernel = 'put*'\nmax.kernels = 1")
+    project.write({"host.cpp": f'extern const char ptx[] = R"({samples.PTX.decode()})";'})
+    project.configure()
+    project.build()
+    project.write({"host.cpp": "int host;"})
+    for _ in range(2):
+        assert "matches nothing" in project.build("--target", "first", succeeds=False)

@@ -31,6 +31,10 @@ def prepare_manifest_folders(target_build: TargetBuild) -> None:
     earlier = in_folders(_read_placed(placed_file))
     if manifest_dir:
         earlier += (file.with_name(file.name + SUFFIX) for file in target_build.files[:1])
+        if target_build.plan["is_object_library"]:
+            config = target_build.config if target_build.plan["multi_config"] else ""
+            folder = Path(target_build.request["binary_dir"], config)
+            earlier.append(folder / f"{target_build.target}{SUFFIX}")
     if stale := set(filter(Path.exists, earlier)).difference(target_build.manifests):
         for path in stale.difference(*(sibling.manifests for sibling in target_build.siblings())):
             remove_file(path)

@@ -79,6 +79,11 @@ class LinkGraph:
             or self._names_prebuilt_code(target["LINK_LIBRARIES"])
         )
 
+    def waits_for(self, target: KeyValues, name: str) -> bool:
+        """Tell whether `add_dependencies()` leads from a target to the one called `name`."""
+        reached = _closure([target], lambda other: self._targets_in(other[_DEPENDENCIES]))
+        return any(name in other.items(_DEPENDENCIES) for other in reached)
+
     def built_with(self, targets: Iterable[KeyValues]) -> set[KeyValues]:
         """Return `targets`, and all targets that a build of them is sure to build too."""
 

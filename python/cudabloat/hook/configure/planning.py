@@ -29,7 +29,13 @@ from cudabloat.build_tree.state import (
 from cudabloat.hook.audit_plan import AuditPlan, DeferredProblem
 from cudabloat.hook.configure.description import BuildDescription, read_description
 from cudabloat.hook.configure.link_graph import LINKED_TYPES
-from cudabloat.hook.configure.steps import TargetSteps, cmake_call, final_audit_call, script_call
+from cudabloat.hook.configure.steps import (
+    TargetSteps,
+    cmake_call,
+    final_audit_call,
+    free_name,
+    script_call,
+)
 from cudabloat.hook.configure.targets import ClassifiedTargets, TargetKind
 from cudabloat.hook.manifest_folders import remove_manifests_except
 from cudabloat.verbs.check.baseline.storage import folder_of
@@ -74,11 +80,17 @@ def plan_build(state: Path) -> Iterator[str]:
         yield from steps.calls(scope, steps_of, name in covered)
     for name, folders in baselines_of.items():
         yield cmake_call("add_ratchet", name, *(folder.as_posix() for folder in folders))
-    if (
-        steps_of or audit_plan.has_budgets or audit_plan.deferred_problems
-    ) and not planner.has_single_target:
+    has_work = steps_of or audit_plan.has_budgets or audit_plan.deferred_problems
+    if has_work and not planner.has_single_target:
         in_all = (steps_of[name] for name in audit_plan.targets)
-        yield final_audit_call(audit_plan.build, in_all, covered, taken_names)
+        name, targets = free_name("cudabloat_patterns", taken_names), planner.targets
+        # A custom target may strip a file or add to it, so the audit must not race with any.
+        earlier = (
+            custom.name
+            for custom in targets.custom_in_all
+            if not targets.graph.waits_for(custom, name)
+        )
+        yield final_audit_call(name, audit_plan.build, in_all, covered, earlier)
 
 
 def _clear_earlier_state(state: Path, watched: Collection[str]) -> None:
@@ -125,7 +137,7 @@ class _Planner:
         """Tell whether there is only one target, whose own step can then do the final audit."""
         is_expected = self.targets.has_likely_cuda and all(map(self._is_expected, self.watched))
         needs_audit = any(not deferred.candidates for deferred in self._deferred_problems)
-        needs_audit |= bool(self._package_budgets)
+        needs_audit |= bool(self._package_budgets or self.targets.custom_in_all)
         return len(self.watched) == 1 and is_expected and not needs_audit
 
     def audit_plan(self, with_baseline: list[str], digest: str) -> AuditPlan:

@@ -28,7 +28,7 @@ def _bracket_argument(text: str) -> str:
     return f"[{fence}[{text}]{fence}]"
 
 
-def _free_name(name: str, taken: Container[str]) -> str:
+def free_name(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
@@ -49,7 +49,7 @@ class TargetSteps:
             self._has_companion = not target.flag("_CUDABLOAT_HAS_POST_BUILD")
         else:
             self._has_companion = plan["is_expected"] and not target["_CUDABLOAT_FILE"]
-        companion_name = _free_name(f"{self._name}_cudabloat", taken_names)
+        companion_name = free_name(f"{self._name}_cudabloat", taken_names)
         self.checking_target = companion_name if self._has_companion else self._name
         """The CMake target whose build is sure to check this one."""
         self._budgets = "".join(f"{key}={value}\n" for key, value in budget_lines(target))
@@ -147,21 +147,24 @@ def script_call() -> str:
 
 
 def final_audit_call(
-    build: str, in_all: Iterable[TargetSteps], covered: Container[str], taken_names: Container[str]
+    name: str,
+    build: str,
+    in_all: Iterable[TargetSteps],
+    covered: Container[str],
+    custom_targets: Iterable[str],
 ) -> str:
-    """Return the call that adds the final audit, which follows the steps of all given targets.
+    """Return the call that adds the final audit, which follows all the given targets.
 
     The audit depends on a companion's inputs, and not on its stamp. CMake would copy that stamp's
     rule into the audit's target, and go through all its dependencies for each such rule.
     """
     state = f"{build}/{STATE_FOLDER.as_posix()}"
-    inputs, checking_targets = [f"{state}/{AUDIT_PLAN_FILE}"], []
+    inputs, checking_targets = [f"{state}/{AUDIT_PLAN_FILE}"], list(custom_targets)
     for steps in in_all:
-        name = steps.target.name
-        checking_targets.append(name if name in covered else steps.checking_target)
+        target = steps.target.name
+        checking_targets.append(target if target in covered else steps.checking_target)
         if not steps.target["_CUDABLOAT_FILE"]:
             inputs += steps.files, f"{state}/{steps.state_name}.request"
         elif not steps.target.flag("_CUDABLOAT_ALWAYS_RUN"):
             inputs.append(f"{state}/{steps.state_name}.stamp")
-    name = _free_name("cudabloat_patterns", taken_names)
     return cmake_call("add_final_audit", name, ";".join(inputs), ";".join(checking_targets))

@@ -70,7 +70,22 @@ class ClassifiedTargets:
     @cached_property
     def in_all(self) -> set[KeyValues]:
         """Return the targets that a build of `all` is sure to build."""
-        return self.graph.built_with(filter(self._is_built_by_default, self.kinds))
+        with_artifact = (
+            target
+            for target in self.kinds
+            if target["TYPE"] in COMPILED_TYPES or target["_CUDABLOAT_FILE"]
+        )
+        return self.graph.built_with(filter(self._is_built_by_default, with_artifact))
+
+    @cached_property
+    def custom_in_all(self) -> list[KeyValues]:
+        """List the checked projects' custom targets in `all`, any of which may change a file."""
+        return [
+            target
+            for target, kind in self.kinds.items()
+            if kind is TargetKind.NO_ARTIFACT and target["TYPE"] == "UTILITY"
+            if self._is_built_by_default(target) and _USABLE_NAME.fullmatch(target.name)
+        ]
 
     @cached_property
     def has_likely_cuda(self) -> bool:
@@ -111,8 +126,6 @@ class ClassifiedTargets:
         return chain
 
     def _is_built_by_default(self, target: KeyValues) -> bool:
-        if target["TYPE"] not in COMPILED_TYPES and not target["_CUDABLOAT_FILE"]:
-            return False
         if target["EXCLUDE_FROM_ALL"]:
             return target.flag("EXCLUDE_FROM_ALL") is False
         return not any(directory.flag("EXCLUDE_FROM_ALL") for directory in self._ancestry(target))
