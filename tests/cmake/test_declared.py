@@ -18,7 +18,7 @@ def test_a_property_with_a_generator_expression(either_project):
     )
     project.configure()
     log = project.build("--target", "kernels", succeeds=False)
-    assert "CMakeLists.txt:6: error: kernels: shared 256 B is over the budget of 100 B" in log
+    assert "CMakeLists.txt:6: error: kernels: shared 0.256 kB is over the budget of 0.1 kB" in log
     assert "no budgets" in project.build("--target", "kernels", config="Debug")
 
 
@@ -61,7 +61,7 @@ def test_the_full_record(project):
     assert "1 budget failed" in log
     assert "CMakeLists.txt:6: error: kernels: BAR is forbidden, but occurs 1 time" in log
     assert '(Says "why"; in $ and \u00fc)' in log
-    assert "shared 256 B is over the budget of 204 B" in log
+    assert "shared 0.25 KiB is over the budget of 0.199 KiB" in log
     assert "    beta" not in log
 
     # The manifest carries the budgets of the CMake code.

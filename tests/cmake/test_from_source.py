@@ -59,6 +59,7 @@ def sources(tmp_path):
 
 
 @pytest.mark.download
+@pytest.mark.matrix
 def test_a_private_environment_is_made_once(project, sources, monkeypatch):
     shown = 'message(STATUS "python: ${CudaBloat_PYTHON_EXECUTABLE}")'
     library = without_compiler("k", f"{FETCH}include(CudaBloat)\n{shown}")

@@ -50,8 +50,18 @@ def target_like(name):
     return f"add_library(kernels {kind} {files})\n{FROM_OBJECTS}{strip}"
 
 
+# `check` and Python run every theme in each test run, and a build takes far longer for these.
+SLOW_THEMES = ("conditions", "declarations", "evidence")
+
+
 @pytest.mark.nvcc_only
-@pytest.mark.parametrize("theme", SCENARIOS)
+@pytest.mark.parametrize(
+    "theme",
+    [
+        pytest.param(theme, marks=[pytest.mark.matrix] * (theme in SLOW_THEMES))
+        for theme in SCENARIOS
+    ],
+)
 def test_the_scenarios(theme, project):
     name, scenarios = SCENARIOS[theme]
     if theme == "conditions" and CUDA_VERSION != "13.5":

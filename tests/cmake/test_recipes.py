@@ -50,6 +50,7 @@ def apply(project, rule, setup="", kept="", source="resources.cu"):
         ("arch", "set(CMAKE_CUDA_ARCHITECTURES 80-real 86)", ""),
     ],
 )
+@pytest.mark.matrix
 def test_measured_savings_are_within_a_tenth(rule, setup, kept, project):
     row, saving = apply(project, rule, setup, kept)
     assert int(row["saving"]) == pytest.approx(saving, rel=0.1)
@@ -63,6 +64,7 @@ def test_measured_savings_are_within_a_tenth(rule, setup, kept, project):
         ("assert", "", 'set(CMAKE_CUDA_FLAGS_RELEASE "-O3")', "asserting.cu"),
     ],
 )
+@pytest.mark.matrix
 def test_estimates_are_of_the_right_order(rule, setup, kept, source, project):
     row, saving = apply(project, rule, setup, kept, source)
     assert row["basis"] == "estimate"

@@ -16,6 +16,7 @@ def pytest_in(folder, *arguments):
 
 
 @pytest.mark.nvcc_only
+@pytest.mark.matrix
 def test_the_example_passes_on_every_architecture(project, nvdisasm):
     project.source = ROOT / "examples" / "sass"
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=75;80;86;89;90;100;120")
@@ -71,6 +72,7 @@ def test_the_plugin_is_light_and_never_skips(tmp_path):
 
 
 @pytest.mark.nvcc_only
+@pytest.mark.matrix
 def test_each_microbenchmark_compiles_to_its_instruction(project, nvdisasm):
     project.source = ROOT / "examples" / "microbench"
     project.configure("-DCMAKE_CUDA_ARCHITECTURES=90a")

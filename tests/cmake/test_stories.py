@@ -251,7 +251,7 @@ STEPS = [
     *(Story.change_architectures, Story.add_or_remove_a_target, Story.accept, Story.commit),
     *(Story.build_one_target, Story.build_one_target_afresh, Story.reset, Story.merge_two_accepts),
 ]
-SEEDS = [*range(2), *(pytest.param(seed, marks=pytest.mark.matrix) for seed in range(2, 12))]
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.matrix) for seed in (0, *range(2, 12)))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -110,6 +110,7 @@ def test_the_wheel_is_pure_and_whole(wheel):
 
 
 @pytest.mark.download
+@pytest.mark.matrix
 def test_find_package_in_an_active_environment(wheel, tmp_path):
     prefix = environment(tmp_path / "env", wheel, sys.executable)
     steps = build_and_break(example("cmake", tmp_path), outside(prefix / "bin"))
@@ -133,6 +134,7 @@ def test_find_package_with_the_scripts_of_windows_on_the_path(wheel, tmp_path, p
 
 @pytest.mark.download
 @pytest.mark.programs
+@pytest.mark.matrix
 def test_from_git_on_the_oldest_python_and_off_the_path(repository, tmp_path):
     prefix = environment(tmp_path / "env", f"git+{repository.as_uri()}", required("python3.10"))
     program = prefix / "bin/cudabloat"
@@ -179,6 +181,7 @@ def write_package(folder, toml, **listing):
 
 @pytest.mark.download
 @pytest.mark.programs
+@pytest.mark.matrix
 def test_the_lower_bounds(repository, library, tmp_path):
     """They also do an editable install that rebuilds, as the manual has it."""
     settings = tomli.loads((ROOT / "pyproject.toml").read_text())
@@ -210,6 +213,7 @@ def test_the_lower_bounds(repository, library, tmp_path):
 
 
 @pytest.mark.download
+@pytest.mark.matrix
 def test_users_need_not_install_us(wheel, tmp_path):
     page = (ROOT / "docs/reference/shipping.md").read_text()
     steps = (ROOT / "docs/how-to/ship-safely.md").read_text()

@@ -21,6 +21,7 @@ FAULTS = [
 ]
 
 
+@pytest.mark.matrix
 def test_only_the_faults_are_found():
     required("npm")
     found = findings({**SOUND, "faulty.js": "\n".join(line for line, _ in FAULTS)})

@@ -87,6 +87,7 @@ def test_every_architecture_of_nvdisasm_has_a_table():
     assert known <= {path.stem.removeprefix("sm_") for path in opcodes.TABLES.iterdir()}
 
 
+@pytest.mark.matrix
 def test_every_architecture_of_nvcc_is_named_in_full():
     archs = run(NVCC, "--list-gpu-code").split()
     fatbin = compiled("all.fatbin", "-fatbin", *gencode(*archs), KERNELS / "second.cu")

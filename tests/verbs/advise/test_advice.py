@@ -84,6 +84,7 @@ def test_the_parameter_that_multiplies_a_template():
 
 
 @pytest.mark.download
+@pytest.mark.matrix
 def test_a_sample_comes_close_to_all_the_images(monkeypatch):
     files = ShippedFiles(cudabloat.load(released.library("nvjpeg11.so")))
     change = Change("compress", "", "", files.own_rows, packing=repack.Packing("zstd"))

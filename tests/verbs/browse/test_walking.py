@@ -112,6 +112,7 @@ def test_a_tree(show, tree):
 
 
 @in_chromium
+@pytest.mark.matrix
 def test_a_diff(show, library):
     diff, figures = api.diff(library, next_release()), walk(show("diff", library, next_release()))
     tables = [table_for(side.table, OF_HOST) for side in diff.sides]

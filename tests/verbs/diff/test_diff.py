@@ -112,6 +112,7 @@ def test_the_numbers_of_calls_and_strings_in_ptx_are_no_change(output_kind):
 
 
 @pytest.mark.nvcc
+@pytest.mark.matrix
 def test_another_architecture_leaves_a_cub_kernel_unchanged():
     text = """
         #include <cub/device/device_reduce.cuh>

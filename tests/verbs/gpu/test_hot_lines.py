@@ -115,8 +115,7 @@ def test_explain_ranks_by_what_ran(nvdisasm):
     assert [(finding.rule, finding.line) for finding in conflict.findings] == [
         ("bank-conflict", line_of("conflict"))
     ]
-    # Its line also computes and adds, and the finding has only the loads.
-    assert 0 < conflict.findings[0].activity.executed < conflict.lines[0].activity.executed
+    assert conflict.findings[0].activity == conflict.lines[0].activity
 
     command = ("explain", code, "--profile", PLANTED)
     assert faults(records(*command)) == FAULTS

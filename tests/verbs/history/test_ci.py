@@ -379,6 +379,7 @@ def test_no_script_has_an_expression():
 
 @pytest.mark.cmake
 @pytest.mark.nvcc
+@pytest.mark.matrix
 def test_the_build_step_lets_a_change_over_budget_reach_the_check(project, monkeypatch):
     listing = (
         shutil.copytree(ROOT / "examples/cmake", project, dirs_exist_ok=True) / "CMakeLists.txt"

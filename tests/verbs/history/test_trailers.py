@@ -30,7 +30,7 @@ def test_a_trailer_turns_the_failure_into_a_note_that_quotes_it(grown):
     commit()
     status, out, err = cudabloat("check", grown, "--against=rev:main")
     assert status == 0
-    assert "1 accepted" in out
+    assert "1 budget accepted" in out
     assert re.search(f'note: kernels: code_size grew .*"it is 20% faster" in {accepting[:10]}', err)
     assert [verdict.status for verdict in api.check(grown, against="rev:main").verdicts] == [
         "accepted"

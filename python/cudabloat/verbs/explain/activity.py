@@ -4,7 +4,7 @@
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from typing import TypeVar
@@ -171,11 +171,11 @@ def counts_at(counts: FunctionCounts, offsets: Sequence[int]) -> Counts:
     )
 
 
-def counts_in_excess(counts: FunctionCounts, actual: str, ideal: str) -> FunctionCounts:
-    """Keep the counts of the instructions at which one counter exceeds its ideal."""
-    offsets = counts.get(actual, Counter()) - counts.get(ideal, Counter())
+def counts_without(counts: FunctionCounts, offsets: Container[int]) -> FunctionCounts:
+    """Drop the counts of some instructions."""
     return {
-        name: Counter({at: by_offset[at] for at in offsets}) for name, by_offset in counts.items()
+        name: Counter({at: count for at, count in by_offset.items() if at not in offsets})
+        for name, by_offset in counts.items()
     }
 
 

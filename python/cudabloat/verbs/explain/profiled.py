@@ -26,7 +26,7 @@ from cudabloat.verbs.explain.activity import (
     counts_at,
     counts_by_kernel,
     counts_by_line,
-    counts_in_excess,
+    counts_without,
     hottest,
 )
 from cudabloat.verbs.explain.result import ExplainedKernel, HotFinding, SourceLine
@@ -139,16 +139,15 @@ def add_activity(
     kernel.notes += (f"{kernel.label}: {note}" for note in profiled.notes)
     marks_spills = kernel.spills is not None
     by_line: dict[_LineKey, Counts] = defaultdict(Counts)
-    slow_by_line: dict[tuple[_Access, _LineKey], Counts] = defaultdict(Counts)
+    unexplained_by_line: dict[_LineKey, Counts] = defaultdict(Counts)
     for code, body, *_ in copies:
         counts = profiled.of_function(code, body)
         for key, line_counts in _by_line(code, body, counts):
             by_line[key].update(line_counts)
-        for access in _ACCESSES:
-            slow = counts_in_excess(counts, access.counter, access.ideal)
-            for key, line_counts in _by_line(code, body, slow):
-                slow_by_line[access, key].update(line_counts)
         linted = lint_rows(code.table, code.table.body == body, chosen_rules(["default"]), jobs)
+        explained = {offset for finding in linted.findings for offset in finding.offsets}
+        for key, line_counts in _by_line(code, body, counts_without(counts, explained)):
+            unexplained_by_line[key].update(line_counts)
         for finding in linted.findings:
             activity = profiled.activity(counts_at(counts, finding.offsets), marks_spills)
             kernel.findings.append(
@@ -166,8 +165,9 @@ def add_activity(
         for access in _ACCESSES:
             actual, ideal = (counts_of(line)[name] for name in (access.counter, access.ideal))
             if ideal and (factor := round(actual / ideal, 2)) >= _NOTABLE_EXCESS:
-                # It weighs as much as the slow accesses do, whatever else the line has.
-                activity = profiled.activity(slow_by_line[access, _key_of(line)], marks_spills)
+                # A warp waits where it uses the value, so all of the line counts, except for what
+                # another finding explains, such as its spills.
+                activity = profiled.activity(unexplained_by_line[_key_of(line)], marks_spills)
                 message = access.message.format(factor)
                 kernel.findings.append(
                     HotFinding(access.rule, line.label, message, access.cure, activity)

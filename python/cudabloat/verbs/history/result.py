@@ -40,7 +40,7 @@ class Record:
     unknown: dict[str, str]
     """The cause of each value that is unknown."""
     stored: StoredRecord = field(repr=False, compare=False)
-    position: int = field(repr=False, compare=False)
+    position: int = field(default=0, repr=False, compare=False)
     """The number of its commit among all in the history, whether they have a record or not."""
 
     def load(self) -> Library:
@@ -60,7 +60,7 @@ class Move:
     """The groups in which that metric differs, the largest change first."""
     notes: list[str]
     """How the two builds' settings differ, and what could not be compared."""
-    commits: list[Commit]
+    commits: list[Commit] = field(default_factory=list)
     """The commits after `old` up to `new`, the oldest first. Any of them may have made it."""
 
 
