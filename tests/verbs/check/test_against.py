@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cudabloat as api
-from support import samples
+from support import repositories, samples
 from support.growth_kernels import RATCHET, built, kernel
 from support.scenarios import BUDGET, manifest
 
@@ -70,3 +70,14 @@ def test_one_large_file_covers_neither_other_files_nor_a_wheel(library, tmp_path
     for new in (objects, [zipped(tmp_path / "k.whl", {"k/libkernels.so": library})]):
         statuses = {status for _, status in verdicts_against(library, *new, folder=tmp_path)}
         assert "passed" not in statuses
+
+
+@pytest.mark.parametrize(("old", "new"), [("Release", "Debug"), ("Release", ""), ("", "Release")])
+def test_another_configuration_is_not_compared(tmp_path, old, new):
+    (tmp_path / "a.toml").write_text(f"{BUDGET}growth.code_size = '2%'")
+    before, after = (
+        repositories.manifest(tmp_path / f"{side}.json", config=config)
+        for side, config in (("old", old), ("new", new))
+    )
+    result = api.check(after, against=before, config=tmp_path / "a.toml")
+    assert [verdict.status for verdict in result.verdicts] == ["unknown"]

@@ -37,7 +37,7 @@ def _general_settings(table: Table) -> _Settings:
     images = (extent.contents for extent in table.extents if extent.contents)
     return {
         "toolkit": {f"CUDA {version}" for artifact in artifacts for version in artifact.toolkits},
-        "configuration": {build.config for build in builds if build.config},
+        "configuration": {build.config or "none" for build in builds if build.config is not None},
         "debug info": {image.debug_info for image in images if image.debug_info} or {"none"},
     }
 

@@ -117,9 +117,14 @@ class OtherBuild:
             return EarlierFigures(Baseline({reading.key: Measure(self.origin, [], has_zeros=True)}))
         selection = reading.selection
         old, new = config_of(self.table.artifacts[0]), config_of(selection.table.artifacts[0])
-        if old and new and old.lower() != new.lower():
+        # A build without a build type has the configuration "", and other code than a Release
+        # build.
+        if old is not None and new is not None and old.lower() != new.lower():
+            old, new = (
+                f"as {config}" if config else "without a build type" for config in (old, new)
+            )
             raise NoReference(
-                f"{self.origin} is built as {old}, and this as {new}; use one configuration"
+                f"{self.origin} is built {old}, and this {new}; use one configuration"
             )
         old_selection = Selection(self.table, selection.budget, selection.is_linked_later)
         old_reading = GrowthReading(old_selection, reading.bound)
