@@ -5,7 +5,8 @@ import sys
 if __name__ == "__main__":
     # Python compiles this file on every run, so all else lies in modules.
     del sys.path[0]
-    sys.path.append(__file__.removesuffix("/cudabloat/hook/step/__main__.py"))
+    # Windows spells the path with backslashes, so only the length of its end is known.
+    sys.path.append(__file__[: -len("/cudabloat/hook/step/__main__.py")])
     from cudabloat.hook.exiting import exit_after
     from cudabloat.hook.step.script import main
 
