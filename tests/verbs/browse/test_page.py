@@ -1,6 +1,7 @@
 """The HTML page, in Chromium and Firefox."""
 
 import re
+from functools import partial
 from itertools import groupby
 from urllib.parse import urlencode
 
@@ -176,6 +177,28 @@ def test_the_overview_leads_with_what_to_do(show, library, tmp_path, budget, fir
     if budget:
         library = measured(library, tmp_path / "build", "small", budgets=BUDGET + budget)
     expect(show(library).locator(".view > *").first).to_contain_text(first)
+
+
+def test_equal_verdicts_share_a_card(show, library, tmp_path):
+    bounds = "growth = { device_size = 0, spills = 0 }", "max = { spills = 0, registers = 255 }"
+    budgets = "".join(f"{BUDGET}{bound}\n" for bound in bounds)
+    for target in "ab":
+        rename = partial(renamed, file=f"lib{target}.so")
+        measured(library, tmp_path / "build", target, rename, budgets)
+    page = show(tmp_path / "build")
+    expect(page.locator(".failure h2")).to_contain_text("a, b: spills")
+    expect(page.locator(".failure .button")).to_contain_text(["of a", "of b"])
+    expect(page.locator(".failures + .unchecked")).to_contain_text("not checked for a, b.")
+    expect(page.locator(".budgets b")).to_have_text("1 budget failed, 1 not checked")
+
+    page = show("diff", tmp_path / "build", tmp_path / "build")
+    expect(page.locator(".view > *").first).to_contain_text("File size")
+    expect(page.locator(".columns + .origin")).to_contain_text("the new side's last build")
+    expect(page.locator(".origin ~ .unchecked")).to_contain_text("That build had no baseline")
+
+
+def renamed(artifact, file):
+    artifact.file = file
 
 
 def test_a_kernels_view_follows_the_breadcrumbs(show, library):

@@ -26,6 +26,7 @@ from cudabloat.output.verdicts import (
     Gauge,
     contributor_amount,
     contributor_labels,
+    count_budgets,
     gauges_by_urgency,
 )
 from cudabloat.verbs.browse.cube import Cube
@@ -36,7 +37,8 @@ from cudabloat.verbs.explain.quick_lines import kernels_with_lines
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (
     *("dom", "text", "cube", "state", "scope", "names", "parts", "sheets", "squarify"),
-    *("overview", "treemap", "kernels", "kernel", "source", "advice", "scrolling", "main"),
+    *("verdicts", "overview", "treemap", "kernels", "kernel", "source", "advice", "scrolling"),
+    "main",
 )
 
 
@@ -116,6 +118,8 @@ def _page_data(page: HtmlPage, cube: Cube) -> dict[str, object]:
             {**annotated_source(kernel, page.has_source_text), "cells": cube.cells_of_code(copies)}
             for kernel, copies in kernels_with_lines(page.library, page.sides[-1].rows)
         ]
+    targets = summarize_targets(table)
+    verdicts = (verdict for target in targets for verdict in target.artifact.verdicts)
     return {
         "sources": sources,
         "hasSourceText": page.has_source_text and bool(sources),
@@ -126,7 +130,8 @@ def _page_data(page: HtmlPage, cube: Cube) -> dict[str, object]:
         "problems": page.problems,
         "unfinished": page.unfinished,
         "caveat": table.launched and LAUNCH_CAVEAT,
-        "targets": [_target_data(target, table, cube) for target in summarize_targets(table)],
+        "targets": [_target_data(target, table, cube) for target in targets],
+        "budgets": count_budgets(verdicts),
         "advice": page.advice,
         "changes": page.changes and _changes_data(page.changes, cube),
     }
@@ -166,7 +171,7 @@ def _gauge_data(gauge: Gauge, cube: Cube) -> dict[str, object]:
         }
         for contributor, names in zip(verdict.contributors, shown)
     ]
-    fields = ("status", "message", "metric", "scope", "place", "reason", "slack")
+    fields = ("status", "message", "metric", "scope", "place", "reason", "slack", "lacks_baseline")
     return {
         **{name: getattr(verdict, name) for name in fields},
         "title": gauge.title,

@@ -26,13 +26,10 @@ function drawTabs() {
       TABS[name],
       count > 0 && h("small", count),
     );
-  const failures = report.targets
-    .flatMap((target) => target.gauges)
-    .filter((gauge) => gauge.status === "failed");
   document
     .querySelector("header nav")
     .replaceChildren(
-      tab("overview", failures.length),
+      tab("overview", equalVerdicts("failed").length),
       tab("treemap"),
       tab("kernels"),
       tab("advice", report.advice.code_blocks.length),

@@ -1,21 +1,13 @@
-// Shows the first screen: the failures, the totals, and every target with its budgets.
-
-const MOST_CONTRIBUTORS = 4;
+// Shows the first screen: the failures or a diff's changes, the totals, and every target.
 
 function overviewView() {
-  const gauges = report.targets.flatMap((target, t) =>
-    target.gauges.map((gauge, g) => ({ target, gauge, id: `${t}.${g}` })),
-  );
-  const urgent = gauges.filter(({ gauge }) => ["failed", "unknown"].includes(gauge.status));
   const { heading = [], sheets = [], notes = [] } = report.changes ?? {};
   const scope = new Scope();
   const remarks = [...heading.slice(2), ...notes].filter(
     (remark) => !report.unfinished.includes(remark),
   );
-  const judged = gauges.map(({ gauge }) => gauge).filter(isJudged);
   return [
-    urgent.length > 0 && h(".failures", urgent.map(failureCard)),
-    !judged.length && !report.unfinished.length && unguardedBanner(gauges.length > 0),
+    !cube.isDiff && verdictElements(),
     h(
       ".stats",
       statistic("File size", scope, "file_size"),
@@ -23,7 +15,7 @@ function overviewView() {
       statistic("SASS, unpacked", scope, "code_size"),
       statistic("Kernels", scope, "kernels"),
       cube.metrics.has("compile_time") && statistic("Compile time", scope, "compile_time"),
-      judged.length > 0 && budgetStatistic(judged.map(({ status }) => status)),
+      allVerdicts().some(isJudged) && budgetStatistic(),
     ),
     remarks.length > 0 &&
       h(
@@ -32,6 +24,7 @@ function overviewView() {
       ),
     cube.isDiff && statusLinks(),
     h(".columns", sheets.map(changesCard)),
+    cube.isDiff && verdictElements(),
     card(targetsTitle(), report.targets.map(targetRow)),
     !cube.isDiff &&
       h(
@@ -42,19 +35,6 @@ function overviewView() {
       ),
     unknownNotes(scope.cells, cube.isDiff ? ["kernels"] : ["kernels", "spills"]),
   ];
-}
-
-const isJudged = ({ status }) => !["skipped", "unmatched"].includes(status);
-
-function unguardedBanner(hasBudgets) {
-  const advice = hasBudgets
-    ? "Every budget was skipped or selects nothing, as each target shows below."
-    : [
-        "No build has checked a budget on this code. ",
-        h("code", "cudabloat check INPUT --suggest"),
-        " prints some to start from.",
-      ];
-  return h("p.banner.unguarded", h("span", h("b", "Nothing is guarded."), " ", advice));
 }
 
 function targetsTitle() {
@@ -81,60 +61,14 @@ function statusLinks() {
   return links.length > 0 && h("p.statuses", "Kernels and device functions:", links);
 }
 
-function budgetStatistic(statuses) {
-  const count = (wanted) => statuses.filter((status) => status === wanted).length;
-  const [failed, unknown, accepted, passed] = ["failed", "unknown", "accepted", "passed"].map(count);
-  return h(
-    ".card.stat",
-    h("small", "Budgets met"),
-    h("span.figure", `${passed} of ${statuses.length}`),
-    failed > 0 && badge("failed", `${failed} failed`),
-    unknown > 0 && badge("unknown", `${unknown} unknown`),
-    accepted > 0 && badge("accepted", `${accepted} accepted`),
+function budgetStatistic() {
+  const status = ["failed", "unknown"].find((wanted) =>
+    report.targets.some((target) => target.status === wanted),
   );
-}
-
-function failureLink(gauge, id) {
-  return freshLink({
-    view: "kernels",
-    failure: id,
-    sort: cube.metrics.has(gauge.metric) ? gauge.metric : null,
-  });
-}
-
-function failureCard({ target, gauge, id }) {
-  const contributor = ({ labels, amount: figure, dimensions, codes }) => {
-    const groups = dimensions
-      .map((dimension, n) => ({ dimension, code: codes[n] }))
-      .filter(({ code }) => code)
-      .map((group) => ({ ...group, label: cube.labels[group.dimension][group.code] }));
-    const first = groups.find(({ dimension }) => dimension === "kernel") ?? groups[0];
-    const position = first ? dimensions.indexOf(first.dimension) : 0;
-    const isKernel = first?.dimension === "kernel";
-    const hasKernels = !["variable", ...OF_HOST].includes(first?.dimension);
-    const href = freshLink({
-      view: isKernel ? "kernel" : hasKernels ? "kernels" : "treemap",
-      in: [targetStep(target), ...groups.filter((group) => group.dimension !== "kernel").map(step)],
-      kernel: isKernel ? token(first.label) : null,
-    });
-    return h(
-      "tr",
-      h("td.wide", first ? h("a", { href, title: first.label }, nameElement(first)) : labels[0]),
-      h("td.muted", h(".prose", labels.filter((_, n) => n !== position).join(` ${SIGNS.dot} `))),
-      h("td.number", figure.replace("->", SIGNS.arrow)),
-    );
-  };
-  const listed = gauge.contributors.slice(0, MOST_CONTRIBUTORS);
-  const rest = gauge.contributors.reduce((sum, { more }) => sum + 1 + more, -listed.length);
   return h(
-    `section.card.failure.${gauge.status}`,
-    h("h2", badge(gauge.status), h("span", `${target.name}: ${gauge.message}`)),
-    h("p.note", [gauge.reason, gauge.scope, gauge.place].filter(Boolean).join(` ${SIGNS.dot} `)),
-    gauge.contributors.length > 0 &&
-      withFittedNames(h("table", h("tbody", listed.map(contributor)))),
-    rest > 0 && h("p.note", `and ${WHOLE.format(rest)} more`),
-    gauge.cells.length > 0 &&
-      h("a.button", { href: failureLink(gauge, id) }, `Show the kernels behind it ${SIGNS.arrow}`),
+    `.card.stat.budgets.${status ?? "passed"}`,
+    h("small", cube.isDiff ? "At the last build" : "Budgets"),
+    h("b", report.budgets),
   );
 }
 
