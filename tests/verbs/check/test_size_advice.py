@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import tarfile
 import zipfile
 from pathlib import Path
@@ -15,7 +14,6 @@ import cudabloat as api
 from cudabloat.base.units import format_for_option, parse_amount
 from support.cli import cudabloat
 from support.project import BUDGET
-from support.toolchain import run
 
 WHEEL = "dist/solver-1.0-py3-none-linux_x86_64.whl"
 
@@ -56,12 +54,8 @@ def test_only_a_cap_on_the_whole_wheel_gives_a_size_to_fit(budget, options, whee
 
 
 @pytest.mark.nvcc
-def test_stripping_alone_does_not_reach_the_size_for_a_cap_on_device_code(library, wheel):
-    cap = api.load(library).artifact.device_size - 20_000
-    ((_, fit),) = advice_options(library, f"max.device_size = {cap}")
-    run("strip", shutil.copy(library, "stripped.so"))
-    still_to_shed = Path("stripped.so").stat().st_size - parse_amount(fit, "bytes")
-    assert still_to_shed == pytest.approx(20_000, abs=500)
+def test_a_cap_on_the_device_code_of_a_library_gives_no_size_to_fit(library, wheel):
+    assert advice_options(library, 'max.device_size = "30 KiB"') == [[]]
 
 
 @given(st.integers(1, 2**45), st.sampled_from([1, 1000, 1024, 10**6, 2**19]))
