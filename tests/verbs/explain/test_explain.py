@@ -12,6 +12,7 @@ from cudabloat.library.table.metrics import METRICS, metric
 from cudabloat.verbs.explain import quick_lines
 from support import samples
 from support.cli import cudabloat, output, records, refusal, table
+from support.pages import measured as measured_build
 from support.scenarios import BUDGET
 from support.spilling import FILES, HEADER, HOT_LINE, KERNEL
 from support.toolchain import nvcc
@@ -324,6 +325,16 @@ def test_the_notes_of_a_failure(spilling, nvdisasm, tmp_path, monkeypatch):
     assert last.startswith("filter.cu:2: note: __launch_bounds__(512, 4) leaves 32 registers")
     assert "B of code for sm_90" in notes_of(spilling, "max.file_size = 1", tmp_path)[0]
     assert notes_of(spilling, "max.registers = 1", tmp_path) == []
+
+
+@pytest.mark.parametrize(("bound", "count"), [("registers = 8", 1), ("spills = 0", 0)])
+def test_a_failure_on_registers_leads_to_the_loops(bound, count, spilling, tmp_path):
+    manifest = measured_build(
+        spilling, tmp_path / "build", "filter", budgets=f"{BUDGET}max.{bound}"
+    )
+    text = cudabloat("explain", manifest).out
+    assert text.count("filter uses 32 registers on sm_90, and its budget allows 8") == count
+    assert text.count("add --loops") == count
 
 
 def test_the_notes_cannot_change_a_verdict(spilling, tmp_path, monkeypatch):

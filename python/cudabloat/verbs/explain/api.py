@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cudabloat.base.errors import InputError, QueryError
+from cudabloat.binary.model import Verdict
 from cudabloat.library.api import load, open_run
 from cudabloat.library.kernel import named_kernels
 from cudabloat.library.library import Library, Names, Where, as_list
@@ -29,6 +30,7 @@ from cudabloat.verbs.explain.profiled import add_activity, join_profile
 from cudabloat.verbs.explain.result import ExplainedKernel, Explanation, KernelChange
 
 _HOW_TO_SELECT = "select kernels with --kernel or --where"
+_HOW_TO_SEE_REGISTERS = "add --loops to see the peak of live registers in each loop"
 
 
 class _KernelSelection(NamedTuple):
@@ -142,6 +144,8 @@ def _explain_build(
     opcodes = {metric.name: metric for metric in failed if metric and metric.counts_instructions}
     described = _describe_all(library, shown, settings, list(opcodes.values()))
     result.kernels = [item.kernel for item in described]
+    if _note_registers(library, dict(zip(shown, result.kernels)), failures) and not with_loops:
+        result.notes.append(_HOW_TO_SEE_REGISTERS)
     old_bodies = [counterparts.of(body) for body in shown] if counterparts else []
     for kernel, old_body in zip(result.kernels, old_bodies):
         if against and old_body is None:
@@ -155,6 +159,33 @@ def _explain_build(
         if against:
             _add_changes(result, old_bodies, against, settings)
     return result
+
+
+def _note_registers(
+    library: Library,
+    kernels: Mapping[int, ExplainedKernel],
+    failures: Sequence[tuple[Verdict, list[int]]],
+) -> bool:
+    """Note the count of each kernel that has failed on registers, and tell whether any has."""
+    identities, has_any = library.table.cached(bodies.identities), False
+    for body, kernel in kernels.items():
+        verdicts = [
+            verdict
+            for verdict, behind in failures
+            if choosing.metric_of(verdict) is choosing.REGISTERS
+            and identities[body] in identities[behind]
+        ]
+        if not verdicts or kernel.registers is None:
+            continue
+        caps = [verdict.limit or 0 for verdict in verdicts if verdict.bound == "max"]
+        allowed = (
+            f"its budget allows {min(caps)}" if caps else "has grown more than its budget allows"
+        )
+        kernel.notes.append(
+            f"{kernel.label} uses {kernel.registers} registers on {kernel.arch}, and {allowed}"
+        )
+        has_any = True
+    return has_any
 
 
 def _explain_profile(

@@ -16,7 +16,7 @@ from cudabloat.library.table import bodies
 from cudabloat.library.table.metrics import METRICS, Metric, metric
 from cudabloat.library.table.rows import Ints, Table
 
-SPILLS, CODE_SIZE = METRICS["spills"], METRICS["code_size"]
+SPILLS, CODE_SIZE, REGISTERS = METRICS["spills"], METRICS["code_size"], METRICS["registers"]
 
 
 def metric_of(verdict: Verdict) -> Metric | None:
