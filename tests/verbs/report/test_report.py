@@ -47,6 +47,16 @@ def test_metrics_agree_with_each_other(library):
     assert total["registers"] == 64
 
 
+def test_only_a_table_leaves_out_blank_rows(library):
+    query = library, "--by=kernel,arch", "--show=spills,registers"
+    text = output(*query)
+    assert "sm_90" in text
+    assert "compute_90" not in text
+    assert "(none)" not in text
+    assert "compute_90" in output(*query, "--format=csv")
+    assert "compute_90" in output(*query, "--format=json")
+
+
 def test_where_filters(library):
     def rows(*filters):
         text = output(library, "--by=arch", "--show=copies", "-f", "csv", *filters)

@@ -1,12 +1,12 @@
 """Shows the results of `cudabloat report`. The overview takes about a screen and a half."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cudabloat.base.units import format_amount, format_pair, join_first, plural
 from cudabloat.library.duplicates import Duplicate, KernelCopy
 from cudabloat.library.table.dimensions import KERNEL
-from cudabloat.library.table.metrics import METRICS
+from cudabloat.library.table.metrics import METRICS, Metric
 from cudabloat.library.table.query import Node
 from cudabloat.library.target_summary import TARGET_METRICS, TargetSummary
 from cudabloat.output.file_summary import describe_missing_code, describe_opaque_code
@@ -160,9 +160,8 @@ class BreakdownView(View):
 
     def printout(self, style: Style) -> Printout:
         tree, top = self.breakdown, style.top_for_people
-        sheet = tree_sheet(
-            tree.total, tree.by, tree.metrics, top, style.full_names, tree.short_labels
-        )
+        total = _without_blank_groups(tree.total, tree.metrics)
+        sheet = tree_sheet(total, tree.by, tree.metrics, top, style.full_names, tree.short_labels)
         return Printout(_warnings(tree), [sheet], [*tree.total.unknown_notes(), *tree.notes])
 
     def rows(self, style: Style) -> Rows:
@@ -181,6 +180,16 @@ class CubloatyView(View):
 
     def document(self, style: Style) -> dict[str, object]:
         return self.report.document | _warning_keys(self.report)
+
+
+def _without_blank_groups(node: Node, metrics: Sequence[Metric]) -> Node:
+    """Leave out the groups to which none of the metrics applies. An unknown figure is not blank."""
+    children = [
+        _without_blank_groups(child, metrics)
+        for child in node.children
+        if any(child[metric.name] is not None or metric.name in child.unknown for metric in metrics)
+    ]
+    return Node(node.label, node.values, node.unknown, children)
 
 
 def _warnings(report: Report) -> list[str]:
