@@ -1,5 +1,12 @@
 """The chart of `cudabloat history`."""
 
+import re
+
+import pytest
+
+from cudabloat.library.table.metrics import metric
+from cudabloat.output.printout import Sheet
+from cudabloat.verbs.history.view.page import Chart, HistoryPage, Point
 from support.pages import cut_off
 from support.repositories import commit, git, isolate_git, record
 
@@ -33,3 +40,18 @@ def test_the_chart(show, tmp_path, monkeypatch):
     assert SUBJECT in page.locator(":target h2").inner_text()
     assert "plain" in page.locator(":target tbody").inner_text()
     assert page.locator("#commits tbody tr").count() == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "of_rise", "of_fall"),
+    [
+        ("registers", "grew", "shrank"),
+        ("occupancy", "shrank", "grew"),
+        ("max_block", "shrank", "grew"),
+    ],
+)
+def test_a_change_for_the_worse_has_the_colour_of_growth(name, of_rise, of_fall):
+    chart = Chart(name, "64", "+32", metric(name), [Point(0, 64, "", "", None)], 1)
+    commits = Sheet(["commit"], ["change"], [["abc", "-16"]])
+    html = HistoryPage(name, metric(name), [chart], [], commits, []).to_html()
+    assert re.findall(r'class="change (\w+)"', html) == [of_rise, of_fall]

@@ -13,6 +13,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from cudabloat import __version__
 from cudabloat.base.units import Unit, format_amount, format_exact
+from cudabloat.library.table.metrics import Metric
 from cudabloat.output.html import html_document, to_markup
 from cudabloat.output.printout import Sheet
 
@@ -40,7 +41,7 @@ class Chart(NamedTuple):
     title: str
     latest: str
     change: str
-    unit: Unit
+    metric: Metric
     points: Sequence[Point]
     positions: int
     """How many commits lie along its axis, which all charts share."""
@@ -51,6 +52,8 @@ class HistoryPage:
     """The charts and the tables of a history."""
 
     title: str
+    metric: Metric
+    """The metric whose changes the tables show."""
     charts: Sequence[Chart]
     moves: Sequence[Sheet]
     commits: Sheet | None
@@ -64,9 +67,9 @@ class HistoryPage:
         for chart in self.charts:
             _add_chart(view, chart)
         for rank, sheet in enumerate(self.moves, 1):
-            _add_sheet(view, sheet).set("id", f"move-{rank}")
+            _add_sheet(view, sheet, self.metric).set("id", f"move-{rank}")
         if self.commits:
-            _add_sheet(view, self.commits).set("id", "commits")
+            _add_sheet(view, self.commits, self.metric).set("id", "commits")
         _add(view, "footer", f"CudaBloat {__version__}")
         return html_document(self.title, to_markup(main))
 
@@ -81,12 +84,14 @@ def _add(parent: Element, selector: str, text: str = "", **attributes: str | flo
     return element
 
 
-def _add_change(parent: Element, change: str) -> None:
+def _add_change(parent: Element, change: str, metric: Metric) -> None:
+    """Append a change, which has the colour of growth wherever the metric got worse."""
     if change:
-        _add(parent, "span.change.grew" if change[0] == "+" else "span.change.shrank", change)
+        is_worse = change.startswith("+") != (metric.rollup == "minimum")
+        _add(parent, "span.change.grew" if is_worse else "span.change.shrank", change)
 
 
-def _add_sheet(parent: Element, sheet: Sheet) -> Element:
+def _add_sheet(parent: Element, sheet: Sheet, metric: Metric) -> Element:
     card = _add(parent, "section.card")
     _add(card, "h2", sheet.title)
     table = _add(_add(card, "div.scroll.folding"), "table")
@@ -101,7 +106,7 @@ def _add_sheet(parent: Element, sheet: Sheet) -> Element:
             _add(row, "td.wide" if column == count else "td", text)
         for name, text in zip(sheet.figures, cells[count:]):
             if name == "change":
-                _add_change(_add(row, "td.number"), text)
+                _add_change(_add(row, "td.number"), text, metric)
             else:
                 _add(row, "td.number", text)
         # In a narrow window the cells stand in lines, each after the name of its column.
@@ -118,10 +123,11 @@ def _add_chart(parent: Element, chart: Chart) -> None:
     card = _add(parent, "section.card.chart")
     heading = _add(card, "h2", chart.title)
     _add(heading, "span.latest", chart.latest)
-    _add_change(heading, chart.change)
+    _add_change(heading, chart.change, chart.metric)
     svg = _add(card, "svg", height=_HEIGHT)
     svg.set("aria-label", chart.title)
-    ticks = _ticks([point.value for point in chart.points if point.value is not None], chart.unit)
+    unit = chart.metric.unit
+    ticks = _ticks([point.value for point in chart.points if point.value is not None], unit)
     pitch = 100 / chart.positions
 
     def x(point: Point) -> float:
@@ -130,7 +136,7 @@ def _add_chart(parent: Element, chart: Chart) -> None:
     def y(value: int) -> float:
         return _BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (_BOTTOM - _TOP)
 
-    for tick, text in zip(ticks, _tick_labels(ticks, chart.unit)):
+    for tick, text in zip(ticks, _tick_labels(ticks, unit)):
         _add(svg, "line.grid", x1=0, x2="100%", y1=y(tick), y2=y(tick))
         _add(svg, "text.tick", text, x=-8, y=y(tick) + 4)
     dated: list[Point] = []

@@ -74,8 +74,8 @@ class HistoryView(View):
             for name, records in self.history.series.items()
         ]
         commits = self._commit_sheet(style.top) if charts else None
-        notes = self.history.notes
-        return HistoryPage(self._title, charts, self._move_sheets(style), commits, notes)
+        moves, first = self._move_sheets(style), self.history.metrics[0]
+        return HistoryPage(self._title, first, charts, moves, commits, self.history.notes)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -164,7 +164,7 @@ class HistoryView(View):
         title = f"{name}: {metric.name}"
         change = _change(points[0].value, points[-1].value, metric)
         latest = _figure(records[-1], metric)
-        return Chart(title, latest, change, metric.unit, points, len(self._positions))
+        return Chart(title, latest, change, metric, points, len(self._positions))
 
 
 def _labels(record: Record) -> list[str]:
