@@ -87,7 +87,7 @@ class Story:
 
     def damage_a_mark(self):
         marks = (self.project.build_dir / STATE_FOLDER).iterdir()
-        suffixes = (".done", ".outcome", ".relink", ".audited")
+        suffixes = (".done", ".outcome", ".outlines", ".relink", ".audited")
         mark = self.rng.choice(sorted(mark for mark in marks if mark.suffix in suffixes))
         mark.write_bytes(mark.read_bytes()[:-3])
         self.resize_a_table()

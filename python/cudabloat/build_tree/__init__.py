@@ -25,6 +25,7 @@ The build steps write:
     <target>.<config>.host      a mark that the target's files show no device code
     <target>.<config>.outcome   the last verdicts, for the budgets that cover other targets too
     <target>.<config>.relink    what the script needs to follow a change of host code by itself
+    <target>.<config>.outlines  the digest and the host sizes of each of its files
     <target>.<config>.placed    the paths of its manifests in folders that the user has named
     <target>.<config>.<n>.link  a symbolic link to a manifest whose path a depfile cannot spell
     <target>.<config>.done      the inputs of the last check that let the build go on

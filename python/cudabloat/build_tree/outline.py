@@ -17,46 +17,63 @@ from cudabloat.build_tree import marks, quick_scan
 
 Labels = tuple[int, str | None, str]
 """The number of a member of the artifact, and the section and the part of one of its regions."""
+_FileOutline = tuple[str, int, int, dict[Labels, int]]
+"""A file's digest, its size, the number of its members, and the sizes of their host regions."""
 
 _SHT_NULL, _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM = 0, 2, 8, 11
 _ARCHIVE_MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _ARCHIVE_HEADER_SIZE = 60
 
-_made: "dict[object, Outline]" = {}
-"""The outlines by the stamps of their files. The analyzer needs what the script has made."""
-
 
 class Outline:
     """The digest of some files' device code and structure, and the sizes of their host regions."""
 
+    def __init__(self, files: list[_FileOutline]) -> None:
+        self.digest = " ".join(digest for digest, _, _, _ in files)
+        self.file_size = sum(size for _, size, _, _ in files)
+        self.sizes: dict[Labels, int] = {}
+        first_member = 0
+        for _, _, members, sizes in files:
+            for (member, section, part), size in sizes.items():
+                self.sizes[first_member + member, section, part] = size
+            first_member += members
+
+
+def outline_of(paths: list[str], cache_file: str) -> Outline | None:
+    """Outline the files of a target, or return None if only the analyzer can read them.
+
+    An OBJECT library may have hundreds of thousands of sections, and an edit changes few of its
+    files. So `cache_file` keeps the outline of each, by its stamp and that of this code.
+    """
+    code = tuple(marks.stamps_of([__file__, quick_scan.__file__]).values())
+    stamps = marks.stamps_of(paths)
+    keys = [(path, stamps[path], code) for path in paths]
+    earlier = marks.read_mark(cache_file) or {}
+    try:
+        files = {key: earlier.get(key) or _outline_file(key[0]) for key in keys}
+    except quick_scan.UNREADABLE:
+        return None
+    if files.keys() != earlier.keys():
+        marks.write_mark(cache_file, files)
+    return Outline([files[key] for key in keys])
+
+
+def _outline_file(path: str) -> _FileOutline:
+    with quick_scan.map_file(path) as data:
+        reader = _Reader()
+        reader.add_file(data)
+        return reader.hash.hexdigest(), len(data), reader.members, reader.sizes
+
+
+class _Reader:
+    """Collects the outline of one file."""
+
     def __init__(self) -> None:
         self.sizes: dict[Labels, int] = {}
-        self.file_size = 0
-        self._hash = xxh3_128()
-        self._members = 0
+        self.hash = xxh3_128()
+        self.members = 0
 
-    @classmethod
-    def of(cls, paths: list[str]) -> "Outline | None":
-        """Outline the files of a target, or return None if only the analyzer can read them."""
-        stamps = tuple(marks.stamps_of(paths).items())
-        if stamps in _made:
-            return _made[stamps]
-        outline = cls()
-        try:
-            for path in paths:
-                with quick_scan.map_file(path) as data:
-                    outline._add_file(data)
-        except quick_scan.UNREADABLE:
-            return None
-        _made[stamps] = outline
-        return outline
-
-    @property
-    def digest(self) -> str:
-        return self._hash.hexdigest()
-
-    def _add_file(self, data: mmap.mmap) -> None:
-        self.file_size += len(data)
+    def add_file(self, data: mmap.mmap) -> None:
         if data[:8] == _THIN_MAGIC:
             raise ValueError("the members lie in other files")
         if data[:8] == _ARCHIVE_MAGIC:
@@ -126,16 +143,16 @@ class Outline:
                 self.sizes[labels] = sum(last - first for first, last in ranges)
 
     def _new_member(self) -> int:
-        self._members += 1
-        return self._members - 1
+        self.members += 1
+        return self.members - 1
 
     def _note(self, fact: object) -> None:
-        self._hash.update(ascii(fact).encode())
+        self.hash.update(ascii(fact).encode())
 
     def _hash_bytes(self, data: mmap.mmap, start: int, end: int) -> None:
-        self._hash.update(struct.pack("<Q", end - start))
+        self.hash.update(struct.pack("<Q", end - start))
         with memoryview(data) as view:
-            self._hash.update(view[start:end])
+            self.hash.update(view[start:end])
 
 
 def _may_hold_images(data: mmap.mmap, labels: Labels, ranges: list[tuple[int, int]]) -> bool:

@@ -13,16 +13,18 @@ _SHF_EXECINSTR = 4
 # An object has a section per inline function; the linker would merge them under these names.
 _MERGED = tuple(
     relocations + name + b"."
-    for relocations in (b"", b".rel", b".rela")
-    for name in (b".text", b".rodata", b".data.rel.ro", b".data", b".tdata", b".gcc_except_table")
+    for name in (b".text", b".rodata", b".gcc_except_table", b".data.rel.ro", b".data", b".tdata")
+    for relocations in (b"", b".rela", b".rel")
 )
 
 
 def merged_name(names: bytes, name_at: int) -> bytes | None:
     """Return the name that the linker would give a section, if that is not the section's own."""
-    if not names.startswith(_MERGED, name_at):
-        return None
-    return next(prefix for prefix in _MERGED if names.startswith(prefix, name_at))[:-1]
+    if names.startswith(_MERGED, name_at):
+        for prefix in _MERGED:
+            if names.startswith(prefix, name_at):
+                return prefix[:-1]
+    return None
 
 
 def part_of(name: str, section_type: int, flags: int) -> "Part":

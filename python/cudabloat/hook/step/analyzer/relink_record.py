@@ -22,7 +22,7 @@ from cudabloat.binary.model import Artifact, Member, Verdict
 from cudabloat.build_tree import marks
 from cudabloat.build_tree.install_scripts import install_rules
 from cudabloat.build_tree.marks import AUDIT_PLAN_FILE
-from cudabloat.build_tree.outline import Outline
+from cudabloat.build_tree.outline import Outline, outline_of
 from cudabloat.build_tree.target_build import TargetBuild
 from cudabloat.hook.step.shortcuts.relink import field
 
@@ -48,7 +48,7 @@ def write_relink_record(
 ) -> None:
     """Write the record for a target whose verdicts depend on host bytes only in `size_bounds`."""
     files = list(map(str, target_build.files))
-    outline = Outline.of(files)
+    outline = outline_of(files, str(target_build.state_file("outlines")))
     members = outline and _members_with_fields(artifact, outline)
     if not outline or not members:
         return

@@ -63,11 +63,11 @@ def update_after_relink(name: str) -> bool:
     # Only the analyzer has searched for the packages. This script needs just one of them.
     sys.path.append(record["xxhash_folder"])
     from cudabloat.binary.checksum import checksum_line
-    from cudabloat.build_tree.outline import Outline
+    from cudabloat.build_tree.outline import outline_of
 
     sys.path.pop()
     stamps = marks.stamps_of([*record["settings"], *record["files"]])
-    outline, (least, most) = Outline.of(record["files"]), record["file_sizes"]
+    outline, (least, most) = outline_of(record["files"], f"{name}.outlines"), record["file_sizes"]
     if not outline or outline.digest != record["digest"] or not least <= outline.file_size <= most:
         return False
 
