@@ -64,6 +64,8 @@ def test_what_makes_a_target_out_of_date(generator, tmp_path, detected):
         assert notes(folder) == [
             f"kernels is out of date: {name} is newer; it is judged as it was built"
         ]
+        comment = cudabloat("check", folder, "--format=markdown").out
+        assert comment.splitlines()[0].endswith(", but the build is out of date**")
         project.build()
         assert notes(folder) == []
 

@@ -179,7 +179,8 @@ class Story:
         assert result.status == expected, result.err
         self.seen[f"against {expected}"] += 1
         if expected == 1:
-            git(*shlex.split(re.search("git (commit .*)", result.err)[1]))
+            command = re.search("git (commit .*)", result.err)[1]
+            git(*shlex.split(command.replace("<reason>", "it is meant")))
             last = self.commits[-1].checkout
             self.commits.append(Commit(git("rev-parse", "HEAD"), last, has_trailer=True))
             assert cudabloat(*words).status == (

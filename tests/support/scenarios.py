@@ -137,7 +137,11 @@ MODES = [
     for budget, status, says in (
         ('where.kernel = "plane"' + NO_SPILLS, 0, "warning: "),
         ('where.kind = "host"' + NO_SPILLS, 0, "warning: "),
-        ('target = "gone"' + NO_SPILLS, 0, "warning: the target 'gone' matches nothing"),
+        (
+            'target = "gone"' + NO_SPILLS,
+            0,
+            "warning: this budget guards nothing: the target 'gone' matches nothing",
+        ),
         ("max.spils = 0", 2, "did you mean 'spills'?"),
     )
 ]

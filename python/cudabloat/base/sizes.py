@@ -29,6 +29,15 @@ def _format_in(size: int, unit: str) -> str:
     return f"{size:,} B"
 
 
+def common_unit(sizes: list[int], unit: str | None) -> str | None:
+    """Return the `unit` with which `format_size` gives all the sizes of a list in one unit."""
+    factors = BINARY_UNITS | DECIMAL_UNITS
+    units = {format_size(size, unit).rpartition(" ")[2] for size in sizes if size}
+    if not unit and len(units) < 2:
+        return None
+    return min(units, key=lambda name: factors.get(name, 1), default=unit)
+
+
 def format_size_and_change(size: int, before: int) -> str:
     """Format a size, with its change if it has any: `1.1 MiB (+4,096 B)`."""
     change = f" ({'+' * (size > before)}{format_size(size - before)})" if size != before else ""

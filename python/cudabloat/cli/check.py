@@ -101,6 +101,7 @@ def _percent(text: str) -> float:
 
 
 def run(options: Options) -> int:
+    from cudabloat.records.revisions import of_main_branch
     from cudabloat.verbs.check import api
     from cudabloat.verbs.check.per_target import with_explained_failures
     from cudabloat.verbs.check.result import Commands
@@ -134,9 +135,10 @@ def run(options: Options) -> int:
     view = _comment(library, result, options) if is_comment else CheckView(result)
     with reader_may_leave():
         writing.write(view, options)
-    compare = shell_command(*_same_command(options), "--against", "rev:main")
-    accept = ": ".join(_how_to_accept(options))
-    commands = Commands(accept, f"to compare with the main branch: {compare}")
+    commands = Commands(
+        ": ".join(_how_to_accept(options)),
+        lambda: shell_command(*_same_command(options), "--against", of_main_branch()),
+    )
     result, context = with_explained_failures(result), DiagnosticContext(Path.cwd(), commands)
     steps = next_steps(result, context, advice_requests(result))
     with reader_may_leave():
@@ -182,10 +184,16 @@ def _suggest(library: "Library", options: Options) -> int:
 
 def _how_to_accept(options: Options) -> tuple[str, str]:
     """Return a clause that says how this growth is accepted, and the command for that."""
+    from cudabloat.records.git import REASON_PLACEHOLDER
     from cudabloat.verbs.check.against import TRAILER
 
     if options.against:
-        messages = ("-m", "Accept the growth of CUDA code", "-m", f"{TRAILER}: <reason>")
+        messages = (
+            "-m",
+            "Accept the growth of CUDA code",
+            "-m",
+            f"{TRAILER}: {REASON_PLACEHOLDER}",
+        )
         command = shell_command("git", "commit", "--allow-empty", "--only", *messages)
         return "to accept this growth, give its reason in a commit", command
     return "to accept this build as the baseline", shell_command(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cudabloat.base.short_names import ShortLabels
+from cudabloat.base.sizes import common_unit
 from cudabloat.base.units import Unit, format_amount, format_pair, plural
 from cudabloat.binary.model import Contributor, Status, Verdict
 
@@ -119,10 +120,14 @@ def gauge_of(verdict: Verdict) -> Gauge:
 
 
 def contributor_amount(contributor: Contributor, verdict: Verdict) -> str:
-    """Format a contributor's value, after its baseline if it has one."""
+    """Format a contributor's value, after its baseline if it has one, in its list's unit."""
+    listed = [
+        amount or 0 for item in verdict.contributors for amount in (item.baseline, item.value)
+    ]
+    size_unit = common_unit(listed, verdict.size_unit)
     amounts, unit = (contributor.baseline, contributor.value), _unit_of(verdict)
     known = (amount for amount in amounts if amount is not None)
-    return " -> ".join(format_amount(amount, unit, verdict.size_unit) for amount in known)
+    return " -> ".join(format_amount(amount, unit, size_unit) for amount in known)
 
 
 def contributor_labels(

@@ -13,6 +13,9 @@ from subprocess import CompletedProcess
 from cudabloat.base.errors import InputError, ToolError
 from cudabloat.base.tools import run_on_bytes, version_of
 
+REASON_PLACEHOLDER = "<reason>"
+"""What a printed command has as a trailer's value, for the user to replace."""
+_USUAL_MAIN_BRANCHES = ("main", "master")
 _OLDEST_VERSION = (2, 25)
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 # A hint is about the project's branches, as in "git pull", and a warning has not stopped git.
@@ -83,7 +86,27 @@ def named_commit(name: str) -> str:
     for remote in sorted(git("remote").splitlines(), key=lambda remote: remote != "origin"):
         if commit := find_commit(f"refs/remotes/{remote}/{name}"):
             return commit
-    raise InputError(f"git knows no commit '{name}'{shallow_hint()}")
+    branch = main_branch() if name in _USUAL_MAIN_BRANCHES else None
+    hint = f"; the main branch here is '{branch}'" if branch else ""
+    raise InputError(f"git knows no commit '{name}'{shallow_hint()}{hint}")
+
+
+def main_branch(folder: Path | None = None) -> str | None:
+    """Name origin's HEAD, or else `main` or `master`, if the repository around `folder` has one."""
+    origin = "refs/remotes/origin/"
+    names = {
+        prefix + name: name for name in _USUAL_MAIN_BRANCHES for prefix in ("refs/heads/", origin)
+    }
+    try:
+        listing = git(
+            "for-each-ref", "--format=%(refname) %(symref)", f"{origin}HEAD", *names, folder=folder
+        )
+    except ToolError:
+        return None
+    points_to = dict(line.split(" ") for line in listing.split("\n") if line)
+    if branch := points_to.get(f"{origin}HEAD"):
+        return branch.removeprefix(origin)
+    return next((name for ref, name in names.items() if ref in points_to), None)
 
 
 def shallow_hint() -> str:
@@ -106,7 +129,16 @@ def describe(commits: Sequence[str]) -> list[Commit]:
 
 
 def trailers(key: str, commits: str) -> list[tuple[str, str]]:
-    """List the commit and the value of each trailer named `key` in the range `commits`."""
+    """List the commit and the value of each filled-in trailer `key` in the range `commits`."""
+    return [trailer for trailer in _trailers(key, commits) if trailer[1] != REASON_PLACEHOLDER]
+
+
+def with_unfilled_trailer(key: str, commits: str) -> list[str]:
+    """List the commits of a range whose trailer `key` still has the placeholder as its value."""
+    return [commit for commit, value in _trailers(key, commits) if value == REASON_PLACEHOLDER]
+
+
+def _trailers(key: str, commits: str) -> list[tuple[str, str]]:
     values = f"%(trailers:key={key},valueonly,unfold,separator=%x00)"
     listing = git("rev-list", "--encoding=UTF-8", f"--format=%H%x00{values}", commits, "--")
     rows = (line.split("\0") for line in listing.split("\n")[1::2])

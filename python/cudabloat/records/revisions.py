@@ -97,6 +97,11 @@ def open_revision(path: Path, like: Sequence[Artifact]) -> Revision:
     return Revision(opened, sorted(missing))
 
 
+def of_main_branch(folder: Path | None = None) -> str:
+    """Return the `rev:` input that a hint gives for the main branch of a repository."""
+    return PREFIX + (git.main_branch(folder) or "main")
+
+
 def base_of(revision: str) -> str:
     """Return the commit that `rev:REF` stands for, whether or not it has a record."""
     return _merge_base(revision.removeprefix(PREFIX).partition(":")[0])[0]
@@ -138,7 +143,7 @@ def _recorded_commits(base: str, words: str) -> Iterator[tuple[int, list[StoredR
     if nearest_records:
         variants = sorted(str(record.summary.variant) for record in nearest_records)
         raise NoRecord(f"{nothing} of '{words}'; the nearest has {' and '.join(variants)}")
-    how = "; to make one, build that commit and run `cudabloat history --record BUILD` there"
+    how = "; to make one, build that commit and run: cudabloat history --record BUILD"
     raise NoRecord(nothing + (git.shallow_hint() or how))
 
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from cudabloat.binary.manifest import read_manifest, write_manifest
 from support.cli import cudabloat, output, refusal
 from support.project import BUDGET
-from support.repositories import commit, git, manifest, record
+from support.repositories import REF, commit, git, manifest, record
 
 
 @pytest.fixture
@@ -70,3 +71,35 @@ def test_without_a_record_nothing_is_compared(comment):
 
 def test_only_markdown_shows_a_comparison():
     assert "--compare is for --format markdown" in refusal("check", "new", "--compare=old")
+
+
+def test_a_broken_cap_comes_before_how_to_accept(comment):
+    _, shown, _ = comment("max.code_size = 1\ngrowth.code_size = 0", "--against=rev:base")
+    assert shown.index("cannot be accepted") < shown.index("Cudabloat-Accept")
+
+
+def test_a_repository_without_records_is_mentioned_once(comment):
+    git("update-ref", "-d", REF)
+    _, shown, folded = comment("growth = { code_size = 0, spills = 0 }", "--against=rev:base")
+    assert shown.count("record") == 1
+    assert "--fetch" not in shown + folded
+
+
+def test_targets_with_the_same_failure_share_its_message(tmp_path):
+    Path("pyproject.toml").write_text(f"{BUDGET}max.spills = 0")
+    builds = [manifest(tmp_path / f"{name}.json", target=name) for name in "ab"]
+    out = cudabloat("check", *builds, "--format=markdown").out
+    assert out.count("is over the budget") == 1
+
+
+def test_a_changed_target_of_the_same_size_has_no_blank_change(tmp_path):
+    Path("pyproject.toml").write_text(f"{BUDGET}max.kernels = 99")
+    commit()
+    for name in "ab":
+        record(tmp_path, target=name)
+    builds = [manifest(tmp_path / f"{name}.json", target=name) for name in "ab"]
+    artifact = read_manifest(builds[0])
+    for contents in artifact.contents.values():
+        contents.digests = [digest[::-1] for digest in contents.digests]
+    write_manifest(artifact, builds[0])
+    assert "| same size |" in output("check", *builds, "--compare=rev:main", "--format=markdown")

@@ -129,3 +129,15 @@ def test_a_label_can_be_named_exactly(tmp_path):
     plain = sizes["label="]
     assert [size - plain for size in sizes.values()] == [0, 128, 128, 256]
     assert [entry.label for entry in api.history(build="label=release").records] == ["release"]
+
+
+def test_hints_name_the_main_branch_that_exists(tmp_path, project):
+    (project / "pyproject.toml").write_text("[[tool.cudabloat.budget]]\ngrowth.code_size = 0")
+    build = manifest(tmp_path / "m.json")
+    commit()
+    git("branch", "--move", "master")
+    assert "--against rev:master\n" in cudabloat("check", build).err
+    assert "no commit 'main'; the main branch here is 'master'" in refusal("rev:main")
+    git("update-ref", "refs/remotes/origin/trunk", "HEAD")
+    git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/trunk")
+    assert "--against rev:trunk\n" in cudabloat("check", build).err

@@ -77,11 +77,16 @@ def test_a_trailer_waives_no_cap_no_baseline_and_no_other_build(grown, tmp_path)
     assert statuses == {"max": "failed", "growth": "accepted"}
 
 
-def test_the_printed_command_accepts_and_commits_nothing_else(grown):
+def test_the_printed_command_accepts_once_it_has_a_reason_and_commits_nothing_else(grown):
     Path("staged").write_text("unfinished")
     git("add", "staged")
     err = cudabloat("check", grown, "--against=rev:main").err
-    git(*shlex.split(re.search("git (commit .*)", err)[1]))
+    command = re.search("git (commit .*)", err)[1]
+    git(*shlex.split(command))
+    status, _, err = cudabloat("check", grown, "--against=rev:main")
+    assert status == 1
+    assert "accepts nothing, as it gives no reason" in err
+    git(*shlex.split(command.replace("<reason>", "it is faster")))
     assert api.check(grown, against="rev:main").status == 0
     assert git("status", "--porcelain") == "A  staged"
 

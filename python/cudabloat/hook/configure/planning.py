@@ -43,7 +43,7 @@ from cudabloat.verbs.check.budgets.cmake import declared_in, declares_budget
 from cudabloat.verbs.check.budgets.config import ConfigFile
 from cudabloat.verbs.check.budgets.keys import MODES
 from cudabloat.verbs.check.budgets.policy import Policies, Policy, Settings
-from cudabloat.verbs.check.missing_targets import ONLY_CUDA_TARGETS, unknown_targets
+from cudabloat.verbs.check.missing_targets import known_targets, unknown_targets
 from cudabloat.verbs.check.package_budgets import PackageBudgets, package_budgets
 from cudabloat.verbs.check.result import Problem, severity_in
 
@@ -286,7 +286,8 @@ class _Planner:
         kinds = self.targets.kinds
         measured = {target.name for target in targets if kinds[target].is_always_measured}
         names = dict.fromkeys(target.name for target in targets)
-        for pattern, problem in unknown_targets(config, mode, measured, names, ONLY_CUDA_TARGETS):
+        advice = known_targets({target.name for target in targets if kinds[target].is_expected})
+        for pattern, problem in unknown_targets(config, mode, measured, names, advice):
             candidates = pattern.among(names)
             # A CPU backend need not have the targets that hold the kernels.
             if candidates or not self.targets.has_likely_cuda:

@@ -7,6 +7,7 @@
 `package_budgets`   the budgets for a wheel or another package, which no build can judge
 `size_advice`       what to ask of `cudabloat advise` after a failed cap on a size
 `against`           `--against`: growth from another build, and the commits that accept it
+`unfilled_trailers` the commits whose trailer accepts nothing, as it has no reason
 `accept`            `--accept`: writing the baselines
 `suggest`           `--suggest`: budgets to start from
 `result`, `view/`   what the verb returns, and how that is shown

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from cudabloat.base.errors import ConfigError
 from cudabloat.base.file_names import is_package_name
 from cudabloat.base.units import join_first
-from cudabloat.build_tree.freshness import FreshnessChecker
+from cudabloat.build_tree.freshness import Freshness, FreshnessChecker
 from cudabloat.library.api import load, with_traces
 from cudabloat.library.launches import join_traces
 from cudabloat.library.library import Library, Names, as_list
@@ -40,11 +40,13 @@ from cudabloat.verbs.check.result import (
     MODE_IS_OFF,
     AcceptResult,
     CheckResult,
+    NotRecorded,
     Outcome,
     Problem,
     severity_in,
 )
 from cudabloat.verbs.check.suggest import suggested_budgets
+from cudabloat.verbs.check.unfilled_trailers import unfilled_trailers
 
 if TYPE_CHECKING:
     from cudabloat.verbs.diff.result import DiffOverview, NotCompared
@@ -84,7 +86,7 @@ def check(
 
 def changes(
     library: Library, base: InputLike, target: Names, when: Mapping[str, str], jobs: int | None
-) -> "DiffOverview | NotCompared":
+) -> "DiffOverview | NotCompared | NotRecorded":
     """Compare with `base` the targets that `check()` judges when it has these arguments."""
     # Only a comment needs a diff, which is slow to import.
     from cudabloat.verbs.check.changes import changes_since
@@ -174,15 +176,22 @@ def _check(request: CheckRequest, against: Against | None) -> CheckResult:
         problems += problems_of_input(file.input, policy)
     if against:
         against.apply_trailers(outcomes)
+        problems += unfilled_trailers(against.library, outcomes) if against.library else ()
         problems += against.problems([file for file in files if files[file].baseline_folders])
     missing = MissingTargets(files, policies, is_partial=bool(request.named_targets))
+    outdated: list[str] = []
     if not library.problems:
-        problems += (*missing.problems(), *_notes_on_outdated(files))
+        target_builds = filter(None, (file.input.target_build for file in files))
+        answers = list(map(FreshnessChecker().freshness, target_builds))
+        outdated = [answer.message for answer in answers if answer.state == "outdated"]
+        problems += (*missing.problems(), *_notes_on_outdated(outdated), *_unknown_age(answers))
     problems += _audit(request, outcomes, missing, judge)
     if all(problem.severity == "note" for problem in problems):
         problems += _nothing_judged(list(files.values()), outcomes)
     targets = summarize_targets(list(zip(files, outcomes)))
-    return CheckResult(list(dict.fromkeys(problems)), missing.unbuilt_names, targets)
+    return CheckResult(
+        list(dict.fromkeys(problems)), missing.unbuilt_names, targets, outdated=outdated
+    )
 
 
 def _source_archives(files: Mapping[Library, Policy]) -> list[Library]:
@@ -235,15 +244,15 @@ def _drop_shared_slack(files: Mapping[Library, Policy], outcomes: Sequence[Outco
         drop_slack_of_shared_caps(outcome, shared + in_tree)
 
 
-def _notes_on_outdated(files: Mapping[Library, Policy]) -> Iterator[Problem]:
-    """Name the targets that are out of date, or of which that is unknown."""
-    target_builds = filter(None, (file.input.target_build for file in files))
-    answers = list(map(FreshnessChecker().freshness, target_builds))
-    outdated = [answer.message for answer in answers if answer.state == "outdated"]
+def _notes_on_outdated(outdated: Sequence[str]) -> Iterator[Problem]:
     for message in outdated[:_MOST_OUTDATED]:
         yield Problem("note", f"{message}; it is judged as it was built")
     if len(outdated) > _MOST_OUTDATED:
         yield Problem("note", f"and {len(outdated) - _MOST_OUTDATED:,} more are out of date")
+
+
+def _unknown_age(answers: Sequence[Freshness]) -> Iterator[Problem]:
+    """Say that it is unknown whether some targets are out of date."""
     # One note will do, as the cause is usually the same for the whole tree.
     if unknown := [answer.message for answer in answers if answer.state == "unknown"]:
         more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""

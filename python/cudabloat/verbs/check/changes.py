@@ -4,16 +4,22 @@ from dataclasses import replace
 
 from cudabloat.base.errors import CudaBloatError
 from cudabloat.library.library import Library
+from cudabloat.records.store import RecordStore
 from cudabloat.verbs.check.against import Against
 from cudabloat.verbs.check.request import CheckRequest
+from cudabloat.verbs.check.result import NotRecorded
 from cudabloat.verbs.diff.builds import Diff
 from cudabloat.verbs.diff.result import DiffOverview, NotCompared
 
+# The job has fetched the records, so the advice for a terminal would mislead.
+_NO_RECORDS_YET = "no commit has a record yet. The job on the main branch makes the first."
 
-def changes_since(base: Against, request: CheckRequest) -> DiffOverview | NotCompared:
+
+def changes_since(base: Against, request: CheckRequest) -> DiffOverview | NotCompared | NotRecorded:
     """Return the diff, or why there is none. The verdicts stand either way."""
     if not base.library:
-        return NotCompared(base.why_missing or "")
+        cause = base.why_missing or ""
+        return NotRecorded(cause, cause if RecordStore().trees else _NO_RECORDS_YET)
     try:
         request.library.refuse_damage()
         diff = Diff(_same_targets(base.library, request), request.library, [], {}, []).overview()
@@ -21,7 +27,8 @@ def changes_since(base: Against, request: CheckRequest) -> DiffOverview | NotCom
         return NotCompared(str(error))
     # The base's notes say which commit's record stands for it.
     notes = list(dict.fromkeys([*base.library.notes, *diff.summary.notes]))
-    return replace(diff, summary=replace(diff.summary, notes=notes))
+    # A record holds no code, and a reviewer can do nothing about that.
+    return replace(diff, summary=replace(diff.summary, notes=notes), unread_modifiers=None)
 
 
 def _same_targets(old: Library, request: CheckRequest) -> Library:

@@ -14,15 +14,22 @@ from cudabloat.library.library import Library
 from cudabloat.verbs.check.budgets.budget import Budget, is_budgeted_package
 from cudabloat.verbs.check.budgets.config import ConfigFile
 from cudabloat.verbs.check.budgets.policy import Policies, Policy
-from cudabloat.verbs.check.gate.audit import Unbuilt
+from cudabloat.verbs.check.gate.audit import GUARDS_NOTHING, Unbuilt
 from cudabloat.verbs.check.package_budgets import package_budgets
 from cudabloat.verbs.check.result import Problem, severity_in
 
-ONLY_CUDA_TARGETS = (
+_ONLY_CUDA_TARGETS = (
     "only targets with device code are measured, and the property CUDABLOAT adds any other"
 )
 
 MOST_NAMES = 30
+
+
+def known_targets(names: Collection[str]) -> str:
+    """Return the advice that lists the targets of a build which a budget can name."""
+    if not names:
+        return _ONLY_CUDA_TARGETS
+    return f"the targets that are measured are {join_first(sorted(names), MOST_NAMES)}"
 
 
 def unknown_targets(
@@ -34,7 +41,7 @@ def unknown_targets(
 ) -> Iterator[tuple[Pattern, Problem]]:
     """Yield each `target` pattern of a file that matches none of the `measured` targets.
 
-    The message suggests a similar name from `all_targets`, or else ends in `advice`.
+    For a name that none of `all_targets` has, suggest a similar one, or else end in `advice`.
     """
     has_packages = any(map(is_package_name, all_targets))
     severity = severity_in(mode or "error")
@@ -43,8 +50,16 @@ def unknown_targets(
             if is_package_name(pattern.text) and not has_packages:
                 continue  # A package is made after the build.
             if not pattern.among(measured):
-                hint = "" if pattern.among(all_targets) else did_you_mean(pattern.text, all_targets)
-                message = f"the target '{pattern.text}' matches nothing{hint or f'; {advice}'}"
+                if pattern.among(all_targets):
+                    hint = f"; {_ONLY_CUDA_TARGETS}"
+                else:
+                    hint = did_you_mean(pattern.text, all_targets) or f"; {advice}"
+                part = "a part of " * any(
+                    other.among(all_targets) for other in budget.targets if other is not pattern
+                )
+                message = (
+                    f"{part}{GUARDS_NOTHING}: the target '{pattern.text}' matches nothing{hint}"
+                )
                 yield pattern, Problem(severity, message, budget.place, budget.id)
 
 
@@ -113,7 +128,7 @@ class MissingTargets:
             advice = (
                 f"the inputs are named {join_first(targets, MOST_NAMES)}, and --target renames one"
             )
-            advice = ONLY_CUDA_TARGETS if self._trees else advice
+            advice = known_targets(targets) if self._trees else advice
             for _, problem in unknown_targets(config_file, mode, targets, targets, advice):
                 yield problem
 

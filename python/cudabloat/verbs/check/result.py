@@ -3,11 +3,11 @@
 The final audit of a build imports this, so it must load neither numpy nor the table.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -39,6 +39,8 @@ def severity_of(verdict: Verdict) -> Severity:
 
 def is_left_to_final_note(verdict: Verdict) -> bool:
     """Tell whether a build mentions this verdict only in the one note at its end."""
+    if verdict.mode == "warn":
+        return verdict.lacks_baseline
     return verdict.mode == "maintainer" and verdict.status in ("skipped", "unknown")
 
 
@@ -59,16 +61,17 @@ MODE_IS_OFF = Problem("note", "the mode is off, so no budget was checked")
 
 
 class Commands(Struct):
-    """The commands that a message on growth may end with, each after what it is for."""
+    """The commands that a message on growth may end with."""
 
     accept: str
-    compare: str
-    """It measures growth from the main branch, and so needs no baseline."""
+    """It starts with a clause that says what it is for."""
+    compare: Callable[[], str]
+    """It makes the command that measures growth from the main branch, for which it asks git."""
 
     def for_verdicts(self, verdicts: Sequence[Verdict]) -> list[str]:
         """List those that would help with these verdicts, the recommended one first."""
         if any(verdict.lacks_baseline for verdict in verdicts):
-            return [self.compare, f"or {self.accept}"]
+            return [f"to compare with the main branch: {self.compare()}", f"or {self.accept}"]
         return [self.accept] if any(verdict.acceptable for verdict in verdicts) else []
 
 
@@ -106,6 +109,7 @@ class CheckResult:
     """The targets of a build tree that have not been built, and so were not judged."""
     targets: list[CheckedTarget] = field(default_factory=list, repr=False)
     explained_failures: "list[ExplainedFailure]" = field(default_factory=list, repr=False)
+    outdated: list[str] = field(default_factory=list, repr=False)
 
     @property
     def status(self) -> int:
@@ -130,6 +134,14 @@ class CheckResult:
     def __bool__(self) -> bool:
         """Tell whether the check has passed, so that `assert cudabloat.check(...)` can fail."""
         return self.status == Exit.FINE
+
+
+class NotRecorded(NamedTuple):
+    """The revision that a comment should compare with has no record."""
+
+    cause: str
+    """The words with which the verdicts on growth say so."""
+    for_reviewer: str
 
 
 class AdviceRequest(Struct):

@@ -57,6 +57,14 @@ def test_a_cap_is_shown_as_it_is_written(check):
     assert f"file_size is {format_size(size, 'MB')} of 90 MB" in line
 
 
+@pytest.mark.parametrize("cap", ['"0.02 MB"', "1"])
+def test_a_list_has_one_unit(cap, check):
+    lines = check(f"{BUDGET}max.file_size = {cap}").err.splitlines()
+    items = [line for line in lines if line.startswith("    ") and line.endswith("B")]
+    assert len(items) > 2
+    assert len({line.split()[-1] for line in items}) == 1
+
+
 def test_growth_is_shown_in_the_unit_of_its_allowance(check):
     budget = BUDGET + 'growth.file_size = "0.01 MB"'
     size = format_size(api.load(manifest("library")).artifact.file_size, "MB")
@@ -71,7 +79,7 @@ def test_a_failure_on_several_metrics_gives_each_hint_once(options, check_file):
     spilling = built(kernel(), ("sm_80",), "mix", *options)
     budget = 'max = { registers = 8, spills = 0, stack = 0 }\nreason = "It must fit"'
     err = check_file(spilling, budget=budget).err
-    assert err.count("It must fit") == 1
+    assert err.count("It must fit") == err.count("error: ")
     assert err.count("leaves 32 registers") == 1
     assert "for sm_80, " not in err
 

@@ -43,8 +43,8 @@ def end_failed_step() -> None:
     """Name the switch, as it may not be the reader's project, and then what to do next."""
     print_diagnostic(
         "note",
-        "not your project? -DCUDABLOAT_MODE=off, or CUDABLOAT_MODE=off in the environment, "
-        "turns these checks off",
+        "not your project? to turn these checks off, configure again with -DCUDABLOAT_MODE=off, "
+        "or with CUDABLOAT_MODE=off in the environment (pip configures on each install)",
     )
     steps = list(_next_steps)
     if _broken_budgets and not steps:

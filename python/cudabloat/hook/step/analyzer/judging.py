@@ -123,6 +123,7 @@ def _diagnostics(result: CheckResult, target_build: TargetBuild) -> list[str]:
         cudabloat_command(target_build.build_folder),
         str(target_build.relative_to_top(target_build.manifests[-1])),
         already_explained(target_build, findings) if result.status else (),
+        is_in_build=True,
     )
     result = with_explained_failures(result)
     steps = next_steps(result, context, _advice_requests(result, target_build))

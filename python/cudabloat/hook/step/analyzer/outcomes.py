@@ -97,8 +97,13 @@ def with_final_notes(
 
 
 def growth_commands(target_build: TargetBuild) -> Commands:
-    compare = _check_command(target_build, "--against", "rev:main")
-    return Commands(_how_to_accept(target_build), f"to compare with the main branch: {compare}")
+    def compare() -> str:
+        from cudabloat.records.revisions import of_main_branch
+
+        revision = of_main_branch(Path(target_build.plan["top"]))
+        return _check_command(target_build, "--against", revision)
+
+    return Commands(_how_to_accept(target_build), compare)
 
 
 def _check_command(target_build: TargetBuild, *options: str) -> str:

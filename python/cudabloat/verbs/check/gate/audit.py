@@ -25,7 +25,7 @@ NO_DEVICE_CODE = Problem("note", "this build has no device code, so no budget on
 
 _MOST_CAUSES, _MOST_SOURCES = 3, 5
 _APPLIED = ("passed", "failed", "unknown", "accepted")
-_GUARDS_NOTHING = "this budget guards nothing"
+GUARDS_NOTHING = "this budget guards nothing"
 
 
 class Unbuilt(NamedTuple):
@@ -126,7 +126,7 @@ def with_final_note(
     causes = {note.budget or note.message: note for note in notes}
     # Each budget shows one cause. A verdict with contributors is the worst.
     for verdict in sorted(unchecked, key=lambda verdict: not verdict.contributors):
-        subject = verdict.target if verdict.budget in applied else f"{_GUARDS_NOTHING} here"
+        subject = verdict.target if verdict.budget in applied else f"{GUARDS_NOTHING} here"
         cause = Problem("note", f"{subject}: {verdict.message}", verdict.place)
         causes.setdefault(verdict.budget, cause)
     return serious + _as_one_note(list(causes.values()), next_steps)
@@ -187,7 +187,7 @@ class _Miss:
         if self.waits_for:
             message += f"this budget also covers {self.waits_for}, which is not built; so far, "
         else:
-            message += f"{'a part of ' * self.has_applied_a_bound}{_GUARDS_NOTHING}: "
+            message += f"{'a part of ' * self.has_applied_a_bound}{GUARDS_NOTHING}: "
         message += best.message
         if not best.suggestion:
             message += "; if that is as it should be, set optional = true"

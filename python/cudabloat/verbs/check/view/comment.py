@@ -5,7 +5,9 @@ is folded.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from cudabloat.base.program import diagnostic
 from cudabloat.base.units import format_amount, join_first, plural
@@ -13,8 +15,12 @@ from cudabloat.binary.model import Status, Verdict
 from cudabloat.output.printout import CodeBlock, Printout, Sheet
 from cudabloat.output.verdicts import STATUS_WORDS, count_budgets, gauge_of, urgency
 from cudabloat.output.view import LONGEST_COMMENT, Style, View
-from cudabloat.verbs.check.result import CheckResult, Problem
-from cudabloat.verbs.check.view.diagnostics import contributor_lines, full_message
+from cudabloat.verbs.check.result import CheckResult, NotRecorded, Problem
+from cudabloat.verbs.check.view.diagnostics import (
+    contributor_lines,
+    distinct_verdicts,
+    full_message,
+)
 from cudabloat.verbs.diff.result import DiffOverview, NotCompared
 from cudabloat.verbs.diff.view.lists import OverviewLists
 from cudabloat.verbs.diff.view.overview import ShortOverview
@@ -34,7 +40,7 @@ _MOST_MESSAGES, _MOST_PLACES, _MOST_TARGETS = 5, 3, 8
 @dataclass
 class CommentView(View):
     result: CheckResult
-    changes: DiffOverview | NotCompared | None
+    changes: DiffOverview | NotCompared | NotRecorded | None
     """The diff from the base, if one was asked for."""
     how_to_accept: tuple[str, str]
     """A clause that says how growth is accepted, and the command that follows it."""
@@ -43,14 +49,23 @@ class CommentView(View):
 
     def printout(self, style: Style) -> Printout:
         verdicts = sorted(self.result.verdicts, key=lambda verdict: urgency(verdict.status))
-        failures = self._failures(verdicts)
+        failures = self._failures()
         said = self.changes.summary.notes if isinstance(self.changes, DiffOverview) else []
-        problems = [problem for problem in self.result.problems if problem.message not in said]
+        outdated = self.result.outdated[:_MOST_MESSAGES]
+        problems = [
+            problem
+            for problem in self.result.problems
+            if problem.message not in said and not problem.message.startswith(tuple(outdated))
+        ]
         problems.sort(key=lambda problem: ("error", "warning", "note").index(problem.severity))
         # Without a verdict, the notes say why there is none.
         urgent = [problem for problem in problems if problem.severity != "note" or not verdicts]
         urgent = urgent[:_MOST_MESSAGES]
-        lines = [f"CUDA budgets: {self._headline(verdicts)}", *map(_problem_line, urgent)]
+        lines = [
+            f"CUDA budgets: {self._headline(verdicts)}",
+            *map(_problem_line, urgent),
+            *outdated,
+        ]
         if len(failures) > _MOST_MESSAGES:
             more = f"and {len(failures) - _MOST_MESSAGES:,} more, among the budgets below"
             failures[_MOST_MESSAGES - 1].remark = more
@@ -68,15 +83,19 @@ class CommentView(View):
 
     def _headline(self, verdicts: list[Verdict]) -> str:
         worst = _BY_WORST_VERDICT.get(verdicts[0].status) if verdicts else None
-        return _BY_EXIT_STATUS[self.result.status] or worst or "not checked"
+        headline = _BY_EXIT_STATUS[self.result.status] or worst or "not checked"
+        return f"{headline}, but the build is out of date" if self.result.outdated else headline
 
-    def _failures(self, verdicts: list[Verdict]) -> list[CodeBlock]:
+    def _failures(self) -> list[CodeBlock]:
         """Return the message of each verdict that needs a look, with what lies behind it."""
-        # All the bounds of a budget may lack the same baseline, and so have one message.
+        distinct = sorted(distinct_verdicts(self.result), key=lambda pair: urgency(pair[0].status))
+        # The note on the missing record stands for all the verdicts that lack it.
+        said = (self.changes.cause,) if isinstance(self.changes, NotRecorded) else ()
+        # Several budgets may lack the same baseline, and so have one message.
         by_message = {
-            full_message(verdict): verdict
-            for verdict in verdicts
-            if verdict.status in ("failed", "unknown", "accepted")
+            full_message(structs.replace(verdict, target=targets)): verdict
+            for verdict, targets in distinct
+            if verdict.status != "skipped" and not verdict.message.endswith(said)
         }
         return [
             CodeBlock(message, self._contributors(verdict), "")
@@ -91,13 +110,20 @@ class CommentView(View):
         """Yield the artifacts with what got worse, and then the rest of any diff."""
         if not isinstance(self.changes, DiffOverview):
             cause = self.changes.cause if self.changes else None
+            if isinstance(self.changes, NotRecorded):
+                cause = self.changes.for_reviewer
             notes = [f"There is nothing to compare with: {cause}"] if cause else []
             yield Printout([], [self._sizes()] if self.result.targets else [], notes)
             return
         overview = ShortOverview(OverviewLists.in_style(self.changes, style))
         sheets = [*overview.artifacts(), *overview.worse()]
         notes = [*overview.if_nothing_worse(), *causes(sheets)]
-        yield Printout(heading(self.changes.summary), sheets, notes)
+        # The targets that are out of date stand under the headline.
+        summary, said = self.changes.summary, tuple(self.result.outdated)
+        summary = replace(
+            summary, notes=[note for note in summary.notes if not note.endswith(said)]
+        )
+        yield Printout(heading(summary), sheets, notes)
         yield overview.details()
 
     def _sizes(self) -> Sheet:
@@ -110,14 +136,19 @@ class CommentView(View):
         return sheet.cut_from(len(artifacts))
 
     def _next_steps(self, verdicts: list[Verdict]) -> Printout:
+        """Lead with the limits that are broken, as the check fails until those are mended."""
         steps = Printout([], [], [])
-        if any(verdict.acceptable for verdict in verdicts):
-            clause, command = self.how_to_accept
-            steps.code_blocks.append(CodeBlock(f"{clause[0].upper()}{clause[1:]}:", [command], ""))
         broken = (verdict for verdict in verdicts if verdict.status == "failed")
         if places := dict.fromkeys(verdict.place for verdict in broken if not verdict.acceptable):
             where = join_first(list(places), _MOST_PLACES)
-            steps.notes.append(f"To go over a limit on purpose, change its budget at {where}.")
+            steps.notes.append(
+                "A broken limit cannot be accepted. "
+                f"To go on, change the code, or else change its budget at {where}."
+            )
+        if any(verdict.acceptable for verdict in verdicts):
+            clause, command = self.how_to_accept
+            title = f"Then, {clause}:" if places else f"{clause[0].upper()}{clause[1:]}:"
+            steps.sections.append(Printout([], [], [], [CodeBlock(title, [command], "")]))
         return steps
 
 

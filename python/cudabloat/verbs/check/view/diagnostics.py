@@ -42,7 +42,9 @@ class DiagnosticContext(NamedTuple):
     program: Sequence[str] = ("cudabloat",)
     manifest: str | None = None
     explained: Container[Finding] = ()
-    """The failures that the user has just had explained, and that need only their first line."""
+    """The failures that the user has just had explained, and that need only their worst item."""
+    is_in_build: bool = False
+    """Whether a build prints this, which leaves some verdicts to the note at its end."""
 
 
 def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iterator[str]:
@@ -61,7 +63,7 @@ def summary_lines(result: CheckResult, previous: Artifact | None = None) -> Iter
 def diagnostics(result: CheckResult, context: DiagnosticContext) -> Iterator[str]:
     """Yield a diagnostic for each verdict that did not pass, and for each problem.
 
-    What several targets have in common is said once, and so is each reason and each note.
+    What several targets have in common is said once, and so is each note.
     """
     said: set[object] = set()
 
@@ -70,21 +72,21 @@ def diagnostics(result: CheckResult, context: DiagnosticContext) -> Iterator[str
         said.add(item)
         return not was_said
 
-    for verdict, targets in _distinct_verdicts(result):
-        names = join_first(targets, _MOST_TARGETS)
+    for verdict, names in distinct_verdicts(result, context.is_in_build):
         if verdict.status == "skipped":
             yield diagnostic("note", f"{names}: budget skipped: {verdict.message}", verdict.place)
             continue
-        is_repeat = finding_of(verdict) in context.explained
-        reason = verdict.reason if not is_repeat and is_new(verdict.budget) else None
-        message = full_message(replace(verdict, target=names, reason=reason))
+        message = full_message(replace(verdict, target=names))
         severity = "note" if verdict.status == "accepted" else severity_of(verdict)
         lines = [diagnostic(severity, message, verdict.place)]
-        if is_repeat or verdict.status == "accepted":
+        if verdict.status == "accepted":
             yield from lines
             continue
         # All the targets of a result share their short labels.
         details = list(contributor_lines(verdict, result.targets[0].short_labels))
+        if finding_of(verdict) in context.explained:
+            yield "\n".join([*lines, *map(diagnostic_detail, details[:1])])
+            continue
         if context.manifest and verdict.status == "failed" and is_new(context.manifest):
             details.append(f"manifest: {context.manifest}")
         yield "\n".join([*lines, *map(diagnostic_detail, details)])
@@ -102,13 +104,13 @@ def next_steps(
     result: CheckResult, context: DiagnosticContext, advice: Sequence[AdviceRequest] = ()
 ) -> list[str]:
     """Return the lines that follow all the diagnostics: each command that helps, once."""
-    verdicts = [verdict for verdict, _ in _distinct_verdicts(result)]
-    steps = []
+    verdicts = [verdict for verdict, _ in distinct_verdicts(result, context.is_in_build)]
+    steps: list[str] = []
     for failure in result.explained_failures:
         from cudabloat.verbs.check.view.line_notes import command_notes
 
         is_repeat = finding_of(failure.verdict) in context.explained
-        if is_repeat or not failure.worst_lines:
+        if not steps and (is_repeat or not failure.worst_lines):
             steps += command_notes(failure, context.home, context.program)
     for request in advice:
         steps.append(advice_note(request, _name_in(result, request.outcome), context.program))
@@ -147,13 +149,18 @@ def _name_in(result: CheckResult, outcome: Outcome) -> str:
     return f"{outcome.target} ({outcome.config})" if has_configs else outcome.target
 
 
-def _distinct_verdicts(result: CheckResult) -> Iterator[tuple[Verdict, list[str]]]:
+def distinct_verdicts(
+    result: CheckResult, is_in_build: bool = False
+) -> Iterator[tuple[Verdict, str]]:
     """Yield the first of each set of equal verdicts that need a diagnostic, with their targets."""
     distinct: dict[tuple[str, Finding], tuple[Verdict, dict[str, None]]] = {}
     for target in result.targets:
         # A damaged file has a problem that says so, which its verdicts would only repeat.
         for verdict in () if target.library.problems else target.outcome.verdicts:
-            if verdict.status not in ("passed", "unmatched") and not is_left_to_final_note(verdict):
+            is_left = is_in_build and is_left_to_final_note(verdict)
+            if verdict.status not in ("passed", "unmatched") and not is_left:
                 _, names = distinct.setdefault((verdict.budget, finding_of(verdict)), (verdict, {}))
                 names[_name_in(result, target.outcome)] = None
-    return ((verdict, list(names)) for verdict, names in distinct.values())
+    return (
+        (verdict, join_first(list(names), _MOST_TARGETS)) for verdict, names in distinct.values()
+    )

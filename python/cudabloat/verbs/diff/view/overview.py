@@ -52,7 +52,13 @@ class ShortOverview:
         return _with_rows(self._changes("What got worse", self.lists.diff.worse))
 
     def artifacts(self) -> list[Sheet]:
-        return _with_rows(*map(self.lists.section, ("target", "member")))
+        sheets = _with_rows(*map(self.lists.section, ("target", "member")))
+        for sheet in sheets:
+            column = len(sheet.labels) + sheet.figures.index("change")
+            for row, unknown in zip(sheet.rows, sheet.causes):
+                if not row[column] and not unknown:
+                    row[column] = "same size"
+        return sheets
 
     def details(self) -> Printout:
         """Return all that is neither `worse` nor among the `artifacts`, folded."""
