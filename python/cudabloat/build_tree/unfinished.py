@@ -8,11 +8,14 @@ from collections.abc import Iterable
 
 from cudabloat.binary.model import Artifact, Fatbin, Image
 
+_STOPPING = {"error": ("failed", "unknown"), "maintainer": ("failed",)}
+"""The statuses that stop a build, by the mode."""
+
 
 def has_stopped(artifacts: Iterable[Artifact]) -> bool:
     """Tell whether any of the artifacts has a verdict that stops a build."""
     return any(
-        verdict.status in ("failed", "unknown") and verdict.mode != "warn"
+        verdict.status in _STOPPING.get(verdict.mode, ())
         for artifact in artifacts
         for verdict in artifact.verdicts
     )
