@@ -76,7 +76,7 @@ def find_twins(table: Table, rows: Mask) -> list[Duplicate]:
     """Find the kernels with other names and the same SASS, as for `int` and `unsigned`."""
     archs = table.cached(bodies.archs)
     candidates = table.cached(bodies.roles).equal("kernel") & ~table.cached(bodies.repeats)
-    candidates &= archs.where(lambda arch: arch.startswith("sm_"))
+    candidates &= bodies.is_sass(table)
     content = combine(archs.codes, table.cached(bodies.digests).codes)
     return _group_identical(table, rows, candidates, content)
 

@@ -130,7 +130,7 @@ def find_kernel(code: Code, pattern: str, where: Mapping[str, str]) -> Kernel:
     table = code.table
     named = named_kernels(table, pattern)
     chosen = _narrowed(table, named, where)
-    if "arch" not in where and (sass := chosen & _is_sass(table)).any():
+    if "arch" not in where and (sass := chosen & bodies.is_sass(table)).any():
         chosen = sass
     groups = _group_copies(table, chosen)
     if len(groups) != 1:
@@ -149,7 +149,7 @@ def find_kernels(code: Code, pattern: str | None, where: Mapping[str, str]) -> l
         terms = ", ".join(f"{name}={text}" for name, text in where.items())
         raise _error_with_candidates(f"no kernel has {terms}", table, _group_copies(table, named))
     if "arch" not in where:
-        names, sass = table.cached(bodies.kernels).codes, chosen & _is_sass(table)
+        names, sass = table.cached(bodies.kernels).codes, chosen & bodies.is_sass(table)
         chosen = sass | (chosen & ~np.isin(names, names[sass]))
     kernels = _make_kernels(code, _group_copies(table, chosen))
     order = {arch: arch_order(arch) for arch in table.cached(bodies.archs).names}
@@ -172,10 +172,6 @@ def _narrowed(table: Table, chosen: Mask, where: Mapping[str, str]) -> Mask:
     selected = np.zeros(len(chosen), bool)
     selected[table.bodies_in(select(table, parse_filter(where)))] = True
     return chosen & selected
-
-
-def _is_sass(table: Table) -> Mask:
-    return table.cached(bodies.archs).where(lambda arch: arch.startswith("sm_"))
 
 
 def _group_copies(table: Table, chosen: Mask) -> list[list[int]]:

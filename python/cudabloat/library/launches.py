@@ -15,6 +15,7 @@ from cudabloat.base.units import join_first
 from cudabloat.library.coverage import chosen_image
 from cudabloat.library.table import bodies
 from cudabloat.library.table.rows import Labels, Mask, Table
+from cudabloat.library.table.variants import in_lone_cubins
 from cudabloat.profilers.counters import ProfiledLaunch
 from cudabloat.profilers.events import Launch, Setup, Trace
 
@@ -84,21 +85,25 @@ def namesakes(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
 
 
 def launched_bodies(table: Table, launches: Sequence[AnyLaunch]) -> Mask:
-    """Select the kernels that these launches name, without the variants that no launch fits.
+    """Select the kernels that these launches name, without the variants that no launch fits."""
+    return without_other_variants(table, namesakes(table, launches), launches)
+
+
+def without_other_variants(table: Table, named: Mask, launches: Sequence[AnyLaunch]) -> Mask:
+    """Narrow the `namesakes` of some launches to the variants that one of those launches fits.
 
     A JIT compiler makes several lone cubins of one name, and the one that ran may not be here.
     """
-    named = namesakes(table, launches)
     symbols, variants = table.cached(bodies.symbols), defaultdict(list)
-    is_alone = table.of_extents(lambda extent: extent.is_lone_cubin)[table.extent_of_body] > 0
-    for body in np.flatnonzero(named & is_alone).tolist():
+    for body in np.flatnonzero(named & table.cached(in_lone_cubins)).tolist():
         variants[symbols[body]].append(body)
     setups = {(launch.symbol, launch.setup) for launch in launches if launch.symbol in variants}
+    kept = named.copy()
     for symbol, _ in setups:
-        named[variants[symbol]] = False
+        kept[variants[symbol]] = False
     for symbol, setup in setups:
-        named[_fitting(table, variants[symbol], setup)] = True
-    return named
+        kept[_fitting(table, variants[symbol], setup)] = True
+    return kept
 
 
 def _fitting(table: Table, variants: Sequence[int], setup: Setup) -> list[int]:

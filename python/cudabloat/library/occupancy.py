@@ -14,7 +14,7 @@ _ASSUMED_THREADS = 256
 """The block size that is assumed for a kernel without `__launch_bounds__`."""
 
 _WARP_SIZE = 32
-_REGISTERS_PER_MULTIPROCESSOR = 65536
+REGISTERS_PER_MULTIPROCESSOR = 65536
 _REGISTER_ALLOCATION_UNIT = 256
 _MOST_BARRIERS = 16
 _LARGEST_BLOCK = 1024
@@ -135,7 +135,7 @@ def max_block_of(arch: Arch, contents: Contents, index: int) -> int | str:
 def _warps_that_fit(registers: int, partitions: int) -> int:
     """Count the warps for which one multiprocessor has registers."""
     per_warp = _round_up(max(registers, 1) * _WARP_SIZE, _REGISTER_ALLOCATION_UNIT)
-    return _REGISTERS_PER_MULTIPROCESSOR // partitions // per_warp * partitions
+    return REGISTERS_PER_MULTIPROCESSOR // partitions // per_warp * partitions
 
 
 def _may_use_barriers(contents: Contents, index: int) -> bool:

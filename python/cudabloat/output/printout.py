@@ -147,3 +147,8 @@ def display_labels(
         short = among if among and by is KERNEL else ShortLabels(labels)
         labels = [label and short[label] for label in labels]
     return [label or NO_LABEL for label in labels]
+
+
+def arrow(*texts: str) -> str:
+    """Join the old and the new text with an arrow, or give only one if they are equal."""
+    return " -> ".join(dict.fromkeys(texts))

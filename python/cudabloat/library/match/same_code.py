@@ -74,9 +74,8 @@ def _only_renamed(old: Table, new: Table) -> set[str]:
 def _sass_digests(table: Table, names: set[str]) -> dict[tuple[str, str], set[str]]:
     """Return the steady digests that these kernels have, by name and architecture."""
     kernels, archs = table.cached(bodies.kernels), table.cached(bodies.archs)
-    is_sass = archs.where(lambda arch: arch.startswith("sm_"))
     digests = defaultdict(set)
-    for body in (kernels.where(names.__contains__) & is_sass).nonzero()[0].tolist():
+    for body in (kernels.where(names.__contains__) & bodies.is_sass(table)).nonzero()[0].tolist():
         digests[kernels[body] or "", archs[body] or ""].add(digests_of(table, body).steady)
     return digests
 

@@ -50,11 +50,10 @@ def distinct_names(table: Table) -> Labels[str]:
     that as one kernel, but a user who looks at its code must know which one is meant.
     """
     labels = table.cached(kernels)
-    is_sass = table.of_extents(lambda extent: extent.item.kind == "sass")[table.extent_of_body] > 0
     named = combine(labels.codes, table.cached(archs).codes)
     firsts = np.unique(table.cached(identities), return_index=True)[1]
     has_several = np.bincount(named[firsts])[named] > 1
-    return label_by_origin(table, labels, table.cached(sources), is_sass & has_several)
+    return label_by_origin(table, labels, table.cached(sources), is_sass(table) & has_several)
 
 
 def templates(table: Table) -> Labels[str]:
@@ -84,6 +83,11 @@ def digests(table: Table) -> Labels[str]:
 
 def archs(table: Table) -> Labels[str]:
     return Labels.of(extent.arch for extent in table.extents).take(table.extent_of_body)
+
+
+def is_sass(table: Table) -> Mask:
+    """Select the bodies that are SASS, as opposed to PTX."""
+    return table.cached(archs).where(lambda arch: arch.startswith("sm_"))
 
 
 def sources(table: Table) -> Labels[str]:
@@ -166,11 +170,11 @@ def _stable_names(table: Table) -> Labels[str]:
 def _with_ambiguous_names(table: Table, labels: Labels[str]) -> Ints:
     """List the bodies of each private name that has differing code in one artifact and arch."""
     is_private = np.fromiter(table.of_bodies(lambda _, contents: contents.private), bool)
-    is_sass = table.of_extents(lambda extent: extent.item.kind == "sass")[table.extent_of_body] > 0
     name = combine(table.artifact_of_extent[table.extent_of_body], labels.codes)
     # PTX numbers its calls through the module, so equal functions may differ there. It is compared
     # only for a name that has no SASS.
-    compared = np.isin(name, name[is_private]) & (is_sass | ~np.isin(name, name[is_sass]))
+    sass = is_sass(table)
+    compared = np.isin(name, name[is_private]) & (sass | ~np.isin(name, name[sass]))
     name_and_arch = combine(name, table.cached(archs).codes)[compared]
     versions = combine(name_and_arch, table.cached(digests).codes[compared])
     _, first_of_version = np.unique(versions, return_index=True)

@@ -4,10 +4,10 @@ import math
 import re
 
 from cudabloat.binary.cubin.details import Cubin
+from cudabloat.library.occupancy import REGISTERS_PER_MULTIPROCESSOR
 from cudabloat.sass.warp_roles import MOST_REGISTERS, REGISTER_STEP, Cap
 
 _LOWEST_MAXRREGCOUNT = 24
-_REGISTERS_PER_SM = 65536
 
 
 def declared_cap(cubin: Cubin, symbol: str, registers: int) -> Cap | None:
@@ -24,7 +24,7 @@ def declared_cap(cubin: Cubin, symbol: str, registers: int) -> Cap | None:
         cause = "the hardware"
     elif threads := attributes.max_threads or attributes.required_threads:
         count = math.prod(threads)
-        is_for_one_block = (cap + REGISTER_STEP) * count > _REGISTERS_PER_SM
+        is_for_one_block = (cap + REGISTER_STEP) * count > REGISTERS_PER_MULTIPROCESSOR
         cause = f"__launch_bounds__({count}{'' if is_for_one_block else ', ...'})"
     elif option and cap in (int(option[1]), max(int(option[1]), _LOWEST_MAXRREGCOUNT)):
         cause = f"-maxrregcount={option[1]}"

@@ -57,10 +57,14 @@ _Terms = Callable[[Sequence[_Function]], list[list[str]]]
 """Returns further terms for each of some functions that share a label."""
 
 
+def in_lone_cubins(table: Table) -> Mask:
+    """Select the bodies that lie in a JIT cache, or in a cubin that is a file of its own."""
+    return table.of_extents(lambda extent: extent.is_lone_cubin)[table.extent_of_body] > 0
+
+
 def label_lone_cubins(table: Table, names: Labels[str]) -> Labels[str]:
     """Add its variant to the name of each function in a JIT cache or in a lone cubin."""
-    chosen = table.of_extents(lambda extent: extent.is_lone_cubin)[table.extent_of_body] > 0
-    functions = _functions(table, names, chosen)
+    functions = _functions(table, names, table.cached(in_lone_cubins))
     for function in functions:
         if function.variant and function.is_cached:
             function.terms.append(function.variant.settings)

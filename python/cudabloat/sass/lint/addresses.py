@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cudabloat.sass.dataflow import ENTRY
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.lint.function import (
+    LOP3_OR,
     Function,
     address_of,
     is_move,
@@ -21,7 +22,6 @@ from cudabloat.sass.operands import Constant, Immediate, Operand, Register
 
 STACK_POINTER = "R1"
 _LONGEST_CHAIN = 12
-_BITWISE_OR = 0xFC
 
 
 class Sum(NamedTuple):
@@ -99,7 +99,7 @@ class Addresses:
             case "SHF", [shifted, Immediate(value=int(bits)), _] if "L" in writer.modifiers:
                 return value(shifted).times(1 << (bits & 31))
             case "LOP3", [first, Immediate(value=int(bits)), _, table] if (
-                table.text == hex(_BITWISE_OR) and bits > 0
+                table.text == LOP3_OR and bits > 0
             ):
                 # To set bits that are known to be clear is to add them.
                 total, step = value(first), 1 << bits.bit_length()

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from cudabloat.sass.instruction import Instruction
 from cudabloat.sass.lint.function import (
+    LOP3_AND,
+    LOP3_OR,
     Function,
     address_of,
     is_move,
@@ -23,7 +25,6 @@ WIDEST = 16
 """The bytes of the widest access that every GPU has."""
 
 _LONGEST_CHAIN = 24
-_BITWISE_AND, _BITWISE_OR = "0xc0", "0xfc"
 
 
 class _Value(NamedTuple):
@@ -108,12 +109,10 @@ class Alignments:
                 return _sum([_product(factor(shifted), _number(1 << (bits & 31))), term(addend)])
             case "SHF", [shifted, Immediate(value=int(bits)), _] if "L" in writer.modifiers:
                 return _product(factor(shifted), _number(1 << (bits & 31)))
-            case "LOP3", [masked, Immediate(value=int(mask)), _, table] if (
-                table.text == _BITWISE_AND
-            ):
+            case "LOP3", [masked, Immediate(value=int(mask)), _, table] if table.text == LOP3_AND:
                 alignment = max(factor(masked).proven, _number(mask).proven)
                 return _Value(alignment, alignment)
-            case "LOP3", [first, second, _, table] if table.text == _BITWISE_OR:
+            case "LOP3", [first, second, _, table] if table.text == LOP3_OR:
                 return _sum([term(first), term(second)])
         return _Value()
 

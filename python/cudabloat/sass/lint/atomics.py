@@ -8,7 +8,16 @@ reported.
 from collections.abc import Iterator
 
 from cudabloat.sass.instruction import Instruction
-from cudabloat.sass.lint.function import Cause, Function, Occurrence, is_move, source_operands
+from cudabloat.sass.lint.function import (
+    LOP3_AND,
+    LOP3_OR,
+    LOP3_XOR,
+    Cause,
+    Function,
+    Occurrence,
+    is_move,
+    source_operands,
+)
 from cudabloat.sass.lint.rules import ATOMICS
 from cudabloat.sass.loops import Loop
 from cudabloat.sass.operands import Operand, Register
@@ -16,8 +25,6 @@ from cudabloat.sass.operands import Operand, Register
 _FLOAT_SUMS = ("FADD", "FFMA", "DADD", "DFMA")
 _INTEGER_SUMS = ("IADD", "IADD3", "VIADD", "IMAD")
 _EXTREMES = ("IMNMX", "VIMNMX", "FMNMX")
-# The tables of LOP3 for the and, the or and the xor of two operands.
-_BITWISE = ("0xc0", "0xfc", "0x3c")
 
 _FLOAT_EXTREME = Cause(
     "a compare-and-swap loop finds a minimum or maximum of floats",
@@ -71,7 +78,7 @@ def _is_native(cas: Instruction, update: Instruction, loop: Loop) -> bool:
     if cas.mnemonic == "ATOMS" and ("64" in cas.modifiers or update.mnemonic in _FLOAT_SUMS):
         return False  # In shared memory, those atomics are loops too.
     if update.mnemonic == "LOP3":
-        return source_operands(update)[-1].text in _BITWISE
+        return source_operands(update)[-1].text in (LOP3_AND, LOP3_OR, LOP3_XOR)
     return update.mnemonic in (*_FLOAT_SUMS, *_INTEGER_SUMS)
 
 

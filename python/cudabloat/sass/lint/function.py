@@ -21,6 +21,8 @@ from cudabloat.sass.warp_roles import Cap, caps_of_roles
 
 _TOOLKIT_ROUTINE = re.compile(r"(?:^|\$)(?:__cuda_sm\d+|__internal)_")
 _SLOW_PATH = re.compile(r"slowpath|mediumpath|_full$")
+# The last operand of LOP3 is a truth table. These are the tables for two inputs.
+LOP3_AND, LOP3_OR, LOP3_XOR = "0xc0", "0xfc", "0x3c"
 # A function outside the listing takes its first arguments, and returns its result, in these.
 _ARGUMENTS, _RESULTS = ("R4", "R5", "R6", "R7"), ("R4", "R5")
 

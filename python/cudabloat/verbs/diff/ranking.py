@@ -87,7 +87,7 @@ def _loss(change: ChangedMetric) -> int:
     smaller = figures.old if growth > 0 else figures.new
     if smaller and smaller[metric.name] is None:
         return 0
-    return -growth if metric is _OCCUPANCY else growth
+    return -growth if metric.rollup == "minimum" else growth
 
 
 def _without_local_accesses(

@@ -10,7 +10,7 @@ import numpy as np
 from cudabloat.base.errors import InputError
 from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import join_first
-from cudabloat.library.launches import launched_bodies, namesakes
+from cudabloat.library.launches import namesakes, without_other_variants
 from cudabloat.library.library import Library
 from cudabloat.library.locating import Located
 from cudabloat.library.profiled_code import ProfiledCode
@@ -90,7 +90,7 @@ def join_profile(library: Library, selected: Ints, profile: Profile) -> JoinedPr
     for kernel in kernels:
         launch = kernel.example
         named = namesakes(library.table, [launch])
-        fitting = launched_bodies(library.table, [launch])
+        fitting = without_other_variants(library.table, named, [launch])
         versions = (fitting if fitting.any() else named).nonzero()[0]
         if not versions.size:
             absent.append(short[launch.kernel])

@@ -15,9 +15,9 @@ from cudabloat.binary.cubin.calls import count_inner_calls
 from cudabloat.library.launches import (
     FEWEST_REGISTERS,
     AnyLaunch,
-    launched_bodies,
     loaded_places,
     namesakes,
+    without_other_variants,
 )
 from cudabloat.library.library import Library
 from cudabloat.library.profiled_code import ProfiledCode
@@ -55,11 +55,13 @@ class CodeFinder:
         """Return the code that a launch ran."""
         library, table = self._library, self._library.table
         # PTX has no SASS until the driver has compiled it.
-        is_sass = table.cached(bodies.archs).where(lambda arch: arch.startswith("sm_"))
-        is_named = namesakes(table, [launch]) & self._loaded_bodies(_gpu_of(launch)) & is_sass
+        named = namesakes(table, [launch])
+        is_named = named & self._loaded_bodies(_gpu_of(launch)) & bodies.is_sass(table)
         if not is_named.any():
             return FoundCode(note=f"{library.origin} has no SASS of it for this GPU")
-        candidates = (is_named & launched_bodies(table, [launch])).nonzero()[0].tolist()
+        candidates = (
+            (is_named & without_other_variants(table, named, [launch])).nonzero()[0].tolist()
+        )
         if not (isinstance(launch, ProfiledLaunch) and launch.cubin):
             return self._by_registers(candidates, max(launch.setup.registers, FEWEST_REGISTERS))
         for body in candidates or is_named.nonzero()[0].tolist():

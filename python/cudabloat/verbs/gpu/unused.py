@@ -7,10 +7,10 @@ from cudabloat.binary.model import HOST_KINDS
 from cudabloat.library.launches import (
     FEWEST_REGISTERS,
     LAUNCH_CAVEAT,
-    launched_bodies,
     loaded_places,
     namesakes,
     traced_gpus,
+    without_other_variants,
 )
 from cudabloat.library.library import Library, Names, as_list
 from cudabloat.library.table import bodies
@@ -83,14 +83,14 @@ class Unused:
         """Name a kernel that a trace ran as other code than the library has, if there is one."""
         table, finder = self.library.table, CodeFinder(self.library, trace.origin)
         symbols = table.cached(bodies.symbols)
-        is_sass = table.cached(bodies.archs).where(lambda arch: arch.startswith("sm_"))
-        launched = launched_bodies(table, trace.launches) & is_sass
+        is_named = namesakes(table, trace.launches)
+        launched = without_other_variants(table, is_named, trace.launches) & bodies.is_sass(table)
         fitting = {
             (symbols[body], max(registers, FEWEST_REGISTERS))
             for body in launched.nonzero()[0].tolist()
             if (registers := self.library.code.resource(body, "registers")) is not None
         }
-        named = set(symbols.present(namesakes(table, trace.launches)))
+        named = set(symbols.present(is_named))
         examples = {(launch.symbol, launch.setup): launch for launch in trace.launches}
         # To find a launch's code takes a pass over the table, so only the suspects are looked up.
         for (symbol, setup), launch in examples.items():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from cudabloat.base.units import format_pair, join_first, plural
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.listings import instruction_line
-from cudabloat.output.printout import CodeBlock, Printout, display_labels
+from cudabloat.output.printout import CodeBlock, Printout, arrow, display_labels
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.verbs.diff.result import (
     ChangedCode,
@@ -20,7 +20,7 @@ from cudabloat.verbs.diff.result import (
     Unlisted,
 )
 from cudabloat.verbs.diff.view.builds import pair_keys
-from cudabloat.verbs.diff.view.wording import arrow, attribute_text, counts_text, heading
+from cudabloat.verbs.diff.view.wording import attribute_text, counts_text, heading
 
 _HEADER = ("kernel", "arch", "status", "offset", "instruction", "line")
 # A spreadsheet would take `+` and `-` for a formula.

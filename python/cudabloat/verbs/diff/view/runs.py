@@ -8,7 +8,7 @@ from cudabloat.base.short_names import ShortLabels
 from cudabloat.base.units import format_amount, format_change, format_duration, plural
 from cudabloat.library.table.dimensions import KERNEL
 from cudabloat.output.launches import launch_label, notes_by_kernel, varies_within_a_kernel
-from cudabloat.output.printout import Printout, Sheet, display_labels
+from cudabloat.output.printout import Printout, Sheet, arrow, display_labels
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
 from cudabloat.profilers.events import Setup
 from cudabloat.verbs.diff.result_of_runs import FigureChange, KernelRun, RunChange, RunDiff
@@ -148,7 +148,7 @@ def _run_cells(run: KernelRun | None) -> list[str | int | None]:
 
 
 def _old_and_new(change: RunChange, cell: Callable[[KernelRun], str]) -> str:
-    return " -> ".join(dict.fromkeys(cell(run) for run in (change.old, change.new) if run))
+    return arrow(*(cell(run) for run in (change.old, change.new) if run))
 
 
 def _code_cells(change: RunChange) -> tuple[str, str, str]:

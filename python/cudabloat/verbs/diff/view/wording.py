@@ -5,7 +5,7 @@ from itertools import chain
 
 from cudabloat.base.units import format_change, format_pair, join_first
 from cudabloat.library.table.metrics import METRICS, Metric
-from cudabloat.output.printout import Sheet, display_labels, figure
+from cudabloat.output.printout import Sheet, arrow, display_labels, figure
 from cudabloat.verbs.diff.result import (
     TOTALS,
     DiffRow,
@@ -114,8 +114,3 @@ def growth_text(row: DiffRow, metric: Metric) -> str:
     if is_unknown or not change.growth(metric):
         return ""
     return format_change(change.growth(metric), metric.unit)
-
-
-def arrow(*texts: str) -> str:
-    """Join the old and the new text with an arrow, or give only one if they are equal."""
-    return " -> ".join(dict.fromkeys(texts))

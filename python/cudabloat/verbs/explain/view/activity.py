@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Protocol, TypeVar
 
-from cudabloat.base.units import format_duration, plural
+from cudabloat.base.units import format_amount, format_duration, plural
 from cudabloat.output.printout import Sheet
 from cudabloat.verbs.explain.result import Activity
 
@@ -68,3 +68,7 @@ def _excesses(activity: Activity) -> list[str]:
     """Return the cells of the bank conflicts and the uncoalesced accesses. A clean one is empty."""
     factors = activity.bank_conflicts, activity.uncoalesced
     return [f"{factor:.1f}x" if factor and round(factor, 1) > 1 else "" for factor in factors]
+
+
+def bytes_cell(amount: int | None) -> str:
+    return "unknown" if amount is None else format_amount(amount, "bytes")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, fields
 
 from cudabloat.base.names import function_name, short_name
-from cudabloat.base.units import format_amount, format_change, plural
+from cudabloat.base.units import format_change, plural
 from cudabloat.output.printout import NO_LABEL, Printout, Sheet
 from cudabloat.output.truncation import cut_column, differences
 from cudabloat.output.view import LONGEST_COMMENT, Rows, Style, View
@@ -23,6 +23,7 @@ from cudabloat.verbs.explain.result import (
 from cudabloat.verbs.explain.view.activity import (
     ACTIVITY_COLUMNS,
     activity_sheet,
+    bytes_cell,
     collapse_spaces,
     count_cell,
     launches_and_time,
@@ -171,13 +172,13 @@ def _calls_sheet(kernel: ExplainedKernel, full_names: bool) -> Sheet:
             if id(call) in shown:
                 name = call.function if full_names else _without_long_arguments(call.function)
                 site = call.site or ("" if call is roots[0] else "(called)")
-                figures = map(_bytes, (call.code_size, call.spills))
+                figures = map(bytes_cell, (call.code_size, call.spills))
                 sheet.rows.append(["  " * depth + name, site, *figures])
                 add(call.calls, depth + 1)
 
     add(roots, 0)
     if len(roots) > 1:
-        sheet.rows.append(["total", "", _bytes(kernel.code_size), _bytes(kernel.spills)])
+        sheet.rows.append(["total", "", bytes_cell(kernel.code_size), bytes_cell(kernel.spills)])
     hidden = _count_calls(roots) - len(shown)
     more = [f"and {plural(hidden, 'smaller call')}"] if hidden else []
     sheet.footer = "; ".join([*more, *_facts(kernel)])
@@ -233,7 +234,7 @@ def _lines_sheet(lines: list[SourceLine], most: int) -> Sheet:
     columns = [*lines[0].counts, "code_size", "spills", "in loops"]
     sheet = Sheet(["line", "text"], columns, prose=["text"])
     for line in lines[:most]:
-        figures = map(_bytes, (line.code_size, line.spills, line.spills_in_loops))
+        figures = map(bytes_cell, (line.code_size, line.spills, line.spills_in_loops))
         counts = (f"{count:,}" for count in line.counts.values())
         sheet.rows.append([line.label, text_cell(line.text), *counts, *figures])
     if not any(line.spills_in_loops for line in lines):
@@ -251,7 +252,7 @@ def _profiled_sheets(kernel: ExplainedKernel, total: Activity, most: int) -> lis
         sheet = activity_sheet(rows, total)
         sheet.figures.append("code_size")
         for row, line in zip(sheet.rows, shown):
-            row.append(_bytes(line.code_size))
+            row.append(bytes_cell(line.code_size))
         sheets.append(sheet.cut_from(len(kernel.lines)))
     if kernel.findings:
         sheet = Sheet(["finding", "line", "cure"], ["executed", "samples"], prose=["cure"])
@@ -286,8 +287,8 @@ def _changes_sheet(
 def _totals(kernel: ExplainedKernel, change: KernelChange, full_names: bool) -> str:
     """Say how a whole kernel has changed. Of a long former name, give only what differs."""
     totals = (
-        f"code_size {_bytes(change.old_code_size)} -> {_bytes(kernel.code_size)}, "
-        f"spills {_bytes(change.old_spills)} -> {_bytes(kernel.spills)}"
+        f"code_size {bytes_cell(change.old_code_size)} -> {bytes_cell(kernel.code_size)}, "
+        f"spills {bytes_cell(change.old_spills)} -> {bytes_cell(kernel.spills)}"
     )
     if (old_name := change.old_name) == kernel.name:
         return totals
@@ -311,7 +312,3 @@ def _growth(old: int | None, new: int | None) -> str:
     if old is None or new is None:
         return "unknown"
     return format_change(new - old, "bytes") if new != old else ""
-
-
-def _bytes(amount: int | None) -> str:
-    return "unknown" if amount is None else format_amount(amount, "bytes")

@@ -5,10 +5,10 @@ from itertools import groupby
 from operator import attrgetter
 from string import digits
 
-from cudabloat.base.units import format_amount, plural
-from cudabloat.output.printout import Sheet
+from cudabloat.base.units import plural
+from cudabloat.output.printout import Sheet, arrow
 from cudabloat.verbs.explain.result import ExplainedKernel, ExplainedLoop, LoopChange
-from cudabloat.verbs.explain.view.activity import collapse_spaces, text_cell
+from cudabloat.verbs.explain.view.activity import bytes_cell, collapse_spaces, text_cell
 
 _FIELDS = ("offset", "line", "depth", "instructions", "spills", "live_registers", "mix")
 LOOP_COLUMNS = ("function", "is_main", "is_spin", *_FIELDS, "lines", "text")
@@ -107,11 +107,11 @@ def _counts(mix: Mapping[str, int], sign: str = "") -> str:
 def _figure_cells(pair: LoopChange) -> list[str]:
     """Return the cells of `_FIGURES`, as `old -> new` where they differ."""
     sides = (
-        (f"{loop.instructions:,}", _bytes(loop.spills), str(loop.live_registers or "unknown"))
+        (f"{loop.instructions:,}", bytes_cell(loop.spills), str(loop.live_registers or "unknown"))
         for loop in (pair.old, pair.new)
         if loop
     )
-    return [" -> ".join(dict.fromkeys(texts)) for texts in zip(*sides)]
+    return [arrow(*texts) for texts in zip(*sides)]
 
 
 def _lines_sheet(loop: ExplainedLoop, most: int) -> Sheet:
@@ -124,12 +124,8 @@ def _lines_sheet(loop: ExplainedLoop, most: int) -> Sheet:
     largest = sorted(loop.lines, key=lambda line: (-(line.spills or 0), -line.instructions))[:most]
     for line in loop.lines:
         if line in largest:
-            figures = f"{line.instructions:,}", _bytes(line.spills) if loop.spills else ""
+            figures = f"{line.instructions:,}", bytes_cell(line.spills) if loop.spills else ""
             label = line.label.removeprefix(in_its_file)
             sheet.rows.append([label, text_cell(line.text), _counts(line.mix), *figures])
     sheet.drop_empty()
     return sheet.cut_from(len(loop.lines))
-
-
-def _bytes(amount: int | None) -> str:
-    return "unknown" if amount is None else format_amount(amount, "bytes")
