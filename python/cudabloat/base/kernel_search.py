@@ -1,7 +1,7 @@
-"""Finds the kernels that a user means by a name: `-k` in every verb, and `kernel=` in Python.
+"""Finds the kernels that match a name given to `-k` on the command line, or `kernel=` in Python.
 
-A name is read in several ways, the strictest first, and the first that finds any kernel counts. So
-`gemm` is never `gemm_v2` where a `gemm` exists, and still finds `sgemm` where none does.
+An exact match is tried first, and looser matches only if that finds nothing. So `gemm` selects just
+the kernel `gemm` if there is one. If there is none, it selects `sgemm` and `gemm_v2`.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""A variant follows a kernel's name after an `@`, and tells it from other code under that name.
+"""Matches kernel names that end in a variant, which tells apart compilations of one kernel.
 
     matmul@64x64x32,f16,warps=4,stages=3
 

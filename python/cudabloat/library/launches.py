@@ -109,8 +109,8 @@ def without_other_variants(table: Table, named: Mask, launches: Sequence[AnyLaun
 def _fitting(table: Table, variants: Sequence[int], setup: Setup) -> list[int]:
     """List the variants that have a launch's registers, and the block that Triton gives them.
 
-    Failing those, it lists the ones to which the driver may have added the registers of a callee,
-    such as assert or printf.
+    If none has exactly those registers, list the variants that have fewer and make a call. The
+    driver adds the registers of a callee such as assert or printf when it loads a kernel.
     """
     launched = max(setup.registers, FEWEST_REGISTERS)
     exact, callers = [], []

@@ -35,7 +35,10 @@ def load(
     read_only: bool | None = None,
     operands: str = "",
 ) -> InstructionPattern:
-    """Match a load of `width` bits. A `read_only` one takes the path that `__ldg()` takes."""
+    """Match a load of `width` bits.
+
+    With `read_only=True`, match only loads of read-only data, such as those of `__ldg()`.
+    """
     mnemonics = _in_space(_LOADS, space)
     accesses = _access_test(mnemonics, width)
 

@@ -60,7 +60,7 @@ class WorseKernel(NamedTuple):
 
 
 class _Measured(NamedTuple):
-    """A function in one image. It is equal on both sides if an edit has left its figures alone."""
+    """A function's registers, spills and other figures, in one cubin of one build."""
 
     symbol: str
     arch: str
@@ -71,7 +71,7 @@ class _Measured(NamedTuple):
 
 @dataclass(eq=False)
 class _Version:
-    """A function whose figures are on one side only."""
+    """The old or the new version of a function that an edit has changed, added or removed."""
 
     name: str
     measured: _Measured

@@ -2,7 +2,7 @@
 
 It assumes that the pointer which the address starts from is aligned, as those of cudaMalloc are. It
 assumes the same of a pitch or an offset among the parameters, but only if the rest of the index
-shows that its author thinks in groups, as in `row * pitch + 4 * column`.
+is a multiple of the vector's width, as in `row * pitch + 4 * column`.
 """
 
 import math

@@ -40,7 +40,7 @@ class Occurrence(NamedTuple):
     offset: int
     cause: Cause | None = None
     blamed: tuple[int, ...] = ()
-    """The offsets of the instructions that must change, if it is only their victim."""
+    """The offsets of the instructions that cause it, such as a call that serializes a wgmma."""
     loop_depth: int = 0
 
     @property

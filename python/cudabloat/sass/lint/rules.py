@@ -36,7 +36,7 @@ class Rule(Struct, frozen=True):
     is_default: bool = True
     """Whether it runs when no rules are named."""
     has_cause_in_line: bool = True
-    """Whether each line is a cause of its own. If not, the lines of a kernel share one."""
+    """Whether findings are grouped by source line. If not, they are grouped by kernel template."""
 
     @property
     def metric(self) -> str:

@@ -96,7 +96,7 @@ class ChangedModifiers:
     old: dict[str, int]
     """The number of instructions of each kind before, such as `{"128-bit": 4}`."""
     new: dict[str, int]
-    """The same now."""
+    """The number of instructions of each kind in the new build."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class ChangedAttribute:
     old: list[int] | None
     """Its numbers before. A flag has none, and None means that it was not declared."""
     new: list[int] | None
-    """The same now."""
+    """Its numbers in the new build, or None if it is no longer declared."""
 
 
 @dataclass(frozen=True)
@@ -204,16 +204,16 @@ class ChangedCode:
     """What differs in one part of a kernel."""
 
     instructions: tuple[int, int]
-    """How many it had, and how many it has."""
+    """The number of instructions in the old build, and in the new one."""
     spills: tuple[int, int]
-    """How many of those spill or reload."""
+    """The number of spill stores and spill loads in the old build, and in the new one."""
     mix: list[OpcodeChange]
-    """The kinds of instruction whose count differs, the largest change first."""
+    """Each opcode whose count has changed, with its old and new count. The largest is first."""
     removed: int
     added: int
     hunks: list[list[HunkLine]]
     excerpt: list[HunkLine]
-    """The few changed lines that tell most, for when the hunks are too long."""
+    """A sample of the changed instructions, which is shown if the hunks are too long."""
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     FieldKind = Literal["region", "number", "size", "change"]
 
     class RelinkRecord(TypedDict):
-        """What the analyzer has found, and for how long that holds."""
+        """The analyzer's last result for a target, and the conditions for reusing it."""
 
         inputs: Stamps
-        """All that the result depends on besides the target's files, such as the budgets."""
+        """The sizes and times of files such as `pyproject.toml`. A change voids the record."""
         files: list[str]
         settings: list[str]
         """The paths of the target's request and plan."""

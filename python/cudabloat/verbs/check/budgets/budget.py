@@ -67,7 +67,7 @@ class Limit(Struct, frozen=True):
     subject: Metric | TextPattern
     amount: int
     size_unit: str | None = None
-    """The unit in which the amount is written, if it is a size."""
+    """The unit that the user wrote, such as `MB`. It is None for a count or a percentage."""
 
     @property
     def name(self) -> str:
@@ -85,7 +85,7 @@ class Growth(Struct, frozen=True):
     allowance: int | Fraction
     """An amount, or a fraction of the baseline."""
     size_unit: str | None = None
-    """The unit in which the allowance is written, if it is a size."""
+    """The unit that the user wrote, such as `KiB`. It is None for a count or a percentage."""
 
     def allowed_over(self, base: int) -> int:
         """Return by how much a figure may rise above `base`."""
